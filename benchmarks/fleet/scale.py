@@ -13,8 +13,9 @@ from benchmarks.fleet.report import Report
 from benchmarks.fleet.rig import Rig, writes_in
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json
-from capz_bastion.planning.grants import stands_for, timestamp
+from capz_bastion.planning.grants import stands_for
 from capz_bastion.sandbox.standin.kinds import Kind
+from capz_bastion.text import timestamp
 
 _GRANT = Kind(marks.API_VERSION, "BastionGrant")
 # A build in which no Bastion changes for this long, beyond a host's time, is given up.

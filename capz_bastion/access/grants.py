@@ -18,9 +18,10 @@ from capz_bastion.errors import BastionError, SpecError, Transient, Waiting
 from capz_bastion.kube.client import Kube
 from capz_bastion.kube.kinds import BASTION, GRANT
 from capz_bastion.planning.addresses import parse_range
-from capz_bastion.planning.grants import grant_sources, timestamp
+from capz_bastion.planning.grants import grant_sources
 from capz_bastion.planning.names import Owner
 from capz_bastion.reconcile.scene import of_cluster
+from capz_bastion.text import timestamp
 
 T = TypeVar("T")
 

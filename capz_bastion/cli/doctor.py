@@ -6,7 +6,8 @@ import typer
 
 from capz_bastion.cli import options
 from capz_bastion.cli.options import Format
-from capz_bastion.cli.output import plain, print_json
+from capz_bastion.cli.output import print_json
+from capz_bastion.text import printable
 
 if TYPE_CHECKING:
     from capz_bastion.inspection.doctor.report import Report
@@ -100,13 +101,13 @@ def _print(report: "Report") -> None:
     for check in report.checks:
         word, colour = _MARKS[check.mark]
         mark = typer.style(word.ljust(4), fg=colour, bold=True)
-        typer.echo(f"{mark}  {check.hop.ljust(width)}  {plain(check.message)}")
+        typer.echo(f"{mark}  {check.hop.ljust(width)}  {printable(check.message)}")
     typer.echo()
     if failure := report.failure:
-        typer.secho(f"First failure: {failure.hop} ({plain(failure.reason)})", bold=True)
-        typer.echo(f"  cause: {plain(failure.message)}\n  fix:   {plain(failure.fix)}")
+        typer.secho(f"First failure: {failure.hop} ({printable(failure.reason)})", bold=True)
+        typer.echo(f"  cause: {printable(failure.message)}\n  fix:   {printable(failure.fix)}")
         for command in failure.commands:
-            typer.echo(f"\n    {plain(command)}")
+            typer.echo(f"\n    {printable(command)}")
     else:
         unknown = sum(check.mark == "unknown" for check in report.checks)
         rest = f", but {unknown} of {len(report.checks)} checks couldn't be made" if unknown else ""

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from capz_bastion.cli.options import Context, Format, Kubeconfig, Namespace, Output
-from capz_bastion.cli.output import plain, print_findings, print_json
+from capz_bastion.cli.output import print_findings, print_json
 from capz_bastion.cli.visit import Cluster
 from capz_bastion.errors import BastionError, Finding
+from capz_bastion.text import printable
 
 Timeout = Annotated[int, typer.Option(min=1, help="Seconds to wait for Azure.")]
 
@@ -126,6 +127,6 @@ def revoke(
             for revoked in chosen:
                 typer.echo(f"grant {name_of(revoked)} is closed")
             if not chosen:
-                typer.echo(plain(f"{owner} has no open grant."), err=True)
+                typer.echo(printable(f"{owner} has no open grant."), err=True)
 
     asyncio.run(main())

@@ -7,12 +7,9 @@ from typing import Any
 import typer
 
 from capz_bastion.errors import Finding
+from capz_bastion.text import printable
 
 _COLOURS = {"error": "red", "warning": "yellow"}
-
-
-def plain(text: object) -> str:
-    return "".join(char if char.isprintable() else " " for char in str(text))
 
 
 def print_json(document: Any) -> None:
@@ -23,14 +20,14 @@ def print_findings(level: str, findings: Iterable[Finding], *, err: bool = True)
     for finding in findings:
         label = typer.style(f"{level}: {finding.reason}", fg=_COLOURS[level], bold=True)
         where = f"{finding.field}: " if finding.field else ""
-        typer.echo(f"{label}: {plain(where + finding.cause)}", err=err)
+        typer.echo(f"{label}: {printable(where + finding.cause)}", err=err)
         if finding.fix:
-            typer.echo(f"  fix: {plain(finding.fix)}", err=err)
+            typer.echo(f"  fix: {printable(finding.fix)}", err=err)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
     """Columns as kubectl prints them: never wrapped, so that grep and awk work."""
-    cells = [[plain(cell) or "-" for cell in row] for row in (header, *rows)]
+    cells = [[printable(cell) or "-" for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         padded = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 import typer
 
 from capz_bastion.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace, Output
-from capz_bastion.cli.output import plain, print_json, print_table
+from capz_bastion.cli.output import print_json, print_table
 from capz_bastion.errors import BastionError
+from capz_bastion.text import printable
 
 
 def status(
@@ -78,7 +79,7 @@ def _print(rows: list[dict[str, Any]], *, in_full: bool) -> None:
     for row in rows:
         if notes := _notes(row, in_full=in_full):
             typer.echo(f"\n{row['namespace']}/{row['name']}")
-            typer.echo("\n".join(f"  {plain(note)}" for note in notes))
+            typer.echo("\n".join(f"  {printable(note)}" for note in notes))
         if in_full and row["endpoints"]:
             typer.echo()
             columns = ("name", "address", "port", "user", "zone", "ready")

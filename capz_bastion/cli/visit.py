@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from capz_bastion.cli.output import plain, print_findings
+from capz_bastion.cli.output import print_findings
+from capz_bastion.text import printable
 
 if TYPE_CHECKING:
     from capz_bastion.access.entrance import Entrance
@@ -99,7 +100,7 @@ Reason = Annotated[str, Option(help="Why the grant is needed.")]
 
 
 def say(text: str) -> None:
-    typer.echo(plain(text), err=True)
+    typer.echo(printable(text), err=True)
 
 
 async def find_entrance(

@@ -6,7 +6,7 @@ anyone tell an overdue rule from Azure alone.
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from capz_bastion.api.base import Json, dig
 from capz_bastion.api.grant import LONGEST_GRANT, MOST_GRANTS, WIDEST_PREFIX, GrantSpec
@@ -17,14 +17,11 @@ from capz_bastion.planning.addresses import AddressSet, parse_range
 from capz_bastion.planning.names import RULE_PREFIX, clip, digest
 from capz_bastion.planning.rules import Ends, Rule, indexed
 from capz_bastion.planning.subject import Grant
+from capz_bastion.text import timestamp
 
 _NAME = re.compile(rf"{RULE_PREFIX}\w+?_grant(?:-v6)?_([0-9a-f]{{10}})", re.IGNORECASE)
 _EXPIRY = re.compile(r"expires (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)$")
 _CLOCK_SKEW = timedelta(minutes=2)
-
-
-def timestamp(moment: datetime) -> str:
-    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def grant_sources(cidrs: list[str], field: str) -> AddressSet:

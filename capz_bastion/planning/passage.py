@@ -4,11 +4,12 @@ from capz_bastion.errors import Finding
 from capz_bastion.planning.addresses import AddressSet
 from capz_bastion.planning.exposure import Flow, world_opener
 from capz_bastion.planning.firewall import Firewall, Gate
-from capz_bastion.planning.grants import stands_for, timestamp
+from capz_bastion.planning.grants import stands_for
 from capz_bastion.planning.outcome import WayIn, not_yet
 from capz_bastion.planning.plan import Judgement
 from capz_bastion.planning.priorities import LAST
 from capz_bastion.planning.subject import Grant
+from capz_bastion.text import timestamp
 
 
 def judge_grant(firewall: Firewall, way: WayIn, grant: Grant) -> Judgement:

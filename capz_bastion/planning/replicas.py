@@ -12,7 +12,6 @@ from capz_bastion.errors import Finding
 from capz_bastion.planning import ids
 from capz_bastion.planning.cloud_init import USER
 from capz_bastion.planning.draft import Build
-from capz_bastion.planning.grants import timestamp
 from capz_bastion.planning.machines import failure_of, is_healthy, nic_id, power_state
 from capz_bastion.planning.plan import Step
 from capz_bastion.planning.public_ips import address_of, attach, with_public_ip
@@ -23,6 +22,7 @@ from capz_bastion.planning.resources import (
     private_addresses,
 )
 from capz_bastion.planning.trio import Revision
+from capz_bastion.text import timestamp
 
 _FIRST_BACKOFF = timedelta(seconds=30)
 _LONGEST_BACKOFF = timedelta(minutes=30)

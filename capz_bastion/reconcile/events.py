@@ -9,7 +9,7 @@ from capz_bastion.api.meta import condition_of, name_of, reference_to
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.kube.client import FIELD_MANAGER, Kube
 from capz_bastion.kube.kinds import EVENT
-from capz_bastion.planning.grants import timestamp
+from capz_bastion.text import timestamp
 
 log = logging.getLogger(__name__)
 

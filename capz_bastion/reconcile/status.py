@@ -11,8 +11,9 @@ from capz_bastion.api.spec import STRATEGIES
 from capz_bastion.api.status import Condition, Notice, Truth
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.planning import ids
-from capz_bastion.planning.grants import is_grant_rule, timestamp
+from capz_bastion.planning.grants import is_grant_rule
 from capz_bastion.planning.plan import Judgement, Plan, Step
+from capz_bastion.text import timestamp
 
 _NETWORK_KINDS = ("SecurityGroup", "SecurityRule", "Subnet", "PublicIP")
 _LONGEST_MESSAGE = 4000

@@ -9,7 +9,7 @@ import pytest
 
 from capz_bastion.api.grant import MOST_GRANTS
 from capz_bastion.api.meta import condition_of
-from capz_bastion.planning.grants import timestamp
+from capz_bastion.text import timestamp
 from tests.support.lab import eventually
 from tests.support.site import HOME, IN_OFFICE, STRANGER, union
 

@@ -21,8 +21,9 @@ from capz_bastion.cli import main, visit
 from capz_bastion.errors import BastionError, Transient
 from capz_bastion.kube.client import Forbidden, Kube
 from capz_bastion.kube.kinds import BASTION
-from capz_bastion.planning.grants import sort_out, timestamp
+from capz_bastion.planning.grants import sort_out
 from capz_bastion.sandbox.binaries import ensure_binaries
+from capz_bastion.text import timestamp
 from tests.access.test_words import DOOR, HUB, NODE, OWNER, entrance, home  # noqa: F401
 
 SOURCE = "203.0.113.7"

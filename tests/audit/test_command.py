@@ -4,11 +4,11 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from capz_bastion.api import marks
-from capz_bastion.planning.grants import timestamp
 from capz_bastion.planning.keys import PublicKey
 from capz_bastion.planning.names import Owner
 from capz_bastion.sandbox.examples import TENANT_ID
 from capz_bastion.sandbox.standin.kinds import Kind
+from capz_bastion.text import timestamp
 from tests.support.keys import KEY, OTHER_KEY, public_key
 from tests.support.lab import eventually
 from tests.support.site import HOME, MEMBERS, OFFICE, Site, union

@@ -7,7 +7,7 @@ import typer
 import yaml
 
 from capz_bastion.api.base import Json
-from capz_bastion.cli.output import plain
+from capz_bastion.text import printable
 
 _INDENT = "  "
 _WIDTH = 96
@@ -20,11 +20,11 @@ def heading(number: int, total: int, title: str) -> None:
 
 
 def say(text: str, indent: str = _INDENT) -> None:
-    typer.echo(indent + plain(text))
+    typer.echo(indent + printable(text))
 
 
 def done(text: str) -> None:
-    typer.echo(f"{_INDENT}{typer.style('ok', fg='green', bold=True)}  {plain(text)}")
+    typer.echo(f"{_INDENT}{typer.style('ok', fg='green', bold=True)}  {printable(text)}")
 
 
 def close(text: str) -> None:
@@ -33,13 +33,13 @@ def close(text: str) -> None:
 
 def snippet(title: str, document: Json) -> None:
     text = yaml.safe_dump(document, default_flow_style=None, sort_keys=False, width=1000)
-    typer.secho(f"{_INDENT}# {plain(title)}", dim=True)
+    typer.secho(f"{_INDENT}# {printable(title)}", dim=True)
     typer.echo(textwrap.indent(text, _INDENT))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Columns, with verdicts in colour and the first cell left out where it repeats."""
-    cells = [[plain(cell) or "-" for cell in row] for row in rows]
+    cells = [[printable(cell) or "-" for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
     widths[-1] = 0
     typer.secho(_INDENT + "   ".join(map(str.ljust, header, widths)), bold=True)

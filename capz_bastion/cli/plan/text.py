@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 import typer
 
 from capz_bastion.api.base import Json, dig
-from capz_bastion.cli.output import plain
 from capz_bastion.cli.plan.report import (
     DOOR_NAMES,
     Located,
@@ -22,6 +21,7 @@ from capz_bastion.planning.doors import Access
 from capz_bastion.planning.effect import Effect
 from capz_bastion.planning.plan import Action, Step
 from capz_bastion.planning.resources import children, prefixes_of, values
+from capz_bastion.text import printable
 
 _SIGNS: dict[Action, tuple[str, str]] = {
     "create": ("+", "green"),
@@ -44,18 +44,18 @@ def print_report(report: Report) -> None:
 
 def _bastion(bastion: Outcome, report: Report) -> Iterator[list[str]]:
     title = f"{bastion.namespace}/{bastion.cluster}: {bastion.strategy or 'no strategy'}"
-    yield [typer.style(plain(title), bold=True)]
+    yield [typer.style(printable(title), bold=True)]
     places: dict[str, list[Step]] = {}
     for step in bastion.plan.steps:
         group = resource_group(step)
         place = f"Azure, resource group {group}" if group else f"namespace {bastion.namespace}"
         places.setdefault(place, []).append(step)
     for place, steps in sorted(places.items()):
-        yield [f"  In {plain(place)}:", *(f"    {line}" for s in steps for line in _step(s))]
+        yield [f"  In {printable(place)}:", *(f"    {line}" for s in steps for line in _step(s))]
     if not places and not bastion.errors:
         yield ["  There is nothing for us to create or change."]
     if bastion.replaced:
-        yield [typer.style(f"  VMs replaced: {plain(', '.join(bastion.replaced))}", fg="red")]
+        yield [typer.style(f"  VMs replaced: {printable(', '.join(bastion.replaced))}", fg="red")]
     if bastion.effect:
         yield [f"  {line}" for line in _exposure(bastion.effect)]
         yield [f"  {line}" for line in _cost(bastion.effect)]
@@ -88,7 +88,7 @@ def _access(when: str, access: Access | None) -> Iterator[str]:
     for found in access.admitted:
         verb = "admits" if found.verdict == "open" else "may admit"
         rule = f"by {found.rule}" if found.rule else "for lack of an NSG"
-        yield f"            {verb} {listed(found.sources)} {typer.style(plain(rule), dim=True)}"
+        yield f"            {verb} {listed(found.sources)} {typer.style(printable(rule), dim=True)}"
 
 
 def _cost(effect: Effect) -> Iterator[str]:
@@ -97,7 +97,7 @@ def _cost(effect: Effect) -> Iterator[str]:
         return
     change = f", from {_dollars(before)}" if before and before != after else ""
     yield f"Cost: {_dollars(after)} a month{change}"
-    rows = {plain(f"{n} x {item.what}"): [item] * n for item, n in Counter(after).items()}
+    rows = {printable(f"{n} x {item.what}"): [item] * n for item, n in Counter(after).items()}
     for what, items in rows.items():
         price = "no price known" if items[0].hourly is None else _dollars(items)
         yield f"  {what:<{max(map(len, rows))}}  {price}"
@@ -112,19 +112,19 @@ def _dollars(items: Sequence[prices.Item]) -> str:
 
 def _step(step: Step) -> Iterator[str]:
     sign, colour = _SIGNS[step.action]
-    title = typer.style(plain(f"{sign} {step.kind} {step.name}"), fg=colour)
+    title = typer.style(printable(f"{sign} {step.kind} {step.name}"), fg=colour)
     detail = _detail(step)
-    yield f"{title} ({plain(detail)})" if detail else title
-    yield typer.style(f"    {plain(step.why)}", dim=True)
+    yield f"{title} ({printable(detail)})" if detail else title
+    yield typer.style(f"    {printable(step.why)}", dim=True)
     if step.kind == "SecurityRule" and step.body:
-        yield f"    {plain(_rule(step.body))}"
+        yield f"    {printable(_rule(step.body))}"
     elif step.kind == "SecurityGroup" and step.action == "create":
         rules = sorted(children(step.body, "securityRules"), key=_direction)
-        yield from (f"    {plain(_rule(rule))}" for rule in rules)
+        yield from (f"    {printable(_rule(rule))}" for rule in rules)
     if step.replaces_vm:
         yield typer.style("    replaces a VM", fg="red")
     if step.waits:
-        yield typer.style(f"    waits for {plain(step.waits)}", fg="cyan")
+        yield typer.style(f"    waits for {printable(step.waits)}", fg="cyan")
 
 
 def _detail(step: Step) -> str:
@@ -162,14 +162,14 @@ def _rule(rule: Json) -> str:
 def _findings(level: str, findings: Iterable[Finding]) -> Iterator[str]:
     for found in findings:
         label = typer.style(f"{level}: {found.reason}", fg=_COLOURS[level], bold=True)
-        yield f"{label}: {plain(found.cause)}"
+        yield f"{label}: {printable(found.cause)}"
         place = found.file if isinstance(found, Located) else ""
         if isinstance(found, Located) and found.line:
             place = f"{place}:{found.line}"
         if where := ": ".join(filter(None, (place, found.field))):
-            yield f"  at:  {plain(where)}"
+            yield f"  at:  {printable(where)}"
         if found.fix:
-            yield f"  fix: {plain(found.fix)}"
+            yield f"  fix: {printable(found.fix)}"
 
 
 def _summary(report: Report) -> str:

@@ -6,9 +6,10 @@ from datetime import datetime
 from capz_bastion.api.base import Json, dig
 from capz_bastion.inspection.audit.report import GrantRule, Leftover
 from capz_bastion.planning import ids
-from capz_bastion.planning.grants import expiry_of, is_grant_rule, timestamp
+from capz_bastion.planning.grants import expiry_of, is_grant_rule
 from capz_bastion.planning.names import RULE_PREFIX, Owner
 from capz_bastion.planning.resources import children, owner_of, values
+from capz_bastion.text import timestamp
 
 # The collections in which we tag things, and what a plan calls their members.
 TAGGED = {
