@@ -10,13 +10,13 @@ from benchmarks.fleet.rig import Rig
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json, dig
 from capz_bastion.api.meta import name_of
-from capz_bastion.arm.clouds import PUBLIC_CLOUD, Endpoints
-from capz_bastion.arm.pool import ArmPool
-from capz_bastion.arm.principal import Principal
-from capz_bastion.planning.machines import is_healthy
-from capz_bastion.planning.plan import Step
-from capz_bastion.planning.public_ips import with_public_ip
-from capz_bastion.planning.resources import link, primary_config
+from capz_bastion.clients.azure.clouds import PUBLIC_CLOUD, Endpoints
+from capz_bastion.clients.azure.pool import ArmPool
+from capz_bastion.clients.azure.principal import Principal
+from capz_bastion.model.azure import link, primary_config
+from capz_bastion.planner.plan import Step
+from capz_bastion.planner.resources.public_ips import with_public_ip
+from capz_bastion.planner.strategies.vms import is_healthy
 from capz_bastion.sandbox.examples import TENANT_ID
 from capz_bastion.sandbox.standin.kinds import AZURE_MACHINE
 

@@ -13,11 +13,11 @@ from benchmarks.fleet.report import Report
 from benchmarks.fleet.rig import Rig, writes_in
 from capz_bastion.api.parse import parse
 from capz_bastion.api.spec import BastionSpec
-from capz_bastion.planning.assumed import Assumptions
-from capz_bastion.planning.cluster import Cluster
-from capz_bastion.planning.names import Owner
-from capz_bastion.planning.plan import Step
-from capz_bastion.planning.subject import Subject
+from capz_bastion.model.cluster_info import Cluster
+from capz_bastion.model.names import Owner
+from capz_bastion.planner.inputs import Subject
+from capz_bastion.planner.plan import Step
+from capz_bastion.preview.assumptions import Assumptions
 from capz_bastion.sandbox.standin.kinds import AZURE_CLUSTER
 
 

@@ -13,7 +13,7 @@ from benchmarks.fleet.report import Report
 from benchmarks.fleet.rig import Rig, writes_in
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json
-from capz_bastion.planning.grants import stands_for
+from capz_bastion.planner.nsg.grants import stands_for
 from capz_bastion.sandbox.standin.kinds import Kind
 from capz_bastion.text import timestamp
 

@@ -13,7 +13,7 @@ from capz_bastion.cli import options
 from capz_bastion.cli.output import print_findings, print_json, print_table
 
 if TYPE_CHECKING:
-    from capz_bastion.inspection.audit.report import Report
+    from capz_bastion.audit.report import Report
 
 # From this many clusters on, a log hears of progress too.
 _LARGE_FLEET = 20
@@ -69,10 +69,10 @@ def audit(
 
     import asyncio
 
-    from capz_bastion.arm.clouds import Endpoints
-    from capz_bastion.inspection.audit import formats
-    from capz_bastion.inspection.audit.fleet import Audit, Scope
-    from capz_bastion.inspection.live import connect
+    from capz_bastion.audit import formats
+    from capz_bastion.audit.fleet import Audit, Scope
+    from capz_bastion.clients.azure.clouds import Endpoints
+    from capz_bastion.reconcile.reader import connect
 
     endpoints = Endpoints(arm_endpoint, authority_host, azure_ca_file)
 

@@ -10,7 +10,7 @@ from capz_bastion.cli.output import print_json
 from capz_bastion.text import printable
 
 if TYPE_CHECKING:
-    from capz_bastion.inspection.doctor.report import Report
+    from capz_bastion.doctor.report import Report
 
 _MARKS = {
     "ok": ("ok", "green"),
@@ -55,7 +55,7 @@ def doctor(
 
     Example: capz-bastion doctor prod prod-md-0 --from 203.0.113.7
     """
-    from capz_bastion.access import words
+    from capz_bastion.connect import sanitize as words
 
     if cluster is None and (source or probe):
         raise typer.BadParameter("--from and --probe need a cluster")
@@ -64,12 +64,12 @@ def doctor(
 
     import asyncio
 
-    from capz_bastion.access.echo import resolve_sources
-    from capz_bastion.arm.clouds import Endpoints
-    from capz_bastion.inspection.doctor.keys import Keyring
-    from capz_bastion.inspection.doctor.remedies import Tools
-    from capz_bastion.inspection.doctor.walk import Complaint, diagnose
-    from capz_bastion.inspection.live import connect
+    from capz_bastion.clients.azure.clouds import Endpoints
+    from capz_bastion.connect.own_address import resolve_sources
+    from capz_bastion.doctor.commands import Tools
+    from capz_bastion.doctor.diagnose import Complaint, diagnose
+    from capz_bastion.doctor.keys import Keyring
+    from capz_bastion.reconcile.reader import connect
 
     async def main() -> "Report":
         endpoints = Endpoints(arm_endpoint, authority_host, azure_ca_file)

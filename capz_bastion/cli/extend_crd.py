@@ -25,8 +25,8 @@ def extend_crd(
     import yaml
 
     from capz_bastion.api.crds import EXTENDED, kustomize_component
-    from capz_bastion.kube import crds
-    from capz_bastion.kube.client import Kube
+    from capz_bastion.clients.kube import crds
+    from capz_bastion.clients.kube.client import Kube
 
     async def extend() -> None:
         async with Kube.connect(kubeconfig, context) as kube:

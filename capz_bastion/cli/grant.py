@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from capz_bastion.cli.connect_options import Cluster
 from capz_bastion.cli.options import Context, Format, Kubeconfig, Namespace, Output
 from capz_bastion.cli.output import print_findings, print_json
-from capz_bastion.cli.visit import Cluster
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.text import printable
 
@@ -52,12 +52,12 @@ def grant(
 
     Example: capz-bastion grant prod --from 203.0.113.7 --for 30m --reason "etcd is down"
     """
-    from capz_bastion.access.echo import resolve_sources
-    from capz_bastion.access.grants import open_grant
-    from capz_bastion.access.processes import run_until_signalled
     from capz_bastion.api.meta import condition_of, name_of
-    from capz_bastion.kube.client import Kube
-    from capz_bastion.planning.names import Owner
+    from capz_bastion.clients.kube.client import Kube
+    from capz_bastion.connect.grants import open_grant
+    from capz_bastion.connect.own_address import resolve_sources
+    from capz_bastion.connect.processes import run_until_signalled
+    from capz_bastion.model.names import Owner
 
     async def main() -> int:
         async with Kube.connect(kubeconfig, context) as kube:
@@ -100,12 +100,12 @@ def revoke(
         raise typer.BadParameter("name a grant or pass --all, not both")
     import asyncio
 
-    from capz_bastion.access import grants
     from capz_bastion.api.meta import condition_of, name_of
-    from capz_bastion.kube.client import Kube
-    from capz_bastion.kube.kinds import GRANT
-    from capz_bastion.planning.names import Owner
-    from capz_bastion.reconcile.scene import of_cluster
+    from capz_bastion.clients.kube.client import Kube
+    from capz_bastion.clients.kube.kinds import GRANT
+    from capz_bastion.connect import grants
+    from capz_bastion.model.names import Owner
+    from capz_bastion.reconcile.cluster_objects import of_cluster
 
     async def main() -> None:
         async with Kube.connect(kubeconfig, context) as kube:

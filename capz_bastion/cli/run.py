@@ -67,11 +67,11 @@ def run(
     """
     import asyncio
 
-    from capz_bastion.arm.budget import Allowance
-    from capz_bastion.arm.clouds import Endpoints
+    from capz_bastion.clients.azure.budget import Allowance
+    from capz_bastion.clients.azure.clouds import Endpoints
+    from capz_bastion.clients.kube.client import Kube
     from capz_bastion.controller import logs
     from capz_bastion.controller.manager import Manager, Settings
-    from capz_bastion.kube.client import Kube
 
     as_json = log_format is LogFormat.JSON if log_format else not sys.stderr.isatty()
     logs.set_up(as_json=as_json, verbose=verbose)

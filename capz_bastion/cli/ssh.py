@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from capz_bastion.cli import visit
+from capz_bastion.cli import connect_options as visit
 from capz_bastion.cli.options import Context, Kubeconfig, Namespace
 
 
@@ -42,11 +42,11 @@ def ssh(
     if target is not None and "--" in sys.argv and _words_after_dashes() == len(remote) + 1:
         remote, target = [target, *remote], None
 
-    from capz_bastion.access.config import Preferences
-    from capz_bastion.access.processes import exit_status, run_until_signalled
-    from capz_bastion.access.session import Session
-    from capz_bastion.access.targets import choose
-    from capz_bastion.kube.client import Kube
+    from capz_bastion.clients.kube.client import Kube
+    from capz_bastion.connect.processes import exit_status, run_until_signalled
+    from capz_bastion.connect.session import Session
+    from capz_bastion.connect.ssh_config import Preferences
+    from capz_bastion.connect.targets import choose
 
     preferences = Preferences(config, overrides, options or (), identities or (), user)
     flags = ["-t"] if tty else []

@@ -2,7 +2,7 @@
 
 import typer
 
-from capz_bastion.cli import visit
+from capz_bastion.cli import connect_options as visit
 from capz_bastion.cli.options import Context, Kubeconfig, Namespace
 from capz_bastion.errors import BastionError
 
@@ -26,10 +26,10 @@ def ssh_config(
     """
     import asyncio
 
-    from capz_bastion.access.config import Preferences, include_file, state_directory
-    from capz_bastion.access.entrance import Entrance
-    from capz_bastion.access.routes import all_hosts
-    from capz_bastion.kube.client import Kube
+    from capz_bastion.clients.kube.client import Kube
+    from capz_bastion.connect.endpoints import Entrance
+    from capz_bastion.connect.routes import all_hosts
+    from capz_bastion.connect.ssh_config import Preferences, include_file, state_directory
 
     async def read() -> Entrance:
         async with Kube.connect(kubeconfig, context) as kube:

@@ -24,8 +24,8 @@ def status(
     """
     import asyncio
 
-    from capz_bastion.kube.client import Kube
-    from capz_bastion.kube.kinds import BASTION
+    from capz_bastion.clients.kube.client import Kube
+    from capz_bastion.clients.kube.kinds import BASTION
 
     async def read() -> tuple[str, list[dict[str, Any]]]:
         async with Kube.connect(kubeconfig, context) as kube:

@@ -58,8 +58,8 @@ def _switch(
 ) -> None:
     import asyncio
 
-    from capz_bastion.kube.client import Kube
-    from capz_bastion.kube.kinds import BASTION
+    from capz_bastion.clients.kube.client import Kube
+    from capz_bastion.clients.kube.kinds import BASTION
     from capz_bastion.reconcile import suspension
 
     async def main() -> None:

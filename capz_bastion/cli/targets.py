@@ -1,8 +1,8 @@
 """`targets`: the machines that `ssh` and `tunnel` can reach."""
 
+from capz_bastion.cli.connect_options import Cluster, say
 from capz_bastion.cli.options import Context, Format, Kubeconfig, Namespace, Output
 from capz_bastion.cli.output import print_json, print_table
-from capz_bastion.cli.visit import Cluster, say
 from capz_bastion.errors import BastionError
 
 _COLUMNS = ("name", "address", "role", "os", "zone", "phase")
@@ -21,10 +21,10 @@ def targets(
     """
     import asyncio
 
-    from capz_bastion.access.targets import Target, read_targets
-    from capz_bastion.kube.client import Kube
-    from capz_bastion.kube.kinds import CLUSTER
-    from capz_bastion.planning.names import Owner
+    from capz_bastion.clients.kube.client import Kube
+    from capz_bastion.clients.kube.kinds import CLUSTER
+    from capz_bastion.connect.targets import Target, read_targets
+    from capz_bastion.model.names import Owner
 
     async def read() -> list[Target]:
         async with Kube.connect(kubeconfig, context) as kube:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from capz_bastion.cli import visit
+from capz_bastion.cli import connect_options as visit
 from capz_bastion.cli.options import Context, Kubeconfig, Namespace
 
 
@@ -51,13 +51,13 @@ def tunnel(
         raise typer.BadParameter("--write-kubeconfig needs --api" if target else "name a TARGET")
     from tempfile import TemporaryDirectory
 
-    from capz_bastion.access.config import Preferences
-    from capz_bastion.access.kubeconfig import ApiServer
-    from capz_bastion.access.processes import LOOPBACK, exit_status, free_port, run_until_signalled
-    from capz_bastion.access.targets import choose
-    from capz_bastion.access.tunnels import Tunnel
+    from capz_bastion.clients.kube.client import Kube
+    from capz_bastion.connect.kubeconfig import ApiServer
+    from capz_bastion.connect.processes import LOOPBACK, exit_status, free_port, run_until_signalled
+    from capz_bastion.connect.ssh_config import Preferences
+    from capz_bastion.connect.targets import choose
+    from capz_bastion.connect.tunnels import Tunnel
     from capz_bastion.errors import BastionError
-    from capz_bastion.kube.client import Kube
 
     preferences = Preferences(config, overrides, options or (), identities or (), user)
 

@@ -14,10 +14,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from capz_bastion.api.base import Json
+from capz_bastion.clients.kube.client import Kube, NotFound
+from capz_bastion.clients.kube.kinds import LEASE
 from capz_bastion.errors import BastionError, Stale, Transient
-from capz_bastion.kube.client import Kube, NotFound
-from capz_bastion.kube.kinds import LEASE
-from capz_bastion.planning.names import digest
+from capz_bastion.model.names import digest
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,10 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from capz_bastion.arm.budget import Allowance
-from capz_bastion.arm.clouds import Endpoints
-from capz_bastion.arm.pool import ArmPool
+from capz_bastion.clients.azure.budget import Allowance
+from capz_bastion.clients.azure.clouds import Endpoints
+from capz_bastion.clients.azure.pool import ArmPool
+from capz_bastion.clients.kube.client import Kube
 from capz_bastion.controller import logs
 from capz_bastion.controller.health import probe, serving
 from capz_bastion.controller.lease import Lease, lease_name
@@ -20,8 +21,7 @@ from capz_bastion.controller.metrics import Metrics
 from capz_bastion.controller.queue import Urgency, WorkQueue
 from capz_bastion.controller.triggers import Trigger
 from capz_bastion.controller.watches import Watches, follow_crds
-from capz_bastion.kube.client import Kube
-from capz_bastion.planning.names import Owner
+from capz_bastion.model.names import Owner
 from capz_bastion.reconcile.reconciler import Reconciler, Result
 
 log = logging.getLogger(__name__)

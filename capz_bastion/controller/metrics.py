@@ -11,8 +11,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.registry import Collector
 
-from capz_bastion.planning.names import Owner
-from capz_bastion.reconcile.census import Census
+from capz_bastion.model.names import Owner
+from capz_bastion.reconcile.stats import Census
 
 _PREFIX = "capz_bastion"
 

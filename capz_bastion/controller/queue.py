@@ -12,9 +12,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from capz_bastion.arm import budget
+from capz_bastion.clients.azure import budget
 from capz_bastion.errors import BastionError, Stale, Transient
-from capz_bastion.planning.names import Owner
+from capz_bastion.model.names import Owner
 from capz_bastion.reconcile.backoff import pause_after
 from capz_bastion.reconcile.reconciler import Result
 

@@ -18,10 +18,10 @@ from capz_bastion.api.meta import (
     name_of,
     owner_name,
 )
+from capz_bastion.clients.kube import kinds
+from capz_bastion.clients.kube.kinds import Kind
 from capz_bastion.controller.queue import Urgency
-from capz_bastion.kube import kinds
-from capz_bastion.kube.kinds import Kind
-from capz_bastion.planning.names import Owner
+from capz_bastion.model.names import Owner
 from capz_bastion.reconcile.reconciler import shard_of
 
 _LABELS = (marks.WATCH_FILTER, marks.TOPOLOGY_OWNED, marks.CONTROL_PLANE)

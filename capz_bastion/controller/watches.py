@@ -17,11 +17,11 @@ import kopf
 from kopf._core.engines.peering import Identity
 
 from capz_bastion.api import crds
+from capz_bastion.clients.kube.client import Forbidden, Kube
+from capz_bastion.clients.kube.kinds import CRD
+from capz_bastion.clients.proxies import proxy_for
 from capz_bastion.controller.triggers import WATCHES, Trigger, Triggers, Watch
 from capz_bastion.errors import BastionError
-from capz_bastion.kube.client import Forbidden, Kube
-from capz_bastion.kube.kinds import CRD
-from capz_bastion.proxies import proxy_for
 
 log = logging.getLogger(__name__)
 

@@ -1,10 +1,10 @@
 """One step, as one call to Azure or Kubernetes, and its event."""
 
 from capz_bastion.api.base import Json
-from capz_bastion.arm import budget
-from capz_bastion.kube import kinds
-from capz_bastion.kube.client import Kube
-from capz_bastion.planning.plan import Step
+from capz_bastion.clients.azure import budget
+from capz_bastion.clients.kube import kinds
+from capz_bastion.clients.kube.client import Kube
+from capz_bastion.planner.plan import Step
 from capz_bastion.reconcile.events import announce
 from capz_bastion.reconcile.observe import Login
 

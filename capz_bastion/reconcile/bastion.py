@@ -10,26 +10,26 @@ from typing import Any
 
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json, dig
+from capz_bastion.api.inventory import Access, Record
 from capz_bastion.api.meta import is_deleting, name_of, reference_to, with_owners
-from capz_bastion.api.record import Access, Record
-from capz_bastion.arm import budget
-from capz_bastion.arm.pool import ArmPool
+from capz_bastion.clients.azure import budget
+from capz_bastion.clients.azure.pool import ArmPool
+from capz_bastion.clients.kube.client import Forbidden, Kube
+from capz_bastion.clients.kube.kinds import BASTION, NAMESPACE
 from capz_bastion.errors import BastionError, Finding, Stale, Transient
-from capz_bastion.kube.client import Forbidden, Kube
-from capz_bastion.kube.kinds import BASTION, NAMESPACE
-from capz_bastion.planning import ids
-from capz_bastion.planning.plan import Plan
-from capz_bastion.planning.planner import plan_bastion, plan_removal, plan_safety
-from capz_bastion.planning.resources import merged
+from capz_bastion.model import ids
+from capz_bastion.model.azure import merged
+from capz_bastion.planner.plan import Plan
+from capz_bastion.planner.planner import plan_bastion, plan_removal, plan_safety
 from capz_bastion.reconcile.apply import take_step
+from capz_bastion.reconcile.cluster_objects import Scene, is_moving, is_paused
 from capz_bastion.reconcile.events import announce, news
+from capz_bastion.reconcile.executor import Runner
 from capz_bastion.reconcile.grants import Grants
 from capz_bastion.reconcile.identity import access_of
+from capz_bastion.reconcile.inputs import require_clusters, subject_of
 from capz_bastion.reconcile.observe import Observer, cluster_login
-from capz_bastion.reconcile.runner import Runner
-from capz_bastion.reconcile.scene import Scene, is_moving, is_paused
 from capz_bastion.reconcile.status import Report, status_of
-from capz_bastion.reconcile.subject import require_clusters, subject_of
 
 log = logging.getLogger(__name__)
 

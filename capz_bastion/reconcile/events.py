@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 
 from capz_bastion.api.base import Json, dig
 from capz_bastion.api.meta import condition_of, name_of, reference_to
+from capz_bastion.clients.kube.client import FIELD_MANAGER, Kube
+from capz_bastion.clients.kube.kinds import EVENT
 from capz_bastion.errors import BastionError, Finding
-from capz_bastion.kube.client import FIELD_MANAGER, Kube
-from capz_bastion.kube.kinds import EVENT
 from capz_bastion.text import timestamp
 
 log = logging.getLogger(__name__)

@@ -12,14 +12,14 @@ from capz_bastion.api.base import Json, dig
 from capz_bastion.api.grant import GrantSpec
 from capz_bastion.api.meta import condition_of, is_deleting, name_of, reference_to, with_owners
 from capz_bastion.api.parse import parse
+from capz_bastion.clients.kube.client import Kube, NotFound
+from capz_bastion.clients.kube.kinds import GRANT
 from capz_bastion.errors import BastionError, Finding, Transient
-from capz_bastion.kube.client import Kube, NotFound
-from capz_bastion.kube.kinds import GRANT
-from capz_bastion.planning import ids
-from capz_bastion.planning.grants import expiry_of, sort_out, stands_for
-from capz_bastion.planning.plan import Judgement
+from capz_bastion.model import ids
+from capz_bastion.planner.nsg.grants import expiry_of, sort_out, stands_for
+from capz_bastion.planner.plan import Judgement
+from capz_bastion.reconcile.cluster_objects import Scene, is_moving
 from capz_bastion.reconcile.events import announce
-from capz_bastion.reconcile.scene import Scene, is_moving
 from capz_bastion.reconcile.status import Failures, Report, as_finding, condition
 
 # An expired grant stays for a while, to tell whoever was shut out why.

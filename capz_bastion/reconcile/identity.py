@@ -3,14 +3,14 @@
 import base64
 
 from capz_bastion.api.base import Json, dig
+from capz_bastion.api.inventory import Access, IdentityRef
 from capz_bastion.api.meta import labels_of, name_of
-from capz_bastion.api.record import Access, IdentityRef
-from capz_bastion.arm.clouds import PUBLIC_CLOUD
-from capz_bastion.arm.principal import Principal
+from capz_bastion.clients.azure.clouds import PUBLIC_CLOUD
+from capz_bastion.clients.azure.principal import Principal
+from capz_bastion.clients.kube.client import Kube
+from capz_bastion.clients.kube.kinds import IDENTITY, NAMESPACE, SECRET
 from capz_bastion.errors import BastionError, SpecError
-from capz_bastion.kube.client import Kube
-from capz_bastion.kube.kinds import IDENTITY, NAMESPACE, SECRET
-from capz_bastion.planning.cluster import Cluster
+from capz_bastion.model.cluster_info import Cluster
 
 _FIELD = "spec.identityRef"
 

@@ -6,17 +6,16 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
 from capz_bastion.api import marks
-from capz_bastion.api.record import Access, Record
-from capz_bastion.arm.client import Arm
-from capz_bastion.arm.pool import ArmPool
+from capz_bastion.api.inventory import Access, Record
+from capz_bastion.clients.azure.client import Arm
+from capz_bastion.clients.azure.pool import ArmPool
+from capz_bastion.clients.kube import kinds
+from capz_bastion.clients.kube.client import Kube
 from capz_bastion.errors import BastionError
-from capz_bastion.kube import kinds
-from capz_bastion.kube.client import Kube
-from capz_bastion.planning import ids
-from capz_bastion.planning.keys import encode_host_key
-from capz_bastion.planning.names import Owner
-from capz_bastion.planning.plan import KUBERNETES_KINDS
-from capz_bastion.planning.world import (
+from capz_bastion.model import ids
+from capz_bastion.model.keys import encode_host_key
+from capz_bastion.model.names import Owner
+from capz_bastion.planner.observed import (
     Listing,
     NewHostKey,
     Object,
@@ -25,6 +24,7 @@ from capz_bastion.planning.world import (
     Sizes,
     World,
 )
+from capz_bastion.planner.plan import KUBERNETES_KINDS
 from capz_bastion.reconcile.identity import principal_for
 
 T = TypeVar("T")

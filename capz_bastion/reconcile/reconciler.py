@@ -8,19 +8,19 @@ from datetime import UTC, datetime
 from functools import partial
 
 from capz_bastion.api.base import Json, dig
+from capz_bastion.api.inventory import Record
 from capz_bastion.api.meta import name_of
-from capz_bastion.api.record import Record
-from capz_bastion.arm.pool import ArmPool
+from capz_bastion.clients.azure.pool import ArmPool
+from capz_bastion.clients.kube.client import Kube
 from capz_bastion.errors import BastionError, Stale, Waiting
-from capz_bastion.kube.client import Kube
-from capz_bastion.planning.names import Owner
+from capz_bastion.model.names import Owner
 from capz_bastion.reconcile.bastion import BastionPass
-from capz_bastion.reconcile.census import Census
+from capz_bastion.reconcile.cluster_objects import Scene
+from capz_bastion.reconcile.executor import Lanes, Runner
 from capz_bastion.reconcile.grants import Grants
 from capz_bastion.reconcile.identity import access_of
-from capz_bastion.reconcile.runner import Lanes, Runner
-from capz_bastion.reconcile.scene import Scene
-from capz_bastion.reconcile.source import sync_copy
+from capz_bastion.reconcile.spec_copy import sync_copy
+from capz_bastion.reconcile.stats import Census
 from capz_bastion.reconcile.status import Report
 
 log = logging.getLogger(__name__)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from capz_bastion.api.base import Json, dig
+from capz_bastion.api.inventory import CLOSING_PARTS
 from capz_bastion.api.meta import condition_of
-from capz_bastion.api.record import CLOSING_PARTS
 from capz_bastion.api.spec import STRATEGIES
 from capz_bastion.api.status import Condition, Notice, Truth
 from capz_bastion.errors import BastionError, Finding
-from capz_bastion.planning import ids
-from capz_bastion.planning.grants import is_grant_rule
-from capz_bastion.planning.plan import Judgement, Plan, Step
+from capz_bastion.model import ids
+from capz_bastion.planner.nsg.grants import is_grant_rule
+from capz_bastion.planner.plan import Judgement, Plan, Step
 from capz_bastion.text import timestamp
 
 _NETWORK_KINDS = ("SecurityGroup", "SecurityRule", "Subnet", "PublicIP")

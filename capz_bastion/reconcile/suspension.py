@@ -7,9 +7,9 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, w
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json
 from capz_bastion.api.meta import annotations_of, condition_of, name_of
+from capz_bastion.clients.kube.client import Kube
+from capz_bastion.clients.kube.kinds import BASTION, MACHINE, MACHINE_DEPLOYMENT
 from capz_bastion.errors import Transient, Waiting
-from capz_bastion.kube.client import Kube
-from capz_bastion.kube.kinds import BASTION, MACHINE, MACHINE_DEPLOYMENT
 
 
 def is_suspended(bastion: Json) -> bool:

@@ -9,8 +9,8 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Self
 
+from capz_bastion.clients.kube.crds import install_crds
 from capz_bastion.errors import BastionError
-from capz_bastion.kube.crds import install_crds
 from capz_bastion.sandbox.azure import FakeAzure
 from capz_bastion.sandbox.binaries import Binaries, ensure_binaries
 from capz_bastion.sandbox.crds import stock_crds

@@ -1,6 +1,6 @@
 """SSH keys for tests, the same on every run."""
 
-from capz_bastion.planning.keys import HostKey, encode_host_key
+from capz_bastion.model.keys import HostKey, encode_host_key
 
 
 def public_key(number):

@@ -1,0 +1,58 @@
+"""The Kubernetes objects of an audit, listed once for the whole fleet."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
+
+from capz_bastion.api import marks
+from capz_bastion.api.base import Json, dig
+from capz_bastion.api.meta import labels_of, name_of
+from capz_bastion.clients.kube.client import Kube
+from capz_bastion.clients.kube.kinds import Kind
+from capz_bastion.errors import BastionError
+from capz_bastion.model.names import Owner
+
+MACHINE_POOL = Kind("MachinePool", marks.CAPI_GROUP, None, "machinepools")
+KUBEADM_CONFIG = Kind("KubeadmConfig", f"bootstrap.{marks.CAPI_GROUP}", None, "kubeadmconfigs")
+
+
+def owner_of_cluster(cluster: Json) -> Owner:
+    return Owner(cluster["metadata"]["namespace"], name_of(cluster))
+
+
+class Objects:
+    """A kind that isn't installed has no objects. One that can't be listed raises when asked."""
+
+    def __init__(self) -> None:
+        self._named: dict[tuple[Kind, str, str], Json] = {}
+        self._owned: dict[tuple[Kind, Owner], list[Json]] = defaultdict(list)
+        self._errors: dict[Kind, BastionError] = {}
+
+    async def read(self, kube: Kube, kinds: Iterable[Kind], namespace: str | None) -> None:
+        async def read_kind(kind: Kind) -> None:
+            try:
+                self.add(kind, await kube.list(kind, namespace))
+            except BastionError as error:
+                if error.reason != "NotInstalled":
+                    self._errors[kind] = error
+
+        await asyncio.gather(*map(read_kind, kinds))
+
+    def add(self, kind: Kind, objects: Iterable[Json]) -> None:
+        for obj in objects:
+            namespace = obj["metadata"]["namespace"]
+            cluster = dig(obj, "spec", "clusterName") or labels_of(obj).get(marks.CLUSTER_NAME, "")
+            self._named[kind, namespace, name_of(obj)] = obj
+            self._owned[kind, Owner(namespace, cluster)].append(obj)
+
+    def get(self, kind: Kind, namespace: str, name: str) -> Json | None:
+        self._check(kind)
+        return self._named.get((kind, namespace, name))
+
+    def of(self, kind: Kind, owner: Owner) -> list[Json]:
+        self._check(kind)
+        return self._owned.get((kind, owner), [])
+
+    def _check(self, kind: Kind) -> None:
+        if kind in self._errors:
+            raise self._errors[kind]

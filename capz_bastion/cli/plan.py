@@ -1,0 +1,106 @@
+"""`plan`: what would be built from some manifests, or would change in a live cluster."""
+
+import re
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from capz_bastion.cli.options import (
+    ArmEndpoint,
+    AuthorityHost,
+    AzureCaFile,
+    Context,
+    Kubeconfig,
+    UseClusterIdentity,
+)
+from capz_bastion.errors import BastionError
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MERMAID = "mermaid"
+
+
+def plan(
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="YAML or JSON files, folders, or - for stdin."),
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Compare with this live cluster.")
+    ] = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option("--namespace", "-n", help="The cluster's, and for objects that name none."),
+    ] = None,
+    output: Annotated[
+        Format, typer.Option("--output", "-o", help="mermaid draws the way in.")
+    ] = Format.TEXT,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit 1 on a warning. Notices don't count.")
+    ] = False,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="REASON", help="Make this warning a notice.")
+    ] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    use_cluster_identity: UseClusterIdentity = False,
+    arm_endpoint: ArmEndpoint = None,
+    authority_host: AuthorityHost = None,
+    azure_ca_file: AzureCaFile = None,
+) -> None:
+    """Show what would be built, who could then get in, and what it costs.
+
+    Files alone need no cluster and no Azure: it assumes the network that CAPZ would build from
+    them. With --cluster it shows drift, and the effect of any edited files. It never writes.
+
+    Example: clusterctl generate cluster prod | capz-bastion plan -
+    """
+    if not files and cluster is None:
+        raise typer.BadParameter("pass a file, - for standard input, or --cluster NAME")
+    if namespace and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
+        raise typer.BadParameter("use up to 63 lower-case letters, digits and -", param_hint="-n")
+    from dataclasses import replace
+
+    from capz_bastion.cli.output import print_findings, print_json
+    from capz_bastion.preview.render import mermaid, text
+    from capz_bastion.preview.report import Report
+
+    if cluster is None:
+        from capz_bastion.preview.loading.manifests import Manifests
+        from capz_bastion.preview.offline import plan_manifests
+
+        report = plan_manifests(Manifests.read(files or [], namespace or "default"))
+    else:
+        import asyncio
+
+        from capz_bastion.clients.azure.clouds import Endpoints
+        from capz_bastion.preview.live import plan_live
+
+        try:
+            planned = plan_live(
+                cluster,
+                namespace,
+                files or [],
+                kubeconfig=kubeconfig,
+                context=context,
+                endpoints=Endpoints(arm_endpoint, authority_host, azure_ca_file),
+                use_cluster_identity=use_cluster_identity,
+            )
+            report = asyncio.run(planned)
+        except BastionError as error:
+            report = Report([], error.findings)
+
+    report = replace(report, ignored=frozenset(r for item in ignore or () for r in item.split(",")))
+    if output is Format.JSON:
+        print_json(report.wire())
+    elif output is Format.MERMAID:
+        typer.echo(mermaid.draw(report))
+        print_findings("warning", report.at_level("warning"))
+        print_findings("error", report.all_errors)
+    else:
+        text.print_report(report)
+    if report.all_errors or (strict and report.at_level("warning")):
+        raise typer.Exit(1)

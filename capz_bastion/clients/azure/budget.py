@@ -1,0 +1,92 @@
+"""Keeping to a share of Azure's request limits, because CAPZ draws on the same ones."""
+
+import asyncio
+import time
+from contextlib import AbstractAsyncContextManager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from capz_bastion.clients.azure.errors import Busy
+
+# Set for the work of grants and removals.
+urgent: ContextVar[bool] = ContextVar("urgent", default=False)
+
+# Azure's buckets, as their size and their refill per second: Resource Manager's for each
+# principal, and Microsoft.Network's, in which writes and deletes count together.
+_LIMITS = {
+    "reads": (250, 25.0),
+    "writes": (200, 10.0),
+    "deletes": (200, 10.0),
+    "network reads": (10_000, 10_000 / 300),
+    "network writes": (1_000, 1_000 / 300),
+}
+_CHARGED = {
+    "GET": ("reads", "network reads"),
+    "PUT": ("writes", "network writes"),
+    "DELETE": ("deletes", "network writes"),
+}
+# A longer pause than this is the work queue's to take, where it holds no worker.
+LONGEST_PAUSE = 3.0
+_CONNECTIONS = 6
+
+
+@dataclass(frozen=True)
+class Allowance:
+    share: float = 0.25
+    # How much faster than the published rates Azure refills its buckets.
+    refill: float = 1.0
+
+
+@dataclass
+class _Bucket:
+    size: float
+    rate: float
+    # How far urgent work may overdraw. Everything else then waits until that is paid back.
+    credit: float
+    tokens: float
+    filled_at: float
+
+    def seconds_until_spare(self, now: float, *, overdraw: bool) -> float:
+        self.tokens = min(self.size, self.tokens + (now - self.filled_at) * self.rate)
+        self.filled_at = now
+        return (1 - self.tokens - (self.credit if overdraw else 0)) / self.rate
+
+
+class Budget:
+    """For one principal in one subscription."""
+
+    def __init__(self, allowance: Allowance) -> None:
+        self._buckets = {}
+        for name, (limit, rate) in _LIMITS.items():
+            size, rate = max(1, limit * allowance.share), rate * allowance.share * allowance.refill
+            self._buckets[name] = _Bucket(
+                size, rate, min(size, limit - size), size, time.monotonic()
+            )
+        self._lines = {(m, hurry): asyncio.Lock() for m in _CHARGED for hurry in (False, True)}
+        self._connections = {hurry: asyncio.Semaphore(_CONNECTIONS) for hurry in (False, True)}
+        self._held_until = dict.fromkeys(_CHARGED, 0.0)
+
+    def connection(self) -> AbstractAsyncContextManager[None]:
+        """Hold it during a request. Each connection takes a third of a MiB of buffers."""
+        return self._connections[urgent.get()]
+
+    async def spend(self, method: str) -> None:
+        """Return when a request may go. Raises Busy while Azure has asked for a long pause."""
+        buckets, hurry = [self._buckets[name] for name in _CHARGED[method]], urgent.get()
+        async with self._lines[method, hurry]:
+            while (pause := self._pause(method, buckets, hurry)) > 0:
+                await asyncio.sleep(pause)
+            for bucket in buckets:
+                bucket.tokens -= 1
+
+    def hold(self, method: str, seconds: float) -> None:
+        """Obey a Retry-After for every cluster that shares the budget."""
+        self._held_until[method] = max(self._held_until[method], time.monotonic() + seconds)
+
+    def _pause(self, method: str, buckets: list[_Bucket], hurry: bool) -> float:
+        now = time.monotonic()
+        if (held := self._held_until[method] - now) > LONGEST_PAUSE:
+            error = Busy("AzureThrottled", "Azure has asked for a pause in this subscription")
+            error.retry_after = held
+            raise error
+        return max(held, *(bucket.seconds_until_spare(now, overdraw=hurry) for bucket in buckets))

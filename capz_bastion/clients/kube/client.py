@@ -1,0 +1,217 @@
+"""Uncached reads and guarded writes, on plain JSON."""
+
+import json
+import ssl
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote, urlencode
+
+from lightkube.config.kubeconfig import SingleConfig
+
+from capz_bastion.api.base import Json
+from capz_bastion.clients.kube.connection import Connection, load_config
+from capz_bastion.clients.kube.kinds import Kind
+from capz_bastion.errors import BastionError, Stale, Transient
+
+FIELD_MANAGER = "capz-bastion"
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+
+
+class Forbidden(BastionError):
+    """The API server doesn't let us."""
+
+
+class NotFound(Stale):
+    """The object, its namespace or its kind doesn't exist."""
+
+
+class Refused(BastionError):
+    """The API server, or a webhook behind it, found the request invalid."""
+
+
+class Kube:
+    def __init__(self, config: SingleConfig) -> None:
+        self.config = config
+        self.namespace = config.namespace
+        self._connection = Connection(config)
+        # Called before every write. It raises when we may no longer write.
+        self.fence: Callable[[], None] = lambda: None
+        # Whether to drop `managedFields`, often half of an object. A write without them keeps them.
+        self.lean = False
+        self._preferred: dict[str, str] = {}
+
+    @classmethod
+    def connect(cls, kubeconfig: Path | None = None, context: str | None = None) -> Self:
+        return cls(load_config(kubeconfig, context))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._connection.close()
+
+    async def credentials(self) -> tuple[ssl.SSLContext | bool, dict[str, str]]:
+        """The TLS settings and current login headers, for a client other than this one."""
+        await self._send("GET", "/api")
+        return self._connection.trust, self._connection.login or {}
+
+    async def version_of(self, kind: Kind) -> str:
+        if kind.version is None and kind.group not in self._preferred:
+            try:
+                group = await self._send("GET", f"/apis/{kind.group}")
+            except NotFound:
+                raise _not_installed(kind) from None
+            self._preferred[kind.group] = group["preferredVersion"]["version"]
+        return kind.version or self._preferred[kind.group]
+
+    async def get(
+        self, kind: Kind, namespace: str | None, name: str, *, metadata_only: bool = False
+    ) -> Json | None:
+        headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
+        path = await self._path(kind, namespace, name)
+        try:
+            return await self._send("GET", path, headers=headers)
+        except NotFound as error:
+            if error.reason == "NotInstalled":
+                # The version that we used may no longer be served: absent would be a lie.
+                self._preferred.pop(kind.group, None)
+                raise _not_installed(kind) from None
+            return None
+
+    async def list(
+        self,
+        kind: Kind,
+        namespace: str | None = None,
+        *,
+        labels: Mapping[str, str | None] | None = None,
+        fields: Mapping[str, str] | None = None,
+    ) -> list[Json]:
+        """Objects in a namespace, or in all. A label whose value is None only has to exist."""
+        path, items = await self._path(kind, namespace), []
+        query = {
+            "limit": "500",
+            "labelSelector": _selector(labels),
+            "fieldSelector": _selector(fields),
+        }
+        while True:
+            try:
+                page = await self._send("GET", path, query=query)
+            except NotFound:
+                self._preferred.pop(kind.group, None)
+                raise _not_installed(kind) from None
+            # Items of the built-in kinds come without their type.
+            typed = {"apiVersion": page["apiVersion"], "kind": kind.name}
+            items += [typed | item for item in page["items"]]
+            if not (token := page["metadata"].get("continue")):
+                return items
+            query["continue"] = token
+
+    async def probe(self, kind: Kind, namespace: str | None) -> None:
+        """Raise unless the kind is installed and we may list it."""
+        try:
+            await self._send("GET", await self._path(kind, namespace), query={"limit": "1"})
+        except NotFound:
+            raise _not_installed(kind) from None
+
+    async def create(self, kind: Kind, body: Json) -> Json:
+        path = await self._path(kind, body["metadata"].get("namespace"))
+        return await self._write("POST", path, body)
+
+    async def replace(self, kind: Kind, body: Json, *, status: bool = False) -> Json:
+        """Raises Stale if the object has changed since it was read."""
+        path = await self._path_of(kind, body)
+        return await self._write("PUT", f"{path}/status" if status else path, body)
+
+    async def patch(self, kind: Kind, live: Json, changes: Json, *, guard: bool = True) -> Json:
+        """A merge patch. With `guard`, raises Stale if `live` is no longer current."""
+        if guard:
+            version = {"resourceVersion": live["metadata"]["resourceVersion"]}
+            changes = {**changes, "metadata": changes.get("metadata", {}) | version}
+        path = await self._path_of(kind, live)
+        return await self._write("PATCH", path, changes, "application/merge-patch+json")
+
+    async def apply(self, kind: Kind, body: Json) -> Json:
+        path = await self._path_of(kind, body)
+        return await self._write("PATCH", path, body, "application/apply-patch+yaml", force="true")
+
+    async def delete(self, kind: Kind, live: Json) -> None:
+        """Delete this very object, never a later one of the same name."""
+        options = {"preconditions": {"uid": live["metadata"]["uid"]}}
+        try:
+            await self._send("DELETE", await self._path_of(kind, live), options)
+        except NotFound:
+            return
+
+    async def _path_of(self, kind: Kind, obj: Json) -> str:
+        return await self._path(kind, obj["metadata"].get("namespace"), obj["metadata"]["name"])
+
+    async def _path(self, kind: Kind, namespace: str | None, name: str | None = None) -> str:
+        version = await self.version_of(kind)
+        parts = ["apis", kind.group, version] if kind.group else ["api", version]
+        parts += ["namespaces", namespace] if namespace else []
+        parts += [kind.plural] if name is None else [kind.plural, name]
+        if any(part in ("", ".", "..") or "/" in part for part in parts):
+            cause = f"{name!r} in namespace {namespace!r} can't be the name of a {kind.name}"
+            raise BastionError("InvalidValue", cause, "correct the name")
+        return "/" + "/".join(quote(part, safe="") for part in parts)
+
+    async def _write(
+        self, method: str, path: str, body: Json, media: str = "application/json", **query: str
+    ) -> Json:
+        query = {"fieldManager": FIELD_MANAGER, **query}
+        return await self._send(method, path, body, query=query, headers={"Content-Type": media})
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Json:
+        if method != "GET":
+            self.fence()
+        target = f"{path}?{urlencode(query)}" if query else path
+        data = None if body is None else json.dumps(body).encode()
+        headers = {
+            "Accept": "application/json",
+            "Content-Type": "application/json",
+            **(headers or {}),
+        }
+        code, text = await self._connection.request(method, target, data, headers)
+        try:
+            answer = json.loads(text)
+        except ValueError:
+            answer = None
+        if code >= 300 or not isinstance(answer, dict):
+            raise _translate(code, answer if isinstance(answer, dict) else {})
+        if self.lean:
+            for obj in answer.get("items") or [answer]:
+                obj.get("metadata", {}).pop("managedFields", None)
+        return answer
+
+
+def _selector(terms: Mapping[str, str | None] | None) -> str:
+    return ",".join(k if v is None else f"{k}={v}" for k, v in (terms or {}).items())
+
+
+def _not_installed(kind: Kind) -> BastionError:
+    fix = "install Cluster API, CAPZ and capz-bastion's manifests in the management cluster"
+    return BastionError("NotInstalled", f"the API server has no {kind.plural}.{kind.group}", fix)
+
+
+def _translate(code: int, status: Json) -> BastionError:
+    message = status.get("message") or f"the API server answered {code}, and not in JSON"
+    match code:
+        case 404:
+            named = (status.get("details") or {}).get("name")
+            return NotFound("NotFound" if named else "NotInstalled", message)
+        case 409:
+            return Stale("ObjectChanged", message)
+        case 401 | 403:
+            return Forbidden("KubernetesForbidden", message, "log in, or grant that permission")
+        case 400 | 422:
+            return Refused("KubernetesRefused", message, "correct what the message names")
+    return Transient("KubernetesUnavailable", message)

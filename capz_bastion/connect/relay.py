@@ -1,0 +1,38 @@
+"""A ProxyCommand for Azure Bastion: az offers only a port, and ssh wants standard input and output.
+
+`ssh-config` names this module, with the arguments for `az network bastion tunnel`.
+"""
+
+import asyncio
+import sys
+from contextlib import suppress
+
+from capz_bastion.connect.azure_bastion import tunnel
+from capz_bastion.connect.processes import LOOPBACK, free_port, run_until_signalled
+from capz_bastion.errors import BastionError
+
+
+async def relay(arguments: list[str]) -> int:
+    loop, port, from_ssh = asyncio.get_running_loop(), free_port(), asyncio.StreamReader()
+    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(from_ssh), sys.stdin)
+    pipe = await loop.connect_write_pipe(asyncio.streams.FlowControlMixin, sys.stdout)
+    to_ssh = asyncio.StreamWriter(*pipe, None, loop)
+    async with tunnel(arguments, port):
+        from_host, to_host = await asyncio.open_connection(LOOPBACK, port)
+        await asyncio.gather(_copy(from_ssh, to_host), _copy(from_host, to_ssh))
+    return 0
+
+
+async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+    with suppress(ConnectionError):
+        while data := await source.read(65536):
+            sink.write(data)
+            await sink.drain()
+    sink.close()
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(run_until_signalled(relay(sys.argv[1:])))
+    except BastionError as error:
+        sys.exit(f"capz-bastion: {error}")

@@ -1,0 +1,110 @@
+"""The identity hop: whether the cluster's identity exists, logs in and may do what we need."""
+
+import shlex
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from capz_bastion.api.base import Json, dig
+from capz_bastion.api.inventory import Access
+from capz_bastion.clients.azure.principal import Principal
+from capz_bastion.clients.kube.client import Forbidden
+from capz_bastion.clients.kube.kinds import IDENTITY
+from capz_bastion.doctor.commands import Tools, az, manifests
+from capz_bastion.doctor.report import Check, Hop
+from capz_bastion.errors import BastionError, Transient, Waiting
+from capz_bastion.install.azure_role import ACTIONS, definition
+from capz_bastion.model.ids import Group
+from capz_bastion.reconcile.identity import access_of, principal_for
+from capz_bastion.reconcile.reader import Live
+
+
+async def check_identity(live: Live, azure_cluster: Json, tools: Tools) -> Check:
+    namespace = azure_cluster["metadata"]["namespace"]
+    try:
+        access = access_of(azure_cluster)
+        identity = await live.kube.get(IDENTITY, access.identity.namespace, access.identity.name)
+    except Forbidden:
+        return Hop.IDENTITY.unknown("you may not read the cluster's identity, so it is unchecked")
+    except Transient:
+        raise
+    except BastionError as error:
+        return _failed(error, tools.on("edit", azure_cluster))
+    principal = None
+    try:
+        principal = await principal_for(live.kube, access.identity, namespace)
+        if live.use_cluster_identity:
+            return await _check_actions(live, access, principal)
+    except (Forbidden, Transient, Waiting) as error:
+        return Hop.IDENTITY.unknown(f"the identity is unchecked: {error.findings[0].cause}")
+    except BastionError as error:
+        if principal and principal.method in ("workload", "managed"):
+            return Hop.IDENTITY.unknown(f"{principal.origin} may work only in the controller's Pod")
+        if identity is None:
+            return _failed(error, tools.on("edit", azure_cluster))
+        return _repair(error, identity, namespace, tools)
+    # Azure tells a principal only its own permissions.
+    unchecked = "--use-cluster-identity checks its login and Azure actions"
+    return Hop.IDENTITY.unknown(f"{principal.origin} may be used here; {unchecked}")
+
+
+async def _check_actions(live: Live, access: Access, principal: Principal) -> Check:
+    arm, subscription = live.pool.client(principal, access.environment), access.subscription_id
+    lacks = {}
+    for group in (Group(subscription, name) for name in access.resource_groups):
+        try:
+            roles = await arm.list(f"{group.id}/providers/Microsoft.Authorization/permissions")
+        except BastionError as error:
+            if error.reason != "AuthorizationFailed":
+                raise
+            roles = []
+        if missing := [a for a in ACTIONS if not any(permits(role, a) for role in roles)]:
+            lacks[group] = missing
+    if not lacks:
+        return Hop.IDENTITY.ok(f"{principal.origin} logs in, and has all {len(ACTIONS)} actions")
+    said = "; ".join(f"in group {group.name}: {', '.join(lacks[group])}" for group in lacks)
+    create = az("role definition create", role_definition="@-")
+    role = definition(subscription)["Name"]
+    return Hop.IDENTITY.failed(
+        "MissingAction",
+        f"{principal.origin} lacks, {said}",
+        "create our role, unless it exists, and assign it",
+        f"{manifests(f'--azure-role={subscription}')} | {create}",
+        *(
+            az("role assignment create", assignee=principal.client_id, role=role, scope=group.id)
+            for group in lacks
+        ),
+    )
+
+
+def permits(role: Json, action: str) -> bool:
+    def among(field: str) -> bool:
+        return any(fnmatchcase(action.lower(), one.lower()) for one in role.get(field) or [])
+
+    return among("actions") and not among("notActions")
+
+
+def _repair(error: BastionError, identity: Json, namespace: str, tools: Tools) -> Check:
+    spec = identity["spec"]
+    if error.reason == "IdentityNotAllowed":
+        listed = [*(dig(spec, "allowedNamespaces", "list") or []), namespace]
+        changes = {"spec": {"allowedNamespaces": {"list": listed}}}
+        return _failed(error, tools.patch(identity, changes))
+    secret = spec.get("clientSecret") or {}
+    if error.reason in ("IdentityNotFound", "LoginFailed") and secret.get("name"):
+        where = "-n", secret.get("namespace") or identity["metadata"]["namespace"]
+        # From a file, which keeps the secret out of the shell's history.
+        flags = "--from-file=clientSecret", "--dry-run=client", "-o", "yaml"
+        write = shlex.join(
+            ["kubectl", "create", "secret", "generic", secret["name"], *where, *flags]
+        )
+        command = (
+            f"{write} | {tools.kubectl('apply', '--server-side', '--force-conflicts', '-f', '-')}"
+        )
+        fix = "put a valid credential, with no newline, in a file named clientSecret, and store it"
+        return replace(_failed(error, command), fix=fix)
+    return _failed(error, tools.on("edit", identity))
+
+
+def _failed(error: BastionError, command: str) -> Check:
+    finding = error.findings[0]
+    return Hop.IDENTITY.failed(finding.reason, finding.cause, finding.fix, command)

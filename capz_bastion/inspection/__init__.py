@@ -1,1 +1,0 @@
-"""Looking at live clusters and Azure without writing to either: audit and doctor."""

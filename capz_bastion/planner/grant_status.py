@@ -1,0 +1,57 @@
+"""Whether those whom we let in really get through, given everyone else's rules."""
+
+from capz_bastion.errors import Finding
+from capz_bastion.model.addresses import AddressSet
+from capz_bastion.network.nsg import Flow, world_opener
+from capz_bastion.planner.inputs import Grant
+from capz_bastion.planner.nsg.grants import stands_for
+from capz_bastion.planner.nsg.priorities import LAST
+from capz_bastion.planner.nsg.rule_sets import Firewall, Gate
+from capz_bastion.planner.plan import Judgement
+from capz_bastion.planner.strategies.base import WayIn, not_yet
+from capz_bastion.text import timestamp
+
+
+def judge_grant(firewall: Firewall, way: WayIn, grant: Grant) -> Judgement:
+    build = firewall.build
+    if not way.gates:
+        cause = "this bastion has no NSG that we control"
+        return not_yet("NoSecurityGroup", cause, "ask the host's owner for access")
+    if not way.can_serve(grant.sources):
+        return not_yet("NoIPv6", "the bastion has only an IPv4 address", "grant an IPv4 source")
+    pending = (key.rpartition("/")[2] for key in (*build.steps, *build.busy))
+    unwritten = {gate.security_group.lower() for gate in way.gates} & {*build.steps, *build.busy}
+    if unwritten or any(stands_for(name, grant.name) for name in pending):
+        return not_yet("Opening", "the rule is being written")
+    for gate in way.gates:
+        if blocker := _blocker(firewall, gate, grant.sources):
+            return not_yet("Blocked", f"{blocker} comes first", "remove or narrow that rule")
+    if not any(endpoint.ready for endpoint in way.endpoints):
+        return not_yet("NoReadyEndpoint", f"the rule is in place, but {way.hosts.finding.cause}")
+    return Judgement(True, Finding("InForce", f"open until {timestamp(grant.expires_at)}"))
+
+
+def warn_of_blocked_sources(firewall: Firewall, way: WayIn) -> None:
+    build = firewall.build
+    for gate in way.gates:
+        for rule in gate.rules:
+            blocker = rule.admits(gate.port) and _blocker(firewall, gate, rule.source.addresses)
+            if blocker and not blocker.rule.startswith(build.owner.rule_prefix):
+                cause = f"{blocker} shuts out some of these sources"
+                build.warn("Blocked", cause, "remove or narrow that rule", rule.at)
+        narrowed = any(rule.at for rule in gate.rules) or gate.port == 22
+        for found in firewall.flows(gate) if narrowed and gate.part != "nodes" else ():
+            opener = world_opener(found, "open")
+            if opener and not opener.rule.startswith(build.owner.rule_prefix):
+                cause = f"{opener} opens the bastion to the internet"
+                build.warn("OpenToWorld", cause, "remove or narrow that rule")
+
+
+def _blocker(firewall: Firewall, gate: Gate, sources: AddressSet) -> Flow | None:
+    blocking = (
+        flow
+        for found in (firewall.flows(gate) if sources else ())
+        for flow in found
+        if flow.verdict == "closed" and flow.priority <= LAST and flow.sources & sources
+    )
+    return next(blocking, None)

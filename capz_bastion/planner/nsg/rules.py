@@ -1,0 +1,187 @@
+"""Security rules as we want them, and their form in Azure."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+from capz_bastion.api.base import Json, dig
+from capz_bastion.api.spec import IngressRule, SshAccess
+from capz_bastion.errors import Finding, SpecError
+from capz_bastion.model.addresses import EVERYWHERE, FAMILY, PUBLIC, AddressSet, parse_range
+from capz_bastion.model.azure import values
+from capz_bastion.network.nsg import covers
+
+_PLAIN_TAGS = {tag.lower(): tag for tag in ("*", "Internet", "VirtualNetwork", "AzureLoadBalancer")}
+_SERVICE_TAG = re.compile(r"[A-Z][A-Za-z0-9]+(\.[A-Za-z0-9]+)?")
+_PORTS = re.compile(r"\*|([0-9]{1,5})(?:-([0-9]{1,5}))?")
+
+
+@dataclass(frozen=True)
+class Ends:
+    """One side of a rule: addresses and service tags, in no order."""
+
+    addresses: AddressSet = field(default_factory=AddressSet)
+    tags: frozenset[str] = frozenset()
+
+    @classmethod
+    def tag(cls, name: str) -> "Ends":
+        return cls(tags=frozenset([name]))
+
+    @classmethod
+    def parse(cls, texts: dict[str, str], *, service_tags: bool = False) -> "Ends":
+        """Parse texts that are keyed by their field. Raises every mistake at once."""
+        ranges, tags, findings = [], set[str](), list[Finding]()
+        for at, text in texts.items():
+            text = text.strip()
+            if text.lower() in _PLAIN_TAGS or (service_tags and _SERVICE_TAG.fullmatch(text)):
+                tags.add(_PLAIN_TAGS.get(text.lower(), text))
+                continue
+            try:
+                ranges.append(parse_range(text, at))
+            except SpecError as error:
+                findings += error.findings
+        SpecError.check(findings)
+        return ANYWHERE if "*" in tags else cls(AddressSet.of(ranges), frozenset(tags))
+
+    def __bool__(self) -> bool:
+        return bool(self.addresses or self.tags)
+
+    @property
+    def known(self) -> AddressSet:
+        """The addresses that this side is sure to include, the vnet aside."""
+        if "*" in self.tags:
+            return EVERYWHERE
+        return self.addresses | PUBLIC if "Internet" in self.tags else self.addresses
+
+    def pieces(self) -> Iterator[tuple[str, int | None, list[str]]]:
+        """Azure wants one tag or one IP family per rule. Yields a suffix, family and prefixes."""
+        for tag in sorted(self.tags):
+            alone = len(self.tags) == 1 and not self.addresses
+            yield "" if alone else f"-{tag}", None, [tag]
+        for version, family in FAMILY.items():
+            if cidrs := (self.addresses & family).cidrs():
+                yield "-v6" if version == 6 else "", version, cidrs
+
+
+ANYWHERE = Ends.tag("*")
+
+
+@dataclass(frozen=True)
+class Rule:
+    label: str
+    description: str
+    source: Ends
+    ports: tuple[str, ...] = ("22",)
+    destination: Ends = ANYWHERE
+    protocol: str = "Tcp"
+    direction: str = "Inbound"
+    access: str = "Allow"
+    source_ports: str = "*"
+    # The priority that the user asked for.
+    wish: int | None = None
+    # A closing deny, which comes after all of our other rules.
+    final: bool = False
+    grant: str = ""
+    waits: str = ""
+    # Where the user wrote it.
+    at: str = ""
+
+    def admits(self, port: int) -> bool:
+        inbound_allow = (self.direction, self.access) == ("Inbound", "Allow")
+        return inbound_allow and self.protocol in ("Tcp", "*") and covers(self.ports, port)
+
+    def confined_to(self, target: AddressSet) -> "Rule":
+        """The rule with its near side narrowed to `target`, for an NSG that serves others too."""
+        inbound = self.direction == "Inbound"
+        near = self.destination if inbound else self.source
+        if near.tags - {"*", "VirtualNetwork"} or not near.addresses <= target:
+            raise SpecError(
+                "RuleOutsideBastion",
+                f"the NSG is shared, so a rule may apply only to {', '.join(target.cidrs())}",
+                f"set its {'destination' if inbound else 'source'} to *",
+                self.at,
+            )
+        near = Ends(target) if near.tags else near
+        return replace(self, destination=near) if inbound else replace(self, source=near)
+
+    def bodies(self) -> Iterator[tuple[str, Json]]:
+        """The label and the properties, less the priority, of each rule that Azure needs."""
+        kind, _, name = self.label.partition("_")
+        for source, destination in product(self.source.pieces(), self.destination.pieces()):
+            if {source[1], destination[1]} == {4, 6}:
+                continue
+            suffix = source[0] if source[0] == destination[0] else source[0] + destination[0]
+            yield (
+                kind + suffix + (f"_{name}" if name else ""),
+                {
+                    "description": self.description,
+                    "direction": self.direction,
+                    "access": self.access,
+                    "protocol": self.protocol,
+                    "sourcePortRange": self.source_ports,
+                    **_one_or_many("sourceAddressPrefix", "es", source[2]),
+                    **_one_or_many("destinationAddressPrefix", "es", destination[2]),
+                    **_one_or_many("destinationPortRange", "s", list(self.ports)),
+                },
+            )
+
+
+def _one_or_many(name: str, plural: str, items: list[str]) -> Json:
+    return {name: items[0]} if len(items) == 1 else {name + plural: items}
+
+
+def meaning(rule: Json) -> tuple[object, ...]:
+    """What a rule does, however Azure happens to spell it."""
+    scalars = ("description", "direction", "access", "protocol", "priority")
+    lists = (
+        values(rule, f"{side}{noun}", f"{side}{noun}{plural}")
+        for side in ("source", "destination")
+        for noun, plural in (("AddressPrefix", "es"), ("PortRange", "s"))
+    )
+    return (
+        *(str(dig(rule, "properties", name) or "").lower() for name in scalars),
+        *(frozenset(map(str.lower, items)) for items in lists),
+    )
+
+
+def indexed(field: str, texts: Iterable[str]) -> dict[str, str]:
+    return {f"{field}[{index}]": text for index, text in enumerate(texts)}
+
+
+def allow_listed(cidrs: list[str], at: str) -> Rule:
+    field = f"{at}.allowedCIDRs"
+    return Rule("allow", "The bastion's allowedCIDRs", Ends.parse(indexed(field, cidrs)), at=field)
+
+
+def ingress_rule(written: IngressRule, at: str) -> Rule:
+    sources = indexed(f"{at}.sources", written.sources or [])
+    return Rule(
+        label=f"rule_{written.name}",
+        description=written.description,
+        source=Ends.parse(sources or {f"{at}.source": written.source or ""}, service_tags=True),
+        destination=Ends.parse({f"{at}.destination": written.destination}, service_tags=True),
+        ports=(_ports(written.destination_ports, f"{at}.destinationPorts"),),
+        source_ports=_ports(written.source_ports, f"{at}.sourcePorts"),
+        protocol=written.protocol,
+        direction=written.direction,
+        access=written.action,
+        wish=written.priority,
+        at=at,
+    )
+
+
+def written_rules(access: SshAccess, at: str) -> list[Rule]:
+    rules = [
+        ingress_rule(rule, f"{at}.securityGroup.ingressRules[{index}]")
+        for index, rule in enumerate(access.security_group.ingress_rules)
+    ]
+    return [rule for rule in (allow_listed(access.allowed_cidrs, at), *rules) if rule.source]
+
+
+def _ports(text: str, field: str) -> str:
+    match = _PORTS.fullmatch(text := text.strip())
+    if not match or (match[1] and not int(match[1]) <= int(match[2] or match[1]) <= 65535):
+        fix = "write a port up to 65535, a rising range like 2200-2210, or *"
+        raise SpecError("InvalidPort", f"{text[:40]!r} is not a port or a range", fix, field)
+    return text

@@ -1,0 +1,71 @@
+"""A jump VM's cloud-init, built as data so that no user's text can become syntax.
+
+It installs nothing: the VM has no route to the internet until we attach its address.
+"""
+
+import json
+from collections.abc import Sequence
+
+from capz_bastion.model.keys import HostKey, PublicKey
+
+# The admin user that CAPZ gives every VM.
+USER = "capi"
+# Azure's limit on custom data.
+MOST_BYTES = 65535
+
+SSHD_CONFIG = {
+    "HostKey": "/etc/ssh/ssh_host_ed25519_key",
+    "AuthenticationMethods": "publickey",
+    "PasswordAuthentication": "no",
+    "KbdInteractiveAuthentication": "no",
+    "PermitRootLogin": "no",
+    "AllowTcpForwarding": "yes",
+    "GatewayPorts": "no",
+    "AllowAgentForwarding": "no",
+    "AllowStreamLocalForwarding": "no",
+    "X11Forwarding": "no",
+    "PermitTunnel": "no",
+    "LoginGraceTime": "30",
+    # Azure drops a connection that is idle for four minutes.
+    "ClientAliveInterval": "120",
+    # Logs the fingerprint of each key that is offered.
+    "LogLevel": "VERBOSE",
+}
+
+
+def render(keys: Sequence[PublicKey], host_key: HostKey) -> str:
+    config = {
+        "users": [
+            {
+                "name": USER,
+                "shell": "/bin/bash",
+                "sudo": "ALL=(ALL) NOPASSWD:ALL",
+                "lock_passwd": True,
+                "ssh_authorized_keys": [key.line for key in keys],
+            }
+        ],
+        "disable_root": True,
+        "ssh_pwauth": False,
+        "ssh_deletekeys": True,
+        "ssh_keys": {"ed25519_private": host_key.private, "ed25519_public": host_key.public},
+        "package_update": False,
+        "package_upgrade": False,
+        "write_files": [
+            {
+                # sshd takes the first value that it reads, so ours sorts before the image's.
+                "path": "/etc/ssh/sshd_config.d/00-capz-bastion.conf",
+                "permissions": "0600",
+                "content": "".join(f"{name} {value}\n" for name, value in SSHD_CONFIG.items()),
+            }
+        ],
+    }
+    # JSON is YAML, and has one way to quote. YAML can't read JSON's surrogate pairs, though.
+    return f"#cloud-config\n{json.dumps(config, indent=2, ensure_ascii=False)}\n"
+
+
+def host_key_in(text: str) -> HostKey | None:
+    """The host key in cloud-init that `render` made."""
+    try:
+        return HostKey.load(json.loads(text.partition("\n")[2])["ssh_keys"]["ed25519_private"])
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None

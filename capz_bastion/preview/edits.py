@@ -1,0 +1,134 @@
+"""A live cluster's objects as they would be once the files are applied and the union is copied."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from capz_bastion.api import marks
+from capz_bastion.api.base import Json, dig
+from capz_bastion.api.meta import annotations_of, is_deleting, name_of
+from capz_bastion.api.parse import union_of
+from capz_bastion.api.spec import STRATEGIES
+from capz_bastion.errors import Finding, SpecError
+from capz_bastion.model.azure import merged
+from capz_bastion.preview.clusters import Site, find_sites
+from capz_bastion.preview.desired import find_wishes
+from capz_bastion.preview.loading.manifests import Manifest, Manifests
+from capz_bastion.preview.node_keys import Nodes
+from capz_bastion.reconcile.cluster_objects import Scene, is_copy
+
+# After every live one, so that a new Bastion loses to them as it would in the cluster.
+_NOT_YET_CREATED = {"uid": "(not yet known)", "creationTimestamp": "9999-01-01T00:00:00Z"}
+
+
+@dataclass
+class Edited:
+    scene: Scene
+    # The AzureCluster and the written Bastions that are in the files.
+    site: Site | None = None
+    written: dict[str, Manifest] = field(default_factory=dict)
+    # Whether the edit takes the member away, and with it the copy.
+    drops_copy: bool = False
+    warnings: list[Finding] = field(default_factory=list)
+
+    def locator(self, bastion: Json) -> Callable[[Finding], Finding]:
+        source = self.site if is_copy(bastion) else self.written.get(name_of(bastion))
+        return source.locate if source else lambda found: found
+
+
+def edit(scene: Scene, manifests: Manifests | None) -> Edited:
+    """Raises all the mistakes in the files at once."""
+    edited = Edited(replace(scene, bastions=list(scene.bastions)))
+    had_member = _has_member(scene)
+    if manifests:
+        _read(edited, manifests)
+    if edited.site:
+        _edit_azure_cluster(edited.scene, edited.site)
+    for manifest in edited.written.values():
+        _edit_bastion(edited.scene, manifest)
+    _copy_union(edited, had_member=had_member)
+    return edited
+
+
+def _read(edited: Edited, manifests: Manifests) -> None:
+    owner, infrastructure = edited.scene.owner, name_of(edited.scene.azure_cluster or {})
+    sites, errors = find_sites(manifests)
+    for site in sites:
+        alone = site.cluster is None and site.source.name == infrastructure
+        if site.owner == owner or (alone and site.owner.namespace == owner.namespace):
+            edited.site = replace(site, owner=owner)
+            errors += site.problems
+            edited.warnings += Nodes(manifests).without_key(edited.site)
+    edited.written = {
+        found.name: found
+        for found in manifests.of_kind("Bastion")
+        if (found.namespace, found.text("spec", "clusterName") or owner.cluster)
+        == (owner.namespace, owner.cluster)
+        and not found.text("metadata", "annotations", marks.SOURCE)
+    }
+    for wish in find_wishes(filter(None, [edited.site]), edited.written.values()):
+        # Which of two rivals holds depends on what is live.
+        errors += (error for error in wish.errors if error.reason != "Conflict")
+    SpecError.check([*manifests.errors, *errors])
+    if not edited.site and not edited.written:
+        cause = f"the files hold neither the AzureCluster nor a Bastion of cluster {owner}"
+        raise SpecError("NotFound", cause, "check the name and the namespace")
+
+
+def _edit_azure_cluster(scene: Scene, site: Site) -> None:
+    """The rest of the spec is CAPZ's to change, and it has filled in defaults there."""
+    live, written = scene.azure_cluster or {}, site.azure_cluster.get("spec") or {}
+    union = dict(written.get("bastionSpec") or {})
+    host = dig(live, "spec", "bastionSpec", "azureBastion")
+    if host is not None and marks.MANAGED_BY not in annotations_of(live):
+        if "azureBastion" not in union or merged(host, union["azureBastion"]) != host:
+            cause = "CAPZ refuses to change or remove the azureBastion of an existing cluster"
+            fix = "restore it; a Bastion of another strategy may stand beside it"
+            at = "spec.bastionSpec.azureBastion"
+            SpecError.check([site.locate(Finding("Immutable", cause, fix, at))])
+        union["azureBastion"] = host
+    changes = {"bastionSpec": union}
+    if site.source.kind == "AzureCluster":
+        changes["additionalTags"] = written.get("additionalTags") or {}
+    scene.azure_cluster = live | {"spec": live["spec"] | changes}
+
+
+def _edit_bastion(scene: Scene, manifest: Manifest) -> None:
+    live = next((found for found in scene.bastions if name_of(found) == manifest.name), None)
+    if live and is_copy(live):
+        cause = "the copy of the AzureCluster's bastionSpec has this name"
+        clash = Finding("Conflict", cause, "choose another name", "metadata.name")
+        SpecError.check([manifest.locate(clash)])
+    _put(scene, live, _new(manifest.name, {}), manifest.body["spec"])
+
+
+def _copy_union(edited: Edited, *, had_member: bool) -> None:
+    scene, copy = edited.scene, edited.scene.copy
+    union = union_of(scene.azure_cluster or {})
+    if _has_member(scene):
+        taken = any(name_of(found) == scene.owner.cluster for found in scene.bastions)
+        new = _new(scene.owner.cluster + ("-copy" if taken else ""), {marks.SOURCE: ""})
+        _put(scene, copy, new, {"clusterName": scene.owner.cluster, **union})
+    elif copy and had_member:
+        edited.drops_copy = True
+        # A policy may come in the very edit that takes the member away.
+        policy = {key: union[key] for key in union.keys() & {"deletionPolicy"}}
+        _put(scene, copy, copy, copy["spec"] | policy)
+    elif copy and not is_deleting(copy):
+        cause = "the AzureCluster no longer asks for this bastion, so its last spec is planned"
+        fix = "run `capz-bastion status` to see how to restore it or remove it"
+        edited.warnings.append(Finding("SourceLost", cause, fix, "spec.bastionSpec"))
+
+
+def _has_member(scene: Scene) -> bool:
+    union = union_of(scene.azure_cluster or {})
+    return any(member in union for member in STRATEGIES)
+
+
+def _new(name: str, annotations: Json) -> Json:
+    metadata = {"name": name, "annotations": annotations, **_NOT_YET_CREATED}
+    return {"apiVersion": marks.API_VERSION, "kind": "Bastion", "metadata": metadata}
+
+
+def _put(scene: Scene, live: Json | None, new: Json, spec: Json) -> None:
+    others = [found for found in scene.bastions if found is not live]
+    scene.bastions = [*others, (live or new) | {"spec": spec}]

@@ -1,0 +1,188 @@
+"""The objects that concern us among the documents, each with its place and its mistakes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any, Self
+from unicodedata import normalize
+
+from capz_bastion.api import marks
+from capz_bastion.api.base import Json, dig
+from capz_bastion.errors import Finding
+from capz_bastion.model.keys import is_private
+from capz_bastion.preview.loading import schemas as shapes
+from capz_bastion.preview.loading.documents import Document, Reader
+from capz_bastion.preview.loading.files import read_texts
+from capz_bastion.preview.loading.lines import Map, Seq, follow
+from capz_bastion.preview.report import Located
+
+_CAPI, _CAPZ = ("v1beta1", "v1beta2"), ("v1beta1",)
+_VERSIONS = {
+    "AzureCluster": (marks.CAPZ_GROUP, _CAPZ),
+    "AzureClusterTemplate": (marks.CAPZ_GROUP, _CAPZ),
+    "AzureMachine": (marks.CAPZ_GROUP, _CAPZ),
+    "AzureMachinePool": (marks.CAPZ_GROUP, _CAPZ),
+    "AzureMachineTemplate": (marks.CAPZ_GROUP, _CAPZ),
+    "Bastion": (marks.GROUP, (marks.VERSION,)),
+    "Cluster": (marks.CAPI_GROUP, _CAPI),
+    "ClusterClass": (marks.CAPI_GROUP, _CAPI),
+    "KubeadmConfig": (f"bootstrap.{marks.CAPI_GROUP}", _CAPI),
+    "KubeadmConfigTemplate": (f"bootstrap.{marks.CAPI_GROUP}", _CAPI),
+    "KubeadmControlPlane": (f"controlplane.{marks.CAPI_GROUP}", _CAPI),
+    "MachineDeployment": (marks.CAPI_GROUP, _CAPI),
+    "MachinePool": (marks.CAPI_GROUP, _CAPI),
+    "Secret": ("", ("v1",)),
+}
+_KINDS = {kind.lower(): kind for kind in _VERSIONS}
+# Still recognised as a private key, so that it gets the right error.
+_HIDDEN_KEY = "(a PRIVATE KEY)"
+
+
+@dataclass(eq=False)
+class Manifest:
+    kind: str
+    namespace: str
+    name: str
+    # As the API server would store it. Its types can be trusted only if it has no problems.
+    body: Json = field(repr=False)
+    document: Document = field(repr=False)
+    problems: list[Located] = field(default_factory=list)
+
+    def locate(self, found: Finding) -> Located:
+        """The finding, at the line of its field or of the nearest field above that is written."""
+        if isinstance(found, Located):
+            return found
+        line = self.document.line
+        for container, key in follow(self.document.value, found.field):
+            line = container.lines[key]
+        return Located(found.reason, found.cause, found.fix, found.field, self.document.file, line)
+
+    def text(self, *path: str) -> str:
+        """The string at a path, or "" if there is anything else."""
+        return _text(self.body, *path)
+
+
+@dataclass
+class Manifests:
+    # What kept a file or a document from being read.
+    errors: list[Located] = field(default_factory=list)
+    _found: dict[tuple[str, str, str], Manifest] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, arguments: list[str], namespace: str) -> Self:
+        manifests, any_object = cls(), False
+        reader = Reader(manifests.errors)
+        for text in read_texts(arguments, manifests.errors):
+            for document in reader.documents(text):
+                for item in _objects(document, manifests.errors):
+                    any_object = True
+                    manifests._add(item, namespace)
+        if not any_object and not manifests.errors:
+            cause, fix = "there is no Kubernetes object", "pass the manifests of a cluster"
+            manifests.errors.append(Located("NoManifests", cause, fix, file=", ".join(arguments)))
+        return manifests
+
+    def get(self, kind: str, namespace: str, name: str) -> Manifest | None:
+        return self._found.get((kind, namespace, name))
+
+    def of_kind(self, kind: str) -> list[Manifest]:
+        """In an order that doesn't depend on the files'."""
+        return [self._found[key] for key in sorted(key for key in self._found if key[0] == kind)]
+
+    def _add(self, document: Document, namespace: str) -> None:
+        kind = document.value["kind"]
+        if kind not in _VERSIONS or _is_namesake(document.value):
+            return
+        body = _stored(document.value, hide_keys=kind != "Secret")
+        namespace = _text(body, "metadata", "namespace") or namespace
+        new = Manifest(kind, namespace, _text(body, "metadata", "name"), body, document)
+        new.problems += map(new.locate, _problems(new))
+        if kind == "AzureMachineTemplate" and not new.name:
+            self.errors += new.problems  # Nothing can refer to it, so nothing else will say.
+        first = self._found.setdefault((kind, namespace, new.name), new)
+        if first is not new and first.body != body:
+            place = f"{first.document.file}:{first.document.line}"
+            cause = f"this {kind} is also at {place}, with other content"
+            twice = Finding("DuplicateObject", cause, "keep one", "metadata.name")
+            first.problems += [*new.problems, new.locate(twice)]
+
+
+def _objects(document: Document, errors: list[Located]) -> Iterator[Document]:
+    """Unwrap lists. Mappings of other tools, such as Helm's values, are passed over."""
+    value, file = document.value, document.file
+    kind = _text(value, "kind")
+    if isinstance(value, Seq):
+        for item, line in zip(value, value.lines, strict=True):
+            if isinstance(item, Map):
+                yield from _objects(Document(file, line, item), errors)
+    elif not isinstance(value, Map):
+        cause, fix = "this is text, not a Kubernetes object", "remove it, or make it a comment"
+        errors.append(Located("InvalidManifest", cause, fix, "", file, document.line))
+    elif kind.endswith("List") and isinstance(items := value.get("items"), Seq):
+        for item in items:
+            # The API server leaves out of a typed list's items what the list already says.
+            if isinstance(item, Map) and kind != "List" and "kind" not in item:
+                item.update(kind=kind.removesuffix("List"), apiVersion=value.get("apiVersion"))
+                item.lines |= dict.fromkeys(("kind", "apiVersion"), value.lines["kind"])
+        yield from _objects(Document(file, document.line, items), errors)
+    elif (meant := _KINDS.get(_letters(kind), kind)) != kind and "apiVersion" in value:
+        cause, line = "there is no such kind", value.lines["kind"]
+        errors.append(Located("InvalidValue", cause, f"write {meant}", "kind", file, line))
+    elif kind:
+        yield document
+    elif marks.CAPI_GROUP in _text(value, "apiVersion") or dig(value, "spec", "bastionSpec"):
+        cause = "this object doesn't say what it is"
+        errors.append(Located("MissingField", cause, "add it", "kind", file, document.line))
+
+
+def _letters(kind: str) -> str:
+    return "".join(filter(str.isalpha, normalize("NFKC", kind))).lower()
+
+
+def _is_namesake(value: Json) -> bool:
+    """Other projects also have a Cluster, a Bastion or a Secret."""
+    group = _text(value, "apiVersion").rpartition("/")[0]
+    return bool(group) and not value["kind"].startswith("Azure") and marks.CAPI_GROUP not in group
+
+
+def _problems(manifest: Manifest) -> Iterable[Finding]:
+    body, (group, versions) = manifest.body, _VERSIONS[manifest.kind]
+    supported = [f"{group}/{version}".removeprefix("/") for version in versions]
+    if body.get("apiVersion") not in supported:
+        cause = f"this is not a version of {manifest.kind} that we read"
+        fix = f"convert it to {' or '.join(supported)}"
+        yield Finding("UnsupportedVersion", cause, fix, "apiVersion")
+    yield from shapes.check(body, {"metadata": shapes.METADATA})
+    yield from shapes.check(body, shapes.BY_KIND.get(manifest.kind, {}))
+    if dig(body, "metadata", "name") in (None, ""):
+        yield Finding("MissingField", "the field is required", "add it", "metadata.name")
+    if manifest.kind == "AzureCluster":
+        yield from _misplaced_union(body, "spec")
+    elif manifest.kind == "AzureClusterTemplate":
+        yield from _misplaced_union(body, "spec", "template", "spec")
+
+
+def _misplaced_union(body: Json, *path: str) -> Iterator[Finding]:
+    """A slip that would otherwise read as "no bastion"."""
+    spec, at = dig(body, *path), ".".join(path)
+    for key in spec if isinstance(spec, dict) else ():
+        if key != "bastionSpec" and get_close_matches(key.lower(), ["bastionspec"], cutoff=0.75):
+            fix = "write bastionSpec"
+            yield Finding("UnknownField", "there is no such field", fix, f"{at}.{key}")
+    for where in (), (*path, "networkSpec"):
+        if dig(body, *where, "bastionSpec") is not None:
+            misplaced = ".".join((*where, "bastionSpec"))
+            yield Finding("UnknownField", "there is no such field", f"move it to {at}", misplaced)
+
+
+def _stored(value: Any, *, hide_keys: bool) -> Any:
+    """A plain copy without nulls, and without a private key that a message might repeat."""
+    if isinstance(value, dict):
+        return {k: _stored(v, hide_keys=hide_keys) for k, v in value.items() if v is not None}
+    if isinstance(value, list):
+        return [_stored(item, hide_keys=hide_keys) for item in value]
+    return _HIDDEN_KEY if hide_keys and isinstance(value, str) and is_private(value) else value
+
+
+def _text(value: Any, *path: str) -> str:
+    return found if isinstance(found := dig(value, *path), str) else ""

@@ -1,0 +1,186 @@
+"""A report as text for people. Colour is dropped where the output is not a terminal."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import typer
+
+from capz_bastion.api.base import Json, dig
+from capz_bastion.errors import Finding
+from capz_bastion.model.azure import children, prefixes_of, values
+from capz_bastion.planner.plan import Action, Step
+from capz_bastion.preview import cost as prices
+from capz_bastion.preview.effect import Effect
+from capz_bastion.preview.exposure import Access
+from capz_bastion.preview.report import (
+    DOOR_NAMES,
+    Located,
+    Outcome,
+    Report,
+    listed,
+    parent,
+    resource_group,
+)
+from capz_bastion.text import printable
+
+_SIGNS: dict[Action, tuple[str, str]] = {
+    "create": ("+", "green"),
+    "update": ("~", "yellow"),
+    "delete": ("-", "red"),
+}
+_COLOURS = {"error": "red", "warning": "yellow", "notice": "cyan"}
+_WORLD = {
+    "open": ("open to the world", "red"),
+    "unknown": ("perhaps open to the world", "yellow"),
+    "closed": ("closed to the world", "green"),
+}
+
+
+def print_report(report: Report) -> None:
+    blocks = [block for bastion in report.bastions for block in _bastion(bastion, report)]
+    blocks += [list(_findings("error", report.errors)), [typer.style(_summary(report), bold=True)]]
+    typer.echo("\n\n".join("\n".join(block) for block in blocks if block))
+
+
+def _bastion(bastion: Outcome, report: Report) -> Iterator[list[str]]:
+    title = f"{bastion.namespace}/{bastion.cluster}: {bastion.strategy or 'no strategy'}"
+    yield [typer.style(printable(title), bold=True)]
+    places: dict[str, list[Step]] = {}
+    for step in bastion.plan.steps:
+        group = resource_group(step)
+        place = f"Azure, resource group {group}" if group else f"namespace {bastion.namespace}"
+        places.setdefault(place, []).append(step)
+    for place, steps in sorted(places.items()):
+        yield [f"  In {printable(place)}:", *(f"    {line}" for s in steps for line in _step(s))]
+    if not places and not bastion.errors:
+        yield ["  There is nothing for us to create or change."]
+    if bastion.replaced:
+        yield [typer.style(f"  VMs replaced: {printable(', '.join(bastion.replaced))}", fg="red")]
+    if bastion.effect:
+        yield [f"  {line}" for line in _exposure(bastion.effect)]
+        yield [f"  {line}" for line in _cost(bastion.effect)]
+    for level in ("notice", "warning"):
+        found = [warning for warning in bastion.warnings if report.level_of(warning) == level]
+        yield [f"  {line}" for line in _findings(level, found)]
+    yield [f"  {line}" for line in _findings("error", bastion.errors)]
+
+
+def _exposure(effect: Effect) -> Iterator[str]:
+    if effect.doors:
+        yield "Exposure:"
+    for door in effect.doors:
+        private = " (no public address)" if door.target in effect.private else ""
+        yield f"  {DOOR_NAMES[door.target]}, port {door.port}{private}"
+        if door.before == door.after:
+            yield from _access("stays: ", door.after)
+        else:
+            yield from _access("before:", door.before)
+            yield from _access("after: ", door.after)
+
+
+def _access(when: str, access: Access | None) -> Iterator[str]:
+    if access is None:
+        yield f"    {when} not there"
+        return
+    words, colour = _WORLD[access.world]
+    nobody = "" if access.admitted else ", and to everyone else"
+    yield f"    {when} {typer.style(words + nobody, fg=colour)}"
+    for found in access.admitted:
+        verb = "admits" if found.verdict == "open" else "may admit"
+        rule = f"by {found.rule}" if found.rule else "for lack of an NSG"
+        yield f"            {verb} {listed(found.sources)} {typer.style(printable(rule), dim=True)}"
+
+
+def _cost(effect: Effect) -> Iterator[str]:
+    before, after = effect.billed_before, effect.billed_after
+    if not before and not after:
+        return
+    change = f", from {_dollars(before)}" if before and before != after else ""
+    yield f"Cost: {_dollars(after)} a month{change}"
+    rows = {printable(f"{n} x {item.what}"): [item] * n for item, n in Counter(after).items()}
+    for what, items in rows.items():
+        price = "no price known" if items[0].hourly is None else _dollars(items)
+        yield f"  {what:<{max(map(len, rows))}}  {price}"
+    basis = f"Second-hand list prices for {prices.REGION}, noted {prices.DATE}; no traffic."
+    yield typer.style(f"  {basis}", dim=True)
+
+
+def _dollars(items: Sequence[prices.Item]) -> str:
+    floor = "at least " if any(item.hourly is None for item in items) else ""
+    return f"{floor}${prices.total(items):,.2f}"
+
+
+def _step(step: Step) -> Iterator[str]:
+    sign, colour = _SIGNS[step.action]
+    title = typer.style(printable(f"{sign} {step.kind} {step.name}"), fg=colour)
+    detail = _detail(step)
+    yield f"{title} ({printable(detail)})" if detail else title
+    yield typer.style(f"    {printable(step.why)}", dim=True)
+    if step.kind == "SecurityRule" and step.body:
+        yield f"    {printable(_rule(step.body))}"
+    elif step.kind == "SecurityGroup" and step.action == "create":
+        rules = sorted(children(step.body, "securityRules"), key=_direction)
+        yield from (f"    {printable(_rule(rule))}" for rule in rules)
+    if step.replaces_vm:
+        yield typer.style("    replaces a VM", fg="red")
+    if step.waits:
+        yield typer.style(f"    waits for {printable(step.waits)}", fg="cyan")
+
+
+def _detail(step: Step) -> str:
+    match step.kind:
+        case "SecurityRule":
+            return f"in {parent(step)}"
+        case "Subnet":
+            return ", ".join(prefixes_of(step.body))
+        case "BastionHost":
+            return dig(step.body, "sku", "name") or ""
+        case "MachineDeployment":
+            zone = dig(step.body, "spec", "template", "spec", "failureDomain")
+            return f"zone {zone}" if zone else ""
+    return ""
+
+
+def _direction(rule: Json) -> str:
+    return str(rule["properties"]["direction"])
+
+
+def _rule(rule: Json) -> str:
+    about = rule["properties"]
+    source, destination = (
+        ", ".join(values(rule, f"{side}AddressPrefix", f"{side}AddressPrefixes"))
+        for side in ("source", "destination")
+    )
+    ports = ",".join(values(rule, "destinationPortRange", "destinationPortRanges"))
+    protocol = "any" if about["protocol"] == "*" else about["protocol"].lower()
+    return (
+        f"{about['priority']:>4} {about['access'].lower():<5} {_direction(rule).lower():<8} "
+        f"{protocol}/{ports} from {source} to {destination}"
+    )
+
+
+def _findings(level: str, findings: Iterable[Finding]) -> Iterator[str]:
+    for found in findings:
+        label = typer.style(f"{level}: {found.reason}", fg=_COLOURS[level], bold=True)
+        yield f"{label}: {printable(found.cause)}"
+        place = found.file if isinstance(found, Located) else ""
+        if isinstance(found, Located) and found.line:
+            place = f"{place}:{found.line}"
+        if where := ": ".join(filter(None, (place, found.field))):
+            yield f"  at:  {printable(where)}"
+        if found.fix:
+            yield f"  fix: {printable(found.fix)}"
+
+
+def _summary(report: Report) -> str:
+    errors, warnings = report.all_errors, report.at_level("warning")
+    if not report.bastions and not errors:
+        return "No cluster asks for a bastion, so there is nothing to create or change."
+    counts = Counter(step.action for bastion in report.bastions for step in bastion.plan.steps)
+    steps = ", ".join(f"{counts[action]} to {action}" for action in _SIGNS)
+    verdict = "Refused" if errors and not counts else f"Plan: {steps}"
+    return f"{verdict}. {_count(warnings, 'warning')}, {_count(errors, 'error')}."
+
+
+def _count(items: Sequence[Finding], noun: str) -> str:
+    return f"{len(items)} {noun}{'' if len(items) == 1 else 's'}"

@@ -1,0 +1,90 @@
+"""Reading Kubernetes and the fake Azure as an outsider would, and waiting for them."""
+
+import asyncio
+import ssl
+from collections.abc import Awaitable, Callable
+from typing import Any, Self
+
+import aiohttp
+
+from capz_bastion.api import marks
+from capz_bastion.api.base import Json
+from capz_bastion.errors import BastionError
+from capz_bastion.model.azure import children
+from capz_bastion.sandbox.harness import Sandbox
+from capz_bastion.sandbox.standin.arm import Arm
+from capz_bastion.sandbox.standin.kinds import Kind
+
+NAMESPACE = "default"
+PATIENCE_SECONDS = 120.0
+
+# Resources by their IDs in lower case.
+Snapshot = dict[str, Json]
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise BastionError("DemoFailed", otherwise)
+
+
+class Servers:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+        self.kube = sandbox.kube
+
+    async def __aenter__(self) -> Self:
+        azure = self.sandbox.azure
+        self.arm = Arm(azure.endpoint, azure.ca_file, azure.token)
+        trust = ssl.create_default_context(cafile=azure.ca_file)
+        self._fake = aiohttp.ClientSession(
+            azure.endpoint, connector=aiohttp.TCPConnector(ssl=trust), raise_for_status=True
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._fake.close()
+        await self.arm.close()
+
+    def kind(self, name: str) -> Kind:
+        if name.startswith("Bastion"):
+            return Kind(marks.API_VERSION, name)
+        if name.startswith(("Cluster", "Machine")):
+            return Kind(f"{marks.CAPI_GROUP}/{self.sandbox.capi_version}", name)
+        return Kind(marks.CAPZ_API_VERSION if name.startswith("Azure") else "v1", name)
+
+    async def objects(self, *kinds: str, having: str = "") -> list[Json]:
+        """All objects of these kinds, or those that have a label."""
+        found = []
+        for kind in map(self.kind, kinds):
+            page = await self.kube.request("GET", f"{kind.path(NAMESPACE)}?labelSelector={having}")
+            found += [kind.manifest({}) | item for item in page["items"]]
+        return found
+
+    async def azure(self) -> Snapshot:
+        """All that Azure holds, subnets and rules included, less what every write changes."""
+        async with self._fake.get("/_fake/resources") as response:
+            resources: list[Json] = await response.json()
+        nested = [
+            {"type": f"{parent['type']}/{collection}"} | item
+            for parent in resources
+            for collection in ("subnets", "securityRules")
+            for item in children(parent, collection)
+            if "name" in item  # An NSG's subnets are only links.
+        ]
+        return {resource["id"].lower(): _steady(resource) for resource in (*nested, *resources)}
+
+    async def until(self, goal: str, missing: Callable[[], Awaitable[list[str]]]) -> None:
+        """Wait until `missing` names nothing. A failure says what it named last."""
+        loop, controller = asyncio.get_running_loop(), self.sandbox.controller
+        deadline = loop.time() + PATIENCE_SECONDS
+        while left := await missing():
+            if controller and controller.process.returncode is not None:
+                raise controller.failure()
+            require(loop.time() < deadline, f"gave up waiting for {goal}: {'; '.join(left)}")
+            await asyncio.sleep(0.25)
+
+
+def _steady(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {k: _steady(v) for k, v in value.items() if k != "etag" and v not in ({}, [])}
+    return [_steady(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,110 @@
+"""Somebody who runs our commands from a home of their own, and the sshds that they reach."""
+
+import asyncio
+import base64
+import os
+import re
+import shlex
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+from capz_bastion.api import marks
+from capz_bastion.api.base import Json
+from capz_bastion.api.meta import annotations_of, name_of
+from capz_bastion.sandbox.demo import screen
+from capz_bastion.sandbox.demo.servers import NAMESPACE, PATIENCE_SECONDS, Servers, require
+from capz_bastion.sandbox.processes import Child
+from capz_bastion.sandbox.sshd import Sshd, loopback_config, write_identity
+
+_EMPTY_CONFIG = "ssh_config"
+
+
+@dataclass(frozen=True)
+class Visitor:
+    home: Path
+    env: dict[str, str]
+    jump_hosts: dict[str, Sshd]
+    target: str
+    node: Sshd
+
+    async def run(self, command: str, *arguments: str) -> str:
+        """Show a command and its output, and return that."""
+        screen.say(f"$ capz-bastion {command} {shlex.join(arguments)}")
+        # ssh finds ~/.ssh/config by the account, whatever HOME says.
+        private = ("-F", str(self.home / _EMPTY_CONFIG)) if command == "ssh" else ()
+        words = [sys.executable, "-m", "capz_bastion", command, *private, *arguments]
+        child = await Child.start(words, self.home / f"{command}.log", self.env)
+        try:
+            await asyncio.wait_for(child.process.wait(), PATIENCE_SECONDS)
+        except TimeoutError:
+            raise child.failure() from None
+        finally:
+            await child.stop()
+        if child.process.returncode:
+            raise child.failure()
+        output = child.log.read_text(errors="replace")
+        for line in output.splitlines():
+            screen.say(line)
+        return output
+
+    def logins(self) -> list[tuple[str, str]]:
+        """Each login at a jump VM, with the key's fingerprint, as its sshd logged it."""
+        return [
+            (name, fingerprint)
+            for name, host in self.jump_hosts.items()
+            for fingerprint in re.findall(r"Accepted publickey .* (\S+)", host.log.read_text())
+        ]
+
+
+@asynccontextmanager
+async def visitor(servers: Servers, cluster: str, key: Ed25519PrivateKey) -> AsyncIterator[Visitor]:
+    """Start an sshd for each of the cluster's jump VMs, and one for a control plane node."""
+    sandbox = servers.sandbox
+    binaries, folder = sandbox.binaries, sandbox.directory / "ssh"
+    bastion = await servers.kube.request("GET", servers.kind("Bastion").path(NAMESPACE, cluster))
+    secrets = await servers.objects("Secret", having=marks.OWNER_LABEL)
+    machines = await servers.objects("Machine", having=marks.CONTROL_PLANE)
+    target = next(name_of(m) for m in machines if m["spec"]["clusterName"] == cluster)
+    public_key = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
+
+    async with AsyncExitStack() as stack:
+        jump_hosts = {
+            endpoint["name"]: await stack.enter_async_context(
+                Sshd.jump_host(binaries, folder / endpoint["name"], _cloud_init(endpoint, secrets))
+            )
+            for endpoint in bastion["status"]["endpoints"]
+        }
+        node = await stack.enter_async_context(Sshd.node(binaries, folder / target, [public_key]))
+        routes = {
+            f"{name}.{cluster}.{NAMESPACE}.capz": host
+            for name, host in {**jump_hosts, target: node}.items()
+        }
+        home = folder / "home"
+        overrides = loopback_config(home, routes, write_identity(home / "id_ed25519", key))
+        (home / _EMPTY_CONFIG).touch(0o600)
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("XDG_", "SSH_"))}
+        env = {
+            **inherited,
+            **sandbox.env,
+            "HOME": str(home),
+            "PATH": os.pathsep.join([str(binaries.directory), *os.get_exec_path()]),
+            "CAPZ_BASTION_SSH_OVERRIDES": str(overrides),
+        }
+        yield Visitor(home, env, jump_hosts, target, node)
+
+
+def _cloud_init(endpoint: Json, secrets: list[Json]) -> str:
+    found = [
+        secret["data"]["value"]
+        for secret in secrets
+        if "value" in secret["data"]
+        and annotations_of(secret).get(marks.HOST_KEY) == endpoint["hostKey"]
+    ]
+    require(found, f"no Secret holds the host key that the status gives for {endpoint['name']}")
+    return base64.b64decode(found[0]).decode()

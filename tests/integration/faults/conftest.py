@@ -1,0 +1,18 @@
+import pytest
+
+from capz_bastion.clients.azure import polling as pace
+from capz_bastion.reconcile import executor as runner
+
+pytest.register_assert_rewrite("tests.faults.sequence")
+
+
+@pytest.fixture
+def bench(shared_lab, monkeypatch):
+    """The worker's sandbox with no controller process. Those in this process never back off."""
+    from tests.integration.faults.rig import Bench
+
+    shared_lab.stop_controller()
+    monkeypatch.setattr(runner, "pause_after", lambda error, attempts: 0)
+    monkeypatch.setattr(pace, "_SHORTEST", 0.01)
+    with Bench(shared_lab) as bench:
+        yield bench

@@ -1,0 +1,166 @@
+"""The real Reconciler for one cluster, in this process, where it can die at any write."""
+
+import asyncio
+import time
+from collections import defaultdict
+from copy import deepcopy
+from pathlib import Path
+from typing import NamedTuple
+
+from capz_bastion.clients.azure.budget import Allowance
+from capz_bastion.clients.azure.clouds import Endpoints
+from capz_bastion.clients.azure.pool import ArmPool
+from capz_bastion.clients.kube.client import Kube
+from capz_bastion.errors import BastionError
+from capz_bastion.model.names import Owner
+from capz_bastion.reconcile.reconciler import Reconciler, Result
+from tests.support.lab import PATIENCE
+
+
+class Write(NamedTuple):
+    verb: str
+    kind: str
+    name: str
+
+
+class Fate:
+    """Where a controller dies: here, nowhere."""
+
+    def dies_before(self, write):
+        return False
+
+    def dies_after(self, write):
+        return False
+
+
+class Controller:
+    """It makes a pass only when told to. Its coroutines run on the Lab's loop."""
+
+    def __init__(self, site, warden):
+        self.site, self.warden, self.fate = site, warden, Fate()
+        # Every write that left.
+        self.sent = []
+        self._owner, self._task = Owner(site.namespace, site.name), None
+
+    async def open(self):
+        lab = self.site.lab
+        azure = lab.sandbox.azure
+        self.kube = TappedKube.connect(Path(lab.controller_env["KUBECONFIG"]))
+        self.kube.controller = self
+        endpoints = Endpoints(azure.endpoint, azure.endpoint, azure.ca_file)
+        self._pool = await ArmPool(endpoints, Allowance(1, 1000)).__aenter__()
+        self.kube.fence = self._pool.fence = self._fence
+        self._start()
+        return self
+
+    async def close(self):
+        await self._reconciler.stop()
+        await self._pool.__aexit__()
+        await self.kube.__aexit__()
+
+    def may_send(self, write):
+        if not self._dead and self.fate.dies_before(write):
+            self._die()
+        if not self._dead:
+            self.sent.append(write)
+        return not self._dead
+
+    def landed(self, write):
+        if self.fate.dies_after(write):
+            self._die()
+
+    async def one_pass(self, *, finish=True):
+        """With `finish`, wait for the steps that it starts. One that dies returns None."""
+        if self._dead:
+            await self._reconciler.stop()
+            self._start()
+        if not self._busy():
+            self.warden.widened_unseen = False
+        self._task = asyncio.create_task(self._work(finish))
+        await asyncio.wait([self._task])
+        if self._dead:
+            await self._reconciler.stop()
+        return None if self._task.cancelled() else self._task.result()
+
+    async def settle(self):
+        """Make passes until one finds nothing to do and nothing to wait for."""
+        deadline, pause, result = time.monotonic() + PATIENCE, 0.05, None
+        while time.monotonic() < deadline:
+            before, was_busy = len(self.sent), bool(self._busy())
+            result = await self.one_pass()
+            if result is None or was_busy or len(self.sent) > before:
+                pause = 0.05
+            elif result.trouble:
+                await asyncio.sleep(pause := min(pause * 2, 2))
+            else:
+                return
+        raise AssertionError(f"it never settled: {result}, last writes {self.sent[-6:]}")
+
+    def _start(self):
+        self._dead, self._woken = False, asyncio.Event()
+        self._reconciler = Reconciler(self.kube, self._pool, lambda *_: self._woken.set())
+
+    def _die(self):
+        self._dead = True
+        if self._task:
+            self._task.cancel()
+
+    def _fence(self):
+        if self._dead:
+            raise asyncio.CancelledError
+
+    def _busy(self):
+        return any(r.active for r in self._reconciler._runners.get(self._owner, {}).values())
+
+    async def _work(self, finish):
+        try:
+            result = await self._reconciler.reconcile(self._owner)
+        except BastionError as error:
+            result = Result(trouble=error)
+        while finish and self._busy():
+            self._woken.clear()
+            await self._woken.wait()
+        return result
+
+
+class TappedKube(Kube):
+    """Tells its controller of each write, and can answer a listing with an earlier answer."""
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.answers = defaultdict(list)
+        # Given a listing's kind and its earlier answers, returns one of them or None.
+        self.stale = lambda kind, earlier: None
+
+    async def list(self, kind, namespace=None, **selectors):
+        earlier = self.answers[kind.name, repr(selectors)]
+        if earlier and (answer := self.stale(kind.name, earlier)) is not None:
+            return deepcopy(answer)
+        answer = await super().list(kind, namespace, **selectors)
+        if answer not in earlier[-1:]:
+            earlier.append(deepcopy(answer))
+        return answer
+
+    async def create(self, kind, body):
+        return await self._tapped("create", super().create, kind, body)
+
+    async def replace(self, kind, body, *, status=False):
+        verb = "status" if status else "replace"
+        return await self._tapped(verb, super().replace, kind, body, status=status)
+
+    async def patch(self, kind, live, changes, **options):
+        return await self._tapped("patch", super().patch, kind, live, changes, **options)
+
+    async def delete(self, kind, live):
+        return await self._tapped("delete", super().delete, kind, live)
+
+    async def _tapped(self, verb, send, kind, obj, *arguments, **options):
+        write = Write(verb, kind.name, obj["metadata"].get("name") or obj["reason"])
+        if not self.controller.may_send(write):
+            raise asyncio.CancelledError
+        self.controller.warden.judge_object(write)
+        try:
+            return await send(kind, obj, *arguments, **options)
+        finally:
+            self.controller.landed(write)
+            self.fence()

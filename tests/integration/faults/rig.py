@@ -1,0 +1,51 @@
+"""Clusters with a controller each, and the fake Azure's writes routed to those who watch them."""
+
+from capz_bastion.sandbox.azure.wire import ArmError
+from capz_bastion.sandbox.examples import CLIENT_ID
+from tests.integration.faults.controller import Controller, Write
+from tests.integration.faults.write_checker import Warden
+from tests.support.site import Site
+
+
+class Bench:
+    def __init__(self, lab):
+        self.lab = lab
+        self._manager = lab.sandbox.azure._gateway.manager
+        self._controllers = {}
+
+    def __enter__(self):
+        self._seconds = self.lab.fake("GET", "settings")["operationSeconds"]
+        self._handle, self._manager.handle = self._manager.handle, self._watched
+        return self
+
+    def __exit__(self, *_):
+        self.lab.stop_controller()
+        for controller in self._controllers.values():
+            self.lab.run(controller.close())
+        del self._manager.handle
+        self.lab.fake("PATCH", "settings", {"operationSeconds": self._seconds})
+
+    def operations_take(self, seconds):
+        self.lab.fake("PATCH", "settings", {"operationSeconds": {"default": seconds}})
+
+    def cluster(self):
+        """A running cluster, as the Controller that serves it."""
+        site = Site(self.lab).start()
+        site.create("Secret", "demo-bastion-theirs", stringData={"not": "ours"})
+        warden = Warden(site, lambda: self._manager.everything(site.subscription))
+        controller = self.lab.run(Controller(site, warden).open())
+        self._controllers[site.subscription] = controller
+        return controller
+
+    def _watched(self, call):
+        controller = self._controllers.get(call.path.split("/")[2])
+        if not controller or call.method == "GET" or call.caller != CLIENT_ID:
+            return self._handle(call)
+        write = Write(call.method, *call.path.split("/")[-2:])
+        if not controller.may_send(write):
+            raise ArmError("InternalServerError", "Its sender died before it was sent.", 500)
+        try:
+            with controller.warden.judging(write):
+                return self._handle(call)
+        finally:
+            controller.landed(write)

@@ -1,0 +1,170 @@
+"""A controller that dies at any write ends where an undisturbed one does.
+
+One run dies before every write and one after every write, so each crash meets the state that all
+the earlier ones left, and the cost grows with the number of writes and not with its square.
+"""
+
+import json
+import re
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from capz_bastion.api import marks
+from tests.integration.faults.controller import Fate
+from tests.integration.faults.write_checker import SOURCES
+from tests.support.keys import OTHER_KEY
+from tests.support.lab import eventually
+from tests.support.site import TRIO, replacing, union
+
+FIRST, SECOND = {"allowedCIDRs": SOURCES[:1]}, {"allowedCIDRs": SOURCES[1:2]}
+
+
+def journey(strategy, successor, **replacement):
+    return {
+        "create": union(strategy, **FIRST),
+        "replace": union(strategy, **SECOND, **replacement),
+        "switch": union(successor, **FIRST),
+        "delete": None,
+    }
+
+
+JOURNEYS = {
+    "azureMachine": journey("azureMachine", "azureBastion", sshPublicKeys=[OTHER_KEY]),
+    # A host is never replaced, only changed in place.
+    "azureBastion": journey("azureBastion", "controlPlaneNode", enableTunneling=False),
+    "controlPlaneNode": journey("controlPlaneNode", "azureMachine"),
+}
+
+
+class DiesBeforeEach(Fate):
+    """A write may leave only once a controller has died on the point of sending it."""
+
+    def __init__(self):
+        self.deaths, self._paid = Counter(), set()
+
+    def dies_before(self, write):
+        self._paid ^= {write}
+        self.deaths[write] += write in self._paid
+        return write in self._paid
+
+
+class DiesAfterEach(Fate):
+    """A controller gets one write out, and never sees the answer."""
+
+    def __init__(self):
+        self.deaths = Counter()
+
+    def dies_after(self, write):
+        self.deaths[write] += 1
+        return True
+
+
+def ask(site, spec, *, copied=False):
+    if copied:
+        live = site.get("AzureCluster")["spec"].get("bastionSpec") or {}
+        site.patch("AzureCluster", "demo", {"spec": {"bastionSpec": replacing(live, spec or {})}})
+    elif spec:
+        site.write(spec)
+    else:
+        site.delete("Bastion")
+
+
+def steady(text):
+    """Without what is drawn by lot: the names of Machines, GUIDs, addresses and keys."""
+    text = re.sub(r"(demo-bastion-\d)(-[a-z0-9]{5})+(?![a-z0-9])", r"\1-MACHINE", text)
+    text = re.sub(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "GUID", text)
+    drawn = "ipAddress|privateIPAddress|macAddress|address|hostKey|keyData"
+    return re.sub(f'("(?:{drawn})": )"[^"]*"', r'\1"DRAWN"', text)
+
+
+def state(site):
+    """All that Azure holds, our objects, and what each Bastion records and reports."""
+    found = [*site.snapshot().values()]
+    found += [[kind, obj["metadata"]["name"]] for kind in TRIO for obj in site.all(kind)]
+    for bastion in site.all("Bastion"):
+        metadata, status = bastion["metadata"], bastion["status"]
+        found += [json.loads(metadata["annotations"][marks.RECORD]), metadata["finalizers"]]
+        found += [status["endpoints"], [[c["type"], c["reason"]] for c in status["conditions"]]]
+    return sorted(steady(json.dumps(item, sort_keys=True)) for item in found)
+
+
+def travel(controller, stages, *, copied=False):
+    """The state after each stage."""
+    states = {}
+    for stage, spec in stages.items():
+        controller.warden.named, controller.warden.may_reopen = set(SOURCES[:2]), spec is None
+        ask(controller.site, spec, copied=copied)
+        controller.site.lab.run(controller.settle())
+        assert controller.warden.offences == []
+        states[stage] = state(controller.site)
+    return states
+
+
+def kinds_of(writes):
+    # An event changes nothing, and is lost with a controller that dies after the write it tells of.
+    return {steady(" ".join(write)) for write in writes if write.kind != "Event"}
+
+
+def crash_everywhere(bench, strategy):
+    controller, stages = bench.cluster(), JOURNEYS[strategy]
+    site, copied = controller.site, strategy == "controlPlaneNode"
+    untouched = state(site)
+    undisturbed = travel(controller, stages, copied=copied)
+    assert undisturbed["delete"] == untouched
+    assert len({repr(found) for found in undisturbed.values()}) == len(stages)
+    needed = kinds_of(controller.sent)
+
+    for fate in (DiesBeforeEach(), DiesAfterEach()):
+        controller.fate, controller.sent, start = fate, [], len(site.writes())
+        for stage, found in travel(controller, stages, copied=copied).items():
+            assert found == undisturbed[stage], f"{strategy}, {stage}, {type(fate).__name__}"
+        assert Counter(controller.sent) - fate.deaths == Counter()
+        assert needed - kinds_of(fate.deaths) == set()
+        # By Azure's own log, no write went round the crash points.
+        accepted = [w["path"] for w in site.writes()[start:] if w["status"] < 300]
+        died_at = Counter(write.name for write in fate.deaths.elements())
+        assert Counter(path.rpartition("/")[2] for path in accepted) - died_at == Counter()
+        print(f"{strategy}: {type(fate).__name__} died {fate.deaths.total()} times")
+
+
+def test_dying_before_and_after_every_write(bench):
+    # Long enough that the next controller often finds the operation under way.
+    bench.operations_take(0.03)
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda strategy: crash_everywhere(bench, strategy), JOURNEYS))
+
+
+def test_sigkill_while_azure_holds_a_write(bench):
+    controller, stages, lab = bench.cluster(), JOURNEYS["azureMachine"], bench.lab
+    site, start = controller.site, len(lab.controller_log)
+    undisturbed = travel(controller, stages)
+    # A write that is held "before" lands when its sender is already dead.
+    held = {
+        "create": ("PUT", "/subnets/", "before"),
+        "replace": ("PUT", "/networkInterfaces/", "after"),
+        "switch": ("PUT", "/bastionHosts/", "after"),
+        "delete": ("DELETE", "/publicIPAddresses/", "before"),
+    }
+    for stage, (method, path, when) in held.items():
+        controller.warden.may_reopen = stage == "delete"
+        lab.start_controller()
+        lift = site.fault(path, method=method, when=when, delay=2)
+        ask(site, stages[stage])
+        eventually(
+            lambda: any(
+                f["hits"] for f in lab.fake("GET", "faults") if site.subscription in f["path"]
+            )
+        )
+        process = lab.controller.process
+        lab.stop_controller(grace=0)
+        assert process.returncode == -9
+        lift()
+        lab.start_controller()
+        if stages[stage]:
+            site.ready()
+        else:
+            site.gone("Bastion")
+        # A claim outlasts Ready by one pass if its deletion was still under way.
+        eventually(lambda stage=stage: state(site) == undisturbed[stage])
+    assert controller.warden.offences == []
+    assert "Traceback" not in lab.controller_log[start:]

@@ -1,0 +1,19 @@
+import pytest_asyncio
+
+from capz_bastion.sandbox.harness import Sandbox
+from tests.integration.sandbox.support import Scene
+from tests.support.flavors import UPSTREAM
+
+
+@pytest_asyncio.fixture(scope="package", loop_scope="session")
+async def sandbox(tmp_path_factory):
+    """One sandbox for the package, on the real CRDs where they are at hand."""
+    crds = UPSTREAM and UPSTREAM / "crds"
+    async with Sandbox(tmp_path_factory.mktemp("sandbox"), crds=crds, controller=False) as running:
+        yield running
+
+
+@pytest_asyncio.fixture(loop_scope="session")
+async def scene(sandbox):
+    async with Scene(sandbox) as scene:
+        yield scene

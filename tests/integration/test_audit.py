@@ -1,0 +1,152 @@
+"""`audit` against the sandbox's Azure."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+from capz_bastion.api import marks
+from capz_bastion.model.keys import PublicKey
+from capz_bastion.model.names import Owner
+from capz_bastion.sandbox.examples import TENANT_ID
+from capz_bastion.sandbox.standin.kinds import Kind
+from capz_bastion.text import timestamp
+from tests.support.keys import KEY, OTHER_KEY, public_key
+from tests.support.lab import eventually
+from tests.support.site import HOME, MEMBERS, OFFICE, Site, union
+
+AUDITOR = "auditor"
+LOGIN = {"AZURE_CLIENT_ID": AUDITOR, "AZURE_CLIENT_SECRET": "secret", "AZURE_TENANT_ID": TENANT_ID}
+
+
+def run(site, *arguments, env=None):
+    done = site.lab.cli(
+        "audit", "-n", site.namespace, *arguments, env=(env or site.lab.env) | LOGIN
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def audit(site, *arguments, env=None):
+    done = run(site, "-o", "json", *arguments, env=env)
+    assert done.stdout, done.stderr
+    report = json.loads(done.stdout)
+    assert done.returncode == (report["verdict"] != "ok")
+    return report
+
+
+def public_ssh(cluster):
+    return [d for d in cluster["doors"] if d["port"] == 22 and d["via"] != "private network"]
+
+
+def auditor_calls(site):
+    return [request for request in site.requests() if request["caller"] == AUDITOR]
+
+
+def test_a_stock_cluster_is_open_to_the_world_and_every_strategy_closes_it(site):
+    site.start(control_plane_replicas=3, workers=1)
+
+    (cluster,) = audit(site, "demo")["clusters"]
+    doors = public_ssh(cluster)
+    assert (cluster["verdict"], cluster["machines"], cluster["problems"]) == ("world", 4, [])
+    assert sorted(door["addressPort"] for door in doors) == [22, 2201, 2202]
+    assert {(d["exposure"], r["rule"], *r["sources"]) for d in doors for r in d["rules"]} == {
+        ("world", "allow_ssh", "Internet")
+    }
+    assert {d["exposure"] for d in cluster["doors"] if d not in doors} == {"private"}
+    # Six lists and the nodes' route table, so a larger cluster costs no more reads.
+    paths = [call["path"].partition("?")[0] for call in auditor_calls(site)]
+    assert len(paths) == len(set(paths)) == 7
+
+    for strategy in MEMBERS:
+        site.converge(union(strategy))
+        site.condition("PublicSSHClosed", status="True")
+        (cluster,) = audit(site)["clusters"]
+        admitted = {
+            source
+            for door in public_ssh(cluster)
+            for rule in door["rules"]
+            for source in rule["sources"]
+            if rule["verdict"] != "closed"
+        }
+        assert cluster["verdict"] == "ok", strategy
+        assert admitted == (set() if strategy == "azureBastion" else {OFFICE}), strategy
+        site.remove()
+    assert {call["method"] for call in auditor_calls(site)} == {"GET"}
+
+
+def test_grants_leftovers_and_unreadable_clusters(lab, site):
+    broken = Site(lab, "broken", namespace=site.namespace).start(wait=False)
+    broken.fault("networkInterfaces", caller=AUDITOR, status=403, times=None)
+    site.start().converge(union("controlPlaneNode"))
+    expires = timestamp(datetime.now(UTC) + timedelta(hours=1))
+    spec = {"clusterName": "demo", "cidrs": [HOME], "expiresAt": expires, "reason": "test"}
+    site.create("BastionGrant", "alice", spec=spec)
+    eventually(lambda: any("grant" in name for name in site.our_rules()))
+    # In an NSG that the controller doesn't watch, as if it had been stopped.
+    late = Owner(site.namespace, "demo").rule("nodes", "grant_0123456789")
+    description = "Grant bob expires 2020-01-01T00:00:00Z"
+    site.add_rule(late, 300, "demo-node-nsg", description=description, sourceAddressPrefix=HOME)
+    gone = Owner(site.namespace, "gone")
+    site.add_rule(gone.rule("close", "deny"), 301, "demo-node-nsg", access="Deny")
+    site.put(site.group("old"), {"location": "eastus"})
+    for name, owner in (("left", gone), ("kept", f"{site.namespace}/broken")):
+        body = {"location": "eastus", "tags": {marks.OWNER_TAG: str(owner)}}
+        site.put(site.network(f"networkSecurityGroups/{name}", "old"), body)
+
+    report = audit(site)
+    unreadable, demo = report["clusters"]
+    assert (unreadable["verdict"], demo["verdict"]) == ("unreadable", "overdue")
+    assert unreadable["problems"][0]["reason"] == "AuthorizationFailed"
+    assert {g["name"]: g["state"] for g in demo["grants"]} == {"alice": "open", "bob": "overdue"}
+    assert [left["name"] for left in report["leftovers"]] == [
+        f"demo-node-nsg/{gone.rule('close', 'deny')}",
+        "left",
+    ]
+
+    table = run(site)
+    assert [f"{site.namespace}/broken", "unreadable", "-", "AuthorizationFailed"] in [
+        line.split() for line in table.stdout.splitlines()
+    ]
+    assert "Reader role" in table.stderr
+
+    site.fault("networkSecurityGroups", caller=AUDITOR, status=403, times=None)
+    (demo,) = audit(site, "demo")["clusters"]
+    assert {demo["verdict"], *(door["exposure"] for door in public_ssh(demo))} == {"unknown"}
+    (demo,) = audit(site, "demo", "--use-cluster-identity")["clusters"]
+    assert (demo["verdict"], demo["problems"]) == ("overdue", [])
+
+
+def test_a_key_is_found_on_jump_vms_and_nodes_while_they_run(lab, site):
+    site.start(ssh_public_key=OTHER_KEY).converge(
+        union("azureMachine", sshPublicKeys=[KEY, public_key(3)])
+    )
+    (jump,) = (m["metadata"]["name"] for m in site.ours("AzureMachine"))
+    (machine,) = site.all("Machine", marks.CONTROL_PLANE)
+    node = machine["spec"]["infrastructureRef"]["name"]
+
+    def holders(key):
+        report = audit(site, "--key", PublicKey(*key.split()).fingerprint)
+        found = report["clusters"][0]["keys"]
+        return report["verdict"], {k["machine"]: (k["trust"], k["power"]) for k in found}
+
+    trusted = ("trusted", "running")
+    assert holders(KEY) == ("trusted", {jump: trusted, node: ("unknown", "running")})
+
+    kind = Kind(f"bootstrap.{marks.CAPI_GROUP}/{lab.sandbox.capi_version}", "KubeadmConfig")
+    users = [{"name": "ops", "sshAuthorizedKeys": [f"no-pty {public_key(3)}"]}]
+    metadata = {"namespace": site.namespace, "name": "node"}
+    lab.run(lab.kube.create(kind.manifest(metadata, spec={"users": users})))
+    reference = {"apiGroup": f"bootstrap.{marks.CAPI_GROUP}", "kind": kind.name, "name": "node"}
+    changes = {"spec": {"bootstrap": {"configRef": reference}}}
+    site.patch("Machine", machine["metadata"]["name"], changes)
+    assert holders(public_key(3)) == ("trusted", {jump: trusted, node: trusted})
+
+    site.post(f"{site.vm(node)}/deallocate")
+    assert holders(OTHER_KEY) == ("ok", {node: ("trusted", "deallocated")})
+
+
+def test_auditing_nothing_is_no_pass(site):
+    done = run(site)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "ClusterNotFound" in done.stderr
+    done = run(site, "--key", "-----BEGIN OPENSSH PRIVATE KEY----- hush")
+    assert done.returncode == 2 and "hush" not in done.stderr

@@ -1,0 +1,158 @@
+"""Our clusterctl flavors: current, free of traps, and never open to the world."""
+
+import json
+import re
+from functools import reduce
+from pathlib import Path
+
+import pytest
+import yaml
+
+from capz_bastion.sandbox.examples import IDENTITY_REF, KUBERNETES_VERSION, TENANT_ID, VM_SIZE
+from tests import flavor_source
+from tests.support.flavors import render
+from tests.support.keys import KEY, OTHER_KEY
+from tests.support.plan import encoded, plan
+from tests.support.site import IN_OFFICE, OFFICE, STRANGER
+
+ROOT = Path(__file__).parents[2]
+STRATEGIES = {
+    "azure": "azureBastion",
+    "machine": "azureMachine",
+    "control-plane": "controlPlaneNode",
+    "private": "azureMachine",
+}
+# What CAPZ's default flavor asks for.
+USUAL = {
+    "CLUSTER_NAME": "demo",
+    "CLUSTER_IDENTITY_NAME": "identity",
+    "KUBERNETES_VERSION": KUBERNETES_VERSION,
+    "AZURE_SUBSCRIPTION_ID": "11111111-1111-1111-1111-111111111111",
+    "AZURE_TENANT_ID": TENANT_ID,
+    "AZURE_CLIENT_ID_USER_ASSIGNED_IDENTITY": "client",
+    "AZURE_LOCATION": "eastus",
+    "AZURE_CONTROL_PLANE_MACHINE_TYPE": VM_SIZE,
+    "AZURE_NODE_MACHINE_TYPE": VM_SIZE,
+}
+KEYS = {
+    "AZURE_SSH_PUBLIC_KEY_B64": encoded(OTHER_KEY),
+    "BASTION_SSH_PUBLIC_KEYS": json.dumps([KEY]),
+}
+SOURCES = {"BASTION_ALLOWED_CIDRS": f"[{OFFICE}]"}
+
+
+def load(file, variables):
+    return list(yaml.safe_load_all(render((ROOT / "templates" / file).read_text(), variables)))
+
+
+def flavor(name, **variables):
+    return load(f"cluster-template-bastion-{name}.yaml", USUAL | variables)
+
+
+def only(kind, objects):
+    (found,) = (obj for obj in objects if obj["kind"] == kind)
+    return found
+
+
+def assert_plans_cleanly(objects, strategy):
+    result = plan(*objects)
+    assert result.status == 0, result.output
+    assert result.bastion["strategy"] == strategy
+    # True of every jump VM and every host of CAPZ's, however it is set up.
+    expected = {"azureMachine": {"BlocksMove"}, "azureBastion": {"NeverRemovable"}}.get(
+        strategy, set()
+    )
+    assert {warning["reason"] for warning in result.bastion["warnings"]} == expected
+
+
+def test_the_templates_are_as_generated():
+    found = (ROOT / "templates").glob("cluster*.yaml")
+    on_disk = {f"templates/{path.name}": path.read_text() for path in found}
+    assert on_disk == flavor_source.files(), "run `make generate`"
+
+
+def test_the_manual_names_every_variable():
+    used = set(re.findall(r"\$\{(\w+)", "".join(flavor_source.files().values())))
+    assert used <= set(re.findall(r"`(\w+)`", (ROOT / "docs/flavors.md").read_text()))
+
+
+@pytest.mark.parametrize("sources", [{}, SOURCES], ids=["closed", "office"])
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_each_flavor_plans_without_a_trap(name, sources):
+    assert_plans_cleanly(flavor(name, **KEYS, **sources), STRATEGIES[name])
+
+
+def test_azure_bastion_needs_no_setting_and_no_field_of_ours():
+    subnet = {
+        "name": "AzureBastionSubnet",
+        "role": "bastion",
+        "cidrBlocks": ["10.255.255.192/26"],
+        "securityGroup": {"name": "demo-azure-bastion-nsg"},
+    }
+    assert only("AzureCluster", flavor("azure"))["spec"]["bastionSpec"] == {
+        "azureBastion": {"sku": "Standard", "enableTunneling": True, "subnet": subnet}
+    }
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_each_flavor_converges_and_keeps_strangers_out(site, name):
+    objects = flavor(name, **KEYS, **SOURCES, AZURE_SUBSCRIPTION_ID=site.subscription)
+    objects.remove(only("AzureClusterIdentity", objects))
+    for obj in objects:
+        obj["metadata"]["namespace"] = site.namespace
+    site.start(objects, spec={"identityRef": IDENTITY_REF})
+
+    status = site.ready()
+
+    assert status["strategy"] == STRATEGIES[name]
+    assert [endpoint["ready"] for endpoint in status["endpoints"]] == [True]
+    assert "allow_ssh" not in site.rules(), "CAPZ opened SSH, if only until our deny went in"
+    assert not site.admits(STRANGER)
+    assert site.admits("10.255.255.196")
+    assert site.admits(IN_OFFICE) == (name == "control-plane")
+    if STRATEGIES[name] == "azureMachine":
+        assert site.admits(IN_OFFICE, "demo-bastion-nsg", to="10.255.255.244")
+        assert not site.admits(STRANGER, "demo-bastion-nsg", to="10.255.255.244")
+
+
+def azure_cluster_of(cluster):
+    """The AzureCluster that the class's patches make. Knows only the Go templates that it uses."""
+    blueprint = load("clusterclass-bastion.yaml", {})
+    values = {v["name"]: v["value"] for v in cluster["spec"]["topology"]["variables"]}
+    assert set(values) == {v["name"] for v in only("ClusterClass", blueprint)["spec"]["variables"]}
+    template = only("AzureClusterTemplate", blueprint)
+
+    def value_of(operation):
+        source = operation.get("valueFrom", {})
+        if "variable" in source:
+            return reduce(dict.__getitem__, source["variable"].split("."), values)
+        if "template" in source:
+            return yaml.safe_load(source["template"].replace("{{ .builtin.cluster.name }}", "demo"))
+        return operation["value"]
+
+    enabled = (None, f'{{{{ eq .bastion.strategy "{values["bastion"]["strategy"]}" }}}}')
+    for patch in only("ClusterClass", blueprint)["spec"]["patches"]:
+        (definition,) = patch["definitions"]
+        if patch.get("enabledIf") in enabled and definition["selector"]["kind"] == template["kind"]:
+            for operation in definition["jsonPatches"]:
+                *path, last = operation["path"].split("/")[1:]
+                holder = reduce(lambda at, k: at[int(k) if k.isdigit() else k], path, template)
+                holder[last] = value_of(operation)
+    spec = template["spec"]["template"]["spec"]
+    return template | {"kind": "AzureCluster", "metadata": {"name": "demo"}, "spec": spec}
+
+
+@pytest.mark.parametrize("name", ["azure", "machine", "control-plane"])
+def test_the_class_makes_the_same_azure_cluster_as_the_plain_flavor(name):
+    variables = KEYS | SOURCES | {"BASTION_STRATEGY": STRATEGIES[name], "BASTION_REPLICAS": "2"}
+    made = azure_cluster_of(only("Cluster", flavor("topology", **variables)))
+
+    plain = only("AzureCluster", flavor(name, **variables))["spec"]
+    del plain["resourceGroup"], plain["networkSpec"]["vnet"]
+    assert made["spec"] == plain
+    assert_plans_cleanly([made], STRATEGIES[name])
+
+
+def test_an_offline_plan_of_the_topology_asks_for_a_live_one():
+    result = plan(*flavor("topology", **KEYS), *load("clusterclass-bastion.yaml", {}))
+    assert {error["reason"] for error in result.json["errors"]} == {"NeedsLivePlan"}

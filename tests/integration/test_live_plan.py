@@ -1,0 +1,150 @@
+"""`plan` against the sandbox: offline it names what the controller creates, live it shows drift."""
+
+from copy import deepcopy
+from dataclasses import replace
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pytest
+
+from capz_bastion.clients.kube import kinds
+from capz_bastion.clients.kube.client import Kube
+from capz_bastion.model.names import Owner
+from capz_bastion.preview.live import _read_scene
+from tests.support.flavors import UPSTREAM, flavor
+from tests.support.keys import OTHER_KEY
+from tests.support.lab import eventually
+from tests.support.plan import Result, bastion, dump, plan
+from tests.support.site import MEMBERS, OFFICE, TRIO, union
+from tests.unit.preview.test_review import INTERNET, who
+
+FLAVORS = ["default", "private", "ipv6", "dual-stack", "machinepool", "azure-bastion"]
+KINDS = {
+    "networksecuritygroups": "SecurityGroup",
+    "securityrules": "SecurityRule",
+    "subnets": "Subnet",
+    "publicipaddresses": "PublicIP",
+    "bastionhosts": "BastionHost",
+    "networkinterfaces": "NetworkInterface",
+}
+
+
+def written_since(site, start):
+    """What the controller has put into Azure, by the fake's own log, and what it holds here."""
+    found = {
+        (kind, None, None, obj["metadata"]["name"]) for kind in TRIO for obj in site.ours(kind)
+    }
+    for request in site.writes()[start:]:
+        parts = request["path"].partition("?")[0].split("/")
+        kind = KINDS[parts[-2].lower()]
+        assert request["method"] == "PUT", request
+        found.add((kind, parts[4], parts[-3] if kind == "SecurityRule" else None, parts[-1]))
+    return found
+
+
+@pytest.mark.skipif(UPSTREAM is None, reason="CAPZ's templates are not beside the repository")
+@pytest.mark.parametrize("name", FLAVORS)
+def test_the_offline_plan_names_exactly_what_the_controller_creates(site, name):
+    objects = flavor(
+        name, cluster="demo", namespace=site.namespace, subscription_id=site.subscription
+    )
+    site.start(deepcopy(objects))
+    has_host = name in ("private", "azure-bastion")
+    if has_host:
+        site.ready()
+        assert (plan(*objects).steps(), site.writes()) == ([], [])
+    for strategy in MEMBERS:
+        written = bastion("written", clusterName="demo", **union(strategy))
+        written["metadata"]["namespace"] = site.namespace
+        result, start = plan(*objects, written), len(site.writes())
+        if has_host and strategy == "azureBastion":
+            assert result.error["reason"] == "Conflict"
+            continue
+        steps = result.json["bastions"][-1]["steps"]
+
+        site.write(union(strategy), "written")
+        site.ready("written")
+        site.condition("PublicSSHClosed", status="True", name="written")
+
+        planned = {(s["kind"], s["resourceGroup"], s.get("parent"), s["name"]) for s in steps}
+        patterns = [found[3] for found in planned if found[0] == "NetworkInterface"]
+        made = {
+            (*where, next((p for p in patterns if fnmatch(made_name, p)), made_name))
+            for *where, made_name in written_since(site, start)
+        }
+        assert made == planned != set()
+        for step in (step for step in steps if step["kind"] == "SecurityGroup"):
+            inline = {rule["name"] for rule in step["body"]["properties"]["securityRules"]}
+            assert set(site.rules(step["name"])) == inline
+        site.remove("written")
+
+
+def live(lab, site, *objects):
+    words = ["--cluster", "demo", "-n", site.namespace, "--use-cluster-identity", "-o", "json"]
+    done = lab.cli("plan", *words, *(["-"] if objects else []), input=dump(*objects))
+    assert done.stderr == ""
+    return Result(done.returncode, done.stdout)
+
+
+def test_a_live_plan_shows_drift_and_edits_and_writes_nothing(lab, site):
+    (source,) = (obj for obj in site.manifests() if obj["kind"] == "AzureCluster")
+
+    def edited(spec):
+        return source | {"spec": source["spec"] | {"bastionSpec": spec}}
+
+    site.start()
+    stock = live(lab, site)
+    assert (stock.bastion["strategy"], stock.steps()) == (None, [])
+    assert who(stock, "controlPlane", "after")[0] == "open"
+
+    site.write_union(union("azureMachine"))
+    site.ready()
+    site.condition("PublicSSHClosed", status="True")
+    granted = "198.51.100.0/24"
+    assert (
+        lab.cli(
+            "grant", "demo", "-n", site.namespace, "--from", granted, "--reason", "r"
+        ).returncode
+        == 0
+    )
+    eventually(lambda: site.admits("198.51.100.7", "demo-bastion-nsg", to="10.255.255.244"))
+    site.quiet()
+    lab.stop_controller()
+    deny = site.our_rules()["close_deny"]["name"]
+    site.destroy(site.rule_id(deny))
+    before = site.versions(), site.writes()
+
+    drift = live(lab, site)
+    assert [(step["action"], step["name"]) for step in drift.steps()] == [("create", deny)]
+    assert INTERNET in who(drift, "controlPlane", "before")[1]
+    assert who(drift, "controlPlane", "after")[0] == "closed"
+    assert who(drift, "jumpVMs", "after") == ("closed", {OFFICE, granted})
+
+    rekeyed = live(lab, site, edited(union("azureMachine", sshPublicKeys=[OTHER_KEY])))
+    assert rekeyed.bastion["replaces"] == ["demo-bastion-0"]
+    secrets = [step["body"]["data"] for step in rekeyed.steps("Secret") if step["body"]]
+    assert {value for data in secrets for value in data.values()} == {"(hidden)"}
+
+    dropped = live(lab, site, edited({}))
+    assert {step["action"] for step in dropped.steps()} == {"delete"}
+    assert dropped.steps("MachineDeployment") and who(dropped, "jumpVMs", "after") is None
+    assert dropped.bastion["cost"]["monthlyBefore"] > dropped.bastion["cost"]["monthly"] == 0
+
+    wrong = live(lab, site, edited(union("azureMachine", replica=2))).error
+    assert (wrong["reason"], wrong["file"]) == ("UnknownField", "<stdin>")
+    assert (site.versions(), site.writes()) == before
+
+
+def test_a_cluster_is_read_without_our_crds(lab, site, monkeypatch):
+    site.start(wait=False)
+    # The shared API server has our CRDs, so ask it for a group that it really lacks.
+    missing = replace(kinds.BASTION, group="absent.example.com")
+    monkeypatch.setattr("capz_bastion.reconcile.cluster_objects.BASTION", missing)
+
+    async def read():
+        async with Kube.connect(Path(lab.env["KUBECONFIG"]), None) as kube:
+            return await _read_scene(kube, Owner(site.namespace, "demo"))
+
+    scene, installed = lab.run(read())
+    assert not installed
+    assert scene.azure_cluster["spec"]["subscriptionID"] == site.subscription

@@ -1,0 +1,88 @@
+"""What needs no cluster: the probe, quoting, roles and wrong usage."""
+
+import asyncio
+import shlex
+import socket
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from capz_bastion.api.status import Endpoint
+from capz_bastion.cli.doctor import doctor
+from capz_bastion.doctor.commands import Tools, az
+from capz_bastion.doctor.controller import neglect
+from capz_bastion.doctor.identity import permits
+from capz_bastion.doctor.probe import check_answer
+from capz_bastion.doctor.report import Hop
+from capz_bastion.model.names import Owner
+from capz_bastion.reconcile.cluster_objects import Scene
+
+
+def on_loopback(port):
+    return Endpoint(name="jump", address="127.0.0.1", port=port, ready=True)
+
+
+@pytest.mark.parametrize(
+    ("says", "mark", "words"),
+    [
+        (b"Welcome\r\nSSH-2.0-OpenSSH_9.6\r\n", "ok", "answers SSH-2.0-OpenSSH_9.6"),
+        (b"HTTP/1.1 400 Bad Request\r\n", "failed", "without an SSH greeting"),
+    ],
+)
+async def test_the_probe_wants_an_ssh_greeting(says, mark, words):
+    def greet(_, writer):
+        writer.write(says)
+        writer.close()
+
+    async with await asyncio.start_server(greet, "127.0.0.1", 0) as server:
+        check = await check_answer(on_loopback(server.sockets[0].getsockname()[1]))
+    assert (check.hop, check.mark) == (Hop.PROBE, mark)
+    assert words in check.message
+
+
+async def test_the_probe_tells_a_refusal_from_silence():
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        endpoint = on_loopback(ours.getsockname()[1])
+        assert (await check_answer(endpoint)).reason == "Refused"
+        ours.listen()
+        assert "timed out" in (await check_answer(endpoint, 0.05)).message
+
+
+def test_names_stay_single_words_in_a_fix():
+    odd = "a b'; $(c)"
+    assert shlex.split(az("vm start", name=odd)) == ["az", "vm", "start", f"--name={odd}"]
+    assert shlex.split(Tools(context=odd).ours("resume"))[2:] == [f"--context={odd}"]
+
+
+def test_a_role_gives_its_actions_less_its_not_actions():
+    role = {"actions": ["microsoft.network/*"], "notActions": ["*/delete"]}
+    assert permits(role, "Microsoft.Network/bastionHosts/write")
+    assert not permits(role, "Microsoft.Network/bastionHosts/delete")
+    assert not permits(role, "Microsoft.Compute/skus/read")
+
+
+@pytest.mark.parametrize(
+    ("minutes", "paused", "signs"), [(1, False, 0), (5, False, 1), (5, True, 0)]
+)
+def test_an_edit_is_neglected_only_after_a_while_and_unless_paused(minutes, paused, signs):
+    edit = {"time": "2030-01-02T00:00:00Z", "fieldsV1": {"f:spec": {}}}
+    metadata = {"generation": 2, "creationTimestamp": "2030-01-01T00:00:00Z"}
+    bastion = {
+        "metadata": metadata | {"managedFields": [edit]},
+        "status": {"observedGeneration": 1},
+    }
+    scene = Scene(Owner("default", "demo"), {"spec": {"paused": paused}}, None, [bastion], [])
+    now = datetime(2030, 1, 2, tzinfo=UTC) + timedelta(minutes=minutes)
+    assert len(list(neglect(scene, now))) == signs
+
+
+@pytest.mark.parametrize("arguments", [["--probe"], ["demo", "--from", "203.0.113.0/24"]])
+def test_wrong_usage_exits_2(arguments, tmp_path):
+    app = typer.Typer()
+    app.command()(doctor)
+    result = CliRunner().invoke(app, [*arguments, "--kubeconfig", str(tmp_path / "none")])
+    assert result.exit_code == 2
+    assert "--from" in result.output

@@ -1,0 +1,66 @@
+"""Specs whose verdict depends on an Azure Bastion that already runs."""
+
+import pytest
+
+from capz_bastion.api.inventory import Record
+from capz_bastion.errors import SpecError
+from capz_bastion.model.ids import Group
+from capz_bastion.model.names import Owner
+from capz_bastion.planner.builder import Draft
+from capz_bastion.planner.observed import Resource, World
+from capz_bastion.planner.plan import Step
+from capz_bastion.planner.planner import plan_bastion
+from tests.unit.planner.support import CLUSTER, subject_of
+
+HOST = CLUSTER.group.network("bastionHosts", "prod-azure-bastion")
+ADDRESS = CLUSTER.group.network("publicIPAddresses", "prod-azure-bastion-pip")
+
+
+def world_with_host(prefix):
+    subnet = {
+        "name": "AzureBastionSubnet",
+        "properties": {
+            "addressPrefix": prefix,
+            "ipConfigurations": [{"id": f"{HOST}/bastionHostIpConfigurations/ipconfig"}],
+            "networkSecurityGroup": {"id": CLUSTER.group.network("networkSecurityGroups", "nsg")},
+        },
+    }
+    vnet = {
+        "properties": {"addressSpace": {"addressPrefixes": ["10.0.0.0/8"]}, "subnets": [subnet]}
+    }
+    host = {
+        "name": "prod-azure-bastion",
+        "sku": {"name": "Standard"},
+        "tags": {"capz-bastion_owner": "default/prod"},
+        "properties": {
+            "enableTunneling": True,
+            "ipConfigurations": [{"properties": {"publicIPAddress": {"id": ADDRESS}}}],
+        },
+    }
+    return World({Resource(CLUSTER.vnet_id): vnet, Resource(HOST): host})
+
+
+def test_standard_cannot_become_basic():
+    with pytest.raises(SpecError) as refusal:
+        plan_bastion(subject_of({"azureBastion": {"sku": "Basic"}}), world_with_host("10.9.0.0/26"))
+
+    (found,) = refusal.value.findings
+    assert (found.reason, found.field) == ("Immutable", "spec.azureBastion.sku")
+    assert "remove" in found.fix and "add" in found.fix
+
+
+def test_a_small_subnet_that_already_works_is_only_a_warning():
+    plan = plan_bastion(subject_of({"azureBastion": {}}), world_with_host("10.9.0.0/27"))
+
+    assert [warning.reason for warning in plan.warnings] == ["SubnetTooSmall"]
+    assert not {"Subnet", "BastionHost"} & {step.kind for step in plan.steps}
+
+
+def test_a_subnet_waits_while_one_of_our_rules_in_its_nsg_is_being_written():
+    draft = Draft(Owner("default", "prod"), Record(), World())
+    group = Group("s", "g")
+    nsg = group.network("networkSecurityGroups", "ours")
+    subnet = group.network("virtualNetworks", "v") + "/subnets/new"
+    draft.add(Step("create", "Subnet", subnet, "jump", "", {}, needs=frozenset([nsg.lower()])))
+    draft.hold_off(f"{nsg}/securityRules/allow", {"properties": {"provisioningState": "Updating"}})
+    assert [step.waits for step in draft.ordered_steps()] == ["allow to settle"]
