@@ -13,9 +13,9 @@ from benchmarks.fleet.report import Report
 from benchmarks.fleet.rig import Rig, writes_in
 from capz_bastion.api.parse import parse
 from capz_bastion.api.spec import BastionSpec
-from capz_bastion.model.cluster_info import Cluster
-from capz_bastion.model.names import Owner
-from capz_bastion.planner.inputs import Subject
+from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.planner.plan import Step
 from capz_bastion.preview.assumptions import Assumptions
 from capz_bastion.sandbox.standin.kinds import AZURE_CLUSTER
@@ -82,6 +82,6 @@ def _seconds(step: Step, method: Method) -> float:
 async def _plan(rig: Rig, member: Member) -> tuple[Step, ...]:
     live = await rig.kube.request("GET", AZURE_CLUSTER.path(member.namespace, member.name))
     spec = parse(BastionSpec, {"clusterName": member.name, **UNIONS[member.strategy]}, "spec")
-    owner = Owner(member.namespace, member.name)
-    subject = Subject(owner, spec, Cluster.of(live), datetime.now(UTC))
+    owner = ClusterKey(member.namespace, member.name)
+    subject = PlanInput(owner, spec, AzureClusterInfo.of(live), datetime.now(UTC))
     return Assumptions(subject, live, lambda kind, name: None).plan().steps

@@ -13,7 +13,7 @@ from benchmarks.fleet.report import Report
 from benchmarks.fleet.rig import Rig, writes_in
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json
-from capz_bastion.planner.nsg.grants import stands_for
+from capz_bastion.planner.nsg.grants import is_rule_of
 from capz_bastion.sandbox.standin.kinds import Kind
 from capz_bastion.text import timestamp
 
@@ -206,7 +206,7 @@ class Fleet:
             for write in writes_in(new):
                 rule = write["path"].rpartition("/")[2]
                 for name, member in wanted.items():
-                    if write["status"] < 300 and member.owns(write) and stands_for(rule, name):
+                    if write["status"] < 300 and member.owns(write) and is_rule_of(rule, name):
                         sent.setdefault(name, write["time"])
             return len(sent) == len(wanted)
 

@@ -8,7 +8,7 @@ from capz_bastion.api import marks
 from capz_bastion.api.base import Json, Model, dig
 from capz_bastion.api.grant import GrantSpec, GrantStatus
 from capz_bastion.api.parse import model_in
-from capz_bastion.api.spec import BastionSpec, Union
+from capz_bastion.api.spec import BastionConfig, BastionSpec
 from capz_bastion.api.status import BastionStatus
 
 AZURE_CLUSTER_CRD = f"azureclusters.{marks.CAPZ_GROUP}"
@@ -154,7 +154,7 @@ def _crd(kind: str, about: str, spec: type[Model], status: type[Model], shown: l
 
 def extension() -> Json:
     """What we add to the schema of CAPZ's `bastionSpec`."""
-    union = schema_of(Union)
+    union = schema_of(BastionConfig)
     return {
         "properties": {name: union["properties"][name] for name in OUR_FIELDS},
         "x-kubernetes-validations": union["x-kubernetes-validations"],
@@ -182,7 +182,7 @@ def kustomize_component() -> Json:
     }
 
 
-def union_schemas(crd: Json) -> list[Json]:
+def config_schemas(crd: Json) -> list[Json]:
     """The schema of `bastionSpec` in each version of one of CAPZ's CRDs."""
     path = [key for field in EXTENDED[crd["metadata"]["name"]] for key in ("properties", field)]
     found = (
@@ -192,14 +192,14 @@ def union_schemas(crd: Json) -> list[Json]:
 
 
 def is_extended(crd: Json) -> bool:
-    schemas = union_schemas(crd)
+    schemas = config_schemas(crd)
     return bool(schemas) and all(set(OUR_FIELDS) <= set(s["properties"]) for s in schemas)
 
 
 def extended(crd: Json) -> Json:
     """A copy of one of CAPZ's CRDs with our fields. Rules that others added stay."""
     crd, ours = deepcopy(crd), extension()
-    for schema in union_schemas(crd):
+    for schema in config_schemas(crd):
         schema["properties"].update(ours["properties"])
         rules = schema.setdefault("x-kubernetes-validations", [])
         rules += [rule for rule in ours["x-kubernetes-validations"] if rule not in rules]

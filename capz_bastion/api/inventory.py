@@ -15,7 +15,7 @@ from capz_bastion.api.meta import annotations_of
 from capz_bastion.api.spec import ObjectName
 from capz_bastion.errors import BastionError
 
-Kind = Literal[
+ResourceKind = Literal[
     "SecurityGroup",
     "SecurityRule",
     "Subnet",
@@ -29,16 +29,16 @@ Kind = Literal[
 ]
 
 # What a resource is for. A change of strategy is a change in the set of parts.
-Part = Literal["jump", "machine", "host", "hub", "capz", "nodes", "close", "close-capz"]
-CLOSING_PARTS: tuple[Part, ...] = ("close", "close-capz")
+Component = Literal["jump", "machine", "host", "hub", "capz", "nodes", "close", "close-capz"]
+DENY_COMPONENTS: tuple[Component, ...] = ("close", "close-capz")
 
 
-class Claim(Model):
+class InventoryEntry(Model):
     """`owned`: the resource. `rules`: our rules in this NSG. `attachment`: our link on it."""
 
-    kind: Kind
+    kind: ResourceKind
     id: str
-    part: Part
+    part: Component
     holds: Literal["owned", "rules", "attachment"] = "owned"
     # What we linked to the resource. We link only into an empty field, so emptying it again
     # restores the previous value.
@@ -54,7 +54,7 @@ class IdentityRef(Model):
     name: ObjectName
 
 
-class Access(Model):
+class AzureAccess(Model):
     """How to reach the cluster's Azure resources, also once the AzureCluster is gone."""
 
     subscription_id: str
@@ -70,7 +70,7 @@ class Replacement(Model):
     machine: str
 
 
-class Stored(Model):
+class StoredFormat(Model):
     version: Literal[1] = 1
 
     def encode(self) -> str:
@@ -78,10 +78,10 @@ class Stored(Model):
         return json.dumps(document, separators=(",", ":"), sort_keys=True)
 
 
-class Record(Stored):
+class Inventory(StoredFormat):
     spec: Json | None = None
-    access: Access | None = None
-    claims: list[Claim] = Field([])
+    access: AzureAccess | None = None
+    claims: list[InventoryEntry] = Field([])
     tags: list[str] = Field([])
     replacements: dict[str, Replacement] = Field({})
 
@@ -90,7 +90,7 @@ class Record(Stored):
         return _decode(cls, bastion, marks.RECORD) or cls()
 
 
-class Sighting(Stored):
+class SourceVersion(StoredFormat):
     """The AzureCluster and the CRDs as they were when we last saw our fields."""
 
     uid: str
@@ -103,7 +103,7 @@ class Sighting(Stored):
         return _decode(cls, bastion, marks.SOURCE)
 
 
-S = TypeVar("S", bound=Stored)
+S = TypeVar("S", bound=StoredFormat)
 
 
 def _decode(model: type[S], bastion: Json, annotation: str) -> S | None:

@@ -10,8 +10,8 @@ from pydantic import BeforeValidator, Field, StrictBool, StrictInt, WithJsonSche
 
 from capz_bastion.api.base import Excludes, Model, OneOf
 
-Strategy = Literal["azureBastion", "azureMachine", "controlPlaneNode"]
-STRATEGIES: tuple[Strategy, ...] = ("azureBastion", "azureMachine", "controlPlaneNode")
+StrategyName = Literal["azureBastion", "azureMachine", "controlPlaneNode"]
+STRATEGIES: tuple[StrategyName, ...] = ("azureBastion", "azureMachine", "controlPlaneNode")
 
 
 def _as_text(value: Any) -> Any:
@@ -60,7 +60,7 @@ class IngressRule(Model):
     )
 
 
-class SecurityGroup(Model):
+class SecurityGroupSpec(Model):
     name: AzureName | None = Field(
         None, description="The NSG, in the vnet's resource group. An existing one is borrowed."
     )
@@ -75,30 +75,30 @@ class SshAccess(Model):
         description="Who may reach port 22: addresses, CIDR ranges, VirtualNetwork, Internet "
         "or *. With neither this nor an ingress rule, the port is closed until a grant opens it.",
     )
-    security_group: SecurityGroup = Field(
-        SecurityGroup.model_construct(), description="The network security group and its rules."
+    security_group: SecurityGroupSpec = Field(
+        SecurityGroupSpec.model_construct(), description="The network security group and its rules."
     )
 
 
-class ControlPlaneNode(SshAccess):
+class ControlPlaneNodeSpec(SshAccess):
     pass
 
 
-class RouteTable(Model):
+class RouteTableSpec(Model):
     name: AzureName = Field(description="An existing route table in the vnet's resource group.")
 
 
-class Subnet(Model):
+class SubnetSpec(Model):
     name: AzureName | None = Field(
         None, description="Defaults to <cluster>-bastion-subnet. An existing one is borrowed."
     )
     cidr_blocks: Annotated[list[Source], Field(max_length=2)] = Field(
         [], description="One range per IP family. Defaults to a free block at the top of the vnet."
     )
-    route_table: RouteTable | None = Field(None, description="A route table to attach.")
+    route_table: RouteTableSpec | None = Field(None, description="A route table to attach.")
 
 
-class PublicIP(Model):
+class PublicIPSpec(Model):
     name: AzureName | None = Field(
         None, description="In the cluster's resource group. An existing one is borrowed."
     )
@@ -107,7 +107,7 @@ class PublicIP(Model):
     )
 
 
-class MachinePublicIP(PublicIP):
+class MachinePublicIP(PublicIPSpec):
     enabled: StrictBool = Field(
         True, description="Set to false to arrive by VPN, at the private address."
     )
@@ -151,7 +151,7 @@ class Metadata(Model):
     )
 
 
-class AzureMachine(SshAccess):
+class AzureMachineSpec(SshAccess):
     constraints = (
         Excludes("bootstrapDataSecretName", ("sshPublicKeys",), "replaces our cloud-init whole"),
         Excludes(
@@ -193,7 +193,7 @@ class AzureMachine(SshAccess):
     failure_domains: Annotated[list[TextOrNumber], Field(max_length=10)] = Field(
         [], description="The zones to spread over. Defaults to all that offer the size."
     )
-    subnet: Subnet = Field(Subnet.model_construct(), description="The jump VMs' subnet.")
+    subnet: SubnetSpec = Field(SubnetSpec.model_construct(), description="The jump VMs' subnet.")
     public_ip: MachinePublicIP = Field(
         MachinePublicIP.model_construct(),
         description="Each replica's address. From the second replica on, the name and the DNS "
@@ -227,7 +227,7 @@ class ExistingHost(Model):
     id: Text = Field(description="The resource ID of a host in this vnet or a peered one.")
 
 
-class AzureBastion(Model):
+class AzureBastionSpec(Model):
     constraints = (
         Excludes(
             "existing",
@@ -238,7 +238,9 @@ class AzureBastion(Model):
 
     name: AzureName | None = Field(None, description="Defaults to <cluster>-azure-bastion.")
     subnet: BastionSubnet = Field(BastionSubnet.model_construct(), description="The host's subnet.")
-    public_ip: PublicIP = Field(PublicIP.model_construct(), description="The host's address.")
+    public_ip: PublicIPSpec = Field(
+        PublicIPSpec.model_construct(), description="The host's address."
+    )
     sku: Literal["Basic", "Standard"] | None = Field(
         None, description="Defaults to Standard. Basic works only in the Azure portal."
     )
@@ -253,12 +255,16 @@ class AzureBastion(Model):
     existing: ExistingHost | None = Field(None, description="Use a hub's host and build none.")
 
 
-class Union(Model):
+class BastionConfig(Model):
     constraints = (OneOf(STRATEGIES, required=False, reason="MultipleStrategies"),)
 
-    azure_bastion: AzureBastion | None = Field(None, description="Azure's managed Bastion host.")
-    azure_machine: AzureMachine | None = Field(None, description="Jump VMs of the cluster's own.")
-    control_plane_node: ControlPlaneNode | None = Field(
+    azure_bastion: AzureBastionSpec | None = Field(
+        None, description="Azure's managed Bastion host."
+    )
+    azure_machine: AzureMachineSpec | None = Field(
+        None, description="Jump VMs of the cluster's own."
+    )
+    control_plane_node: ControlPlaneNodeSpec | None = Field(
         None, description="The control plane nodes, through the API server's load balancer."
     )
     close_public_ssh: StrictBool | None = Field(
@@ -271,14 +277,14 @@ class Union(Model):
     )
 
     @property
-    def strategy(self) -> Strategy | None:
+    def strategy(self) -> StrategyName | None:
         members = (self.azure_bastion, self.azure_machine, self.control_plane_node)
         return next(
             (name for name, member in zip(STRATEGIES, members, strict=True) if member), None
         )
 
 
-class BastionSpec(Union):
+class BastionSpec(BastionConfig):
     constraints = (OneOf(STRATEGIES, reason="MultipleStrategies"),)
 
     cluster_name: Annotated[str, Field(max_length=63, pattern=OBJECT_NAME)] = Field(

@@ -10,7 +10,7 @@ from capz_bastion.model import ids
 from capz_bastion.model.addresses import FAMILY, PUBLIC, AddressSet, is_world
 from capz_bastion.model.azure import children, link, reach_of
 from capz_bastion.network.nsg import Flow
-from capz_bastion.network.reachability import Entrance, LookUp, entrances, fates_at
+from capz_bastion.network.reachability import Frontend, LookUp, flows_at, frontends
 
 PORTS = (22, 3389)
 PRIVATE_NETWORK = "private network"
@@ -25,13 +25,13 @@ def doors_of(machine: Machine, look_up: LookUp) -> Iterator[Door]:
         if not machine.nics:
             yield Door(machine.name, port, "unknown", "NICs that can't be read")
         for nic in machine.nics:
-            for entrance in entrances(nic, port, look_up):
+            for entrance in frontends(nic, port, look_up):
                 yield _public(machine.name, port, entrance)
             for config in children(nic, "ipConfigurations"):
                 yield _private(machine.name, port, nic, config, look_up)
 
 
-def _public(machine: str, port: int, entrance: Entrance) -> Door:
+def _public(machine: str, port: int, entrance: Frontend) -> Door:
     exposure: Exposure = "restricted" if entrance.admitted else "closed"
     if entrance.opener or entrance.doubt:
         exposure = "world" if entrance.opener else "unknown"
@@ -41,7 +41,7 @@ def _public(machine: str, port: int, entrance: Entrance) -> Door:
 
 def _private(machine: str, port: int, nic: Json, config: Json, look_up: LookUp) -> Door:
     vnet = reach_of(look_up(ids.top(link(config, "subnet"))))
-    fates = fates_at(nic, config, port, look_up)
+    fates = flows_at(nic, config, port, look_up)
     inside = [replace(f, sources=s) for f in fates if (s := f.sources & (_PRIVATE | vnet))]
     admitted = [flow for flow in inside if flow.verdict != "closed"]
     # VirtualNetwork may always hold more, behind a gateway. Saying so on every row tells nothing.

@@ -25,11 +25,11 @@ from capz_bastion.clients.kube.kinds import (
 )
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import ids
-from capz_bastion.model.cluster_info import Cluster
-from capz_bastion.model.names import Owner
-from capz_bastion.reconcile.cluster_objects import Scene
+from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.reconcile.cluster_objects import ClusterObjects
 from capz_bastion.reconcile.inputs import require_clusters
-from capz_bastion.reconcile.reader import Live
+from capz_bastion.reconcile.reader import LiveReader
 
 _AT_ONCE = 8
 
@@ -46,7 +46,7 @@ class Scope:
 
 
 class Audit:
-    def __init__(self, live: Live, scope: Scope) -> None:
+    def __init__(self, live: LiveReader, scope: Scope) -> None:
         self._live, self._scope = live, scope
         self._objects, self._listings = Objects(), Listings()
         # Each login's subscriptions, and the resource groups of its clusters in them.
@@ -91,12 +91,12 @@ class Audit:
         except BastionError as error:
             return ClusterReport(owner, problems=[problem_of(error)], unjudged="unreadable")
 
-    async def _survey(self, owner: Owner, cluster: Json) -> Survey:
+    async def _survey(self, owner: ClusterKey, cluster: Json) -> Survey:
         name = dig(cluster, "spec", "infrastructureRef", "name") or ""
-        scene = Scene(
+        scene = ClusterObjects(
             owner, cluster, self._objects.get(AZURE_CLUSTER, owner.namespace, name), [], []
         )
-        facts = Cluster.of(require_clusters(scene)[1], cluster)
+        facts = AzureClusterInfo.of(require_clusters(scene)[1], cluster)
         observer = self._live.observer(scene)
         return Survey(owner, facts, await observer.login(), observer, self._listings)
 

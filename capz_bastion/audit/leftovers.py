@@ -7,7 +7,7 @@ from capz_bastion.api.base import Json, dig
 from capz_bastion.audit.report import GrantRule, Leftover
 from capz_bastion.model import ids
 from capz_bastion.model.azure import children, owner_of, values
-from capz_bastion.model.names import RULE_PREFIX, Owner
+from capz_bastion.model.names import RULE_PREFIX, ClusterKey
 from capz_bastion.planner.nsg.grants import expiry_of, is_grant_rule
 from capz_bastion.text import timestamp
 
@@ -20,7 +20,7 @@ TAGGED = {
 _KINDS = {collection.lower(): kind for collection, kind in TAGGED.items()}
 
 
-def grants_in(resources: Iterable[Json], owner: Owner, now: datetime) -> Iterator[GrantRule]:
+def grants_in(resources: Iterable[Json], owner: ClusterKey, now: datetime) -> Iterator[GrantRule]:
     for nsg in resources:
         for rule in children(nsg, "securityRules"):
             if rule["name"].lower().startswith(owner.rule_prefix) and is_grant_rule(rule):
@@ -39,7 +39,7 @@ def grants_in(resources: Iterable[Json], owner: Owner, now: datetime) -> Iterato
 
 
 def leftovers_in(
-    resources: Iterable[Json], clusters: Collection[Owner], seen_namespace: str | None
+    resources: Iterable[Json], clusters: Collection[ClusterKey], seen_namespace: str | None
 ) -> Iterator[Leftover]:
     """`clusters` are all that there are, or with `seen_namespace` only all in that one."""
     names, prefixes = set(map(str, clusters)), tuple(owner.rule_prefix for owner in clusters)

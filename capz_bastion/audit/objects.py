@@ -10,14 +10,14 @@ from capz_bastion.api.meta import labels_of, name_of
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import Kind
 from capz_bastion.errors import BastionError
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 
 MACHINE_POOL = Kind("MachinePool", marks.CAPI_GROUP, None, "machinepools")
 KUBEADM_CONFIG = Kind("KubeadmConfig", f"bootstrap.{marks.CAPI_GROUP}", None, "kubeadmconfigs")
 
 
-def owner_of_cluster(cluster: Json) -> Owner:
-    return Owner(cluster["metadata"]["namespace"], name_of(cluster))
+def owner_of_cluster(cluster: Json) -> ClusterKey:
+    return ClusterKey(cluster["metadata"]["namespace"], name_of(cluster))
 
 
 class Objects:
@@ -25,7 +25,7 @@ class Objects:
 
     def __init__(self) -> None:
         self._named: dict[tuple[Kind, str, str], Json] = {}
-        self._owned: dict[tuple[Kind, Owner], list[Json]] = defaultdict(list)
+        self._owned: dict[tuple[Kind, ClusterKey], list[Json]] = defaultdict(list)
         self._errors: dict[Kind, BastionError] = {}
 
     async def read(self, kube: Kube, kinds: Iterable[Kind], namespace: str | None) -> None:
@@ -43,13 +43,13 @@ class Objects:
             namespace = obj["metadata"]["namespace"]
             cluster = dig(obj, "spec", "clusterName") or labels_of(obj).get(marks.CLUSTER_NAME, "")
             self._named[kind, namespace, name_of(obj)] = obj
-            self._owned[kind, Owner(namespace, cluster)].append(obj)
+            self._owned[kind, ClusterKey(namespace, cluster)].append(obj)
 
     def get(self, kind: Kind, namespace: str, name: str) -> Json | None:
         self._check(kind)
         return self._named.get((kind, namespace, name))
 
-    def of(self, kind: Kind, owner: Owner) -> list[Json]:
+    def of(self, kind: Kind, owner: ClusterKey) -> list[Json]:
         self._check(kind)
         return self._owned.get((kind, owner), [])
 

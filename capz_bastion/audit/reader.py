@@ -9,10 +9,10 @@ from typing import TypeVar
 from capz_bastion.api.base import Json
 from capz_bastion.clients.azure.client import Arm
 from capz_bastion.errors import BastionError, Finding
-from capz_bastion.model.cluster_info import Cluster
-from capz_bastion.model.names import Owner
+from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.model.names import ClusterKey
 from capz_bastion.network.reachability import LookUp
-from capz_bastion.planner.observed import Resource, World
+from capz_bastion.planner.observed import Observed, ResourceQuery
 from capz_bastion.reconcile.observe import Observer
 
 T = TypeVar("T")
@@ -45,8 +45,8 @@ class Listings:
 
 @dataclass
 class Survey:
-    owner: Owner
-    cluster: Cluster
+    owner: ClusterKey
+    cluster: AzureClusterInfo
     arm: Arm
     observer: Observer
     listings: Listings
@@ -72,7 +72,7 @@ class Survey:
     async def listed(self, path: str, query: str = "") -> list[Json]:
         """What it lists is never read again by its ID."""
         found = await self.listings.read(self.arm, path, query)
-        self.observer.world.answers.update({Resource(item["id"]): item for item in found})
+        self.observer.world.answers.update({ResourceQuery(item["id"]): item for item in found})
         return found
 
     async def network(self, *collections: str) -> list[Json]:
@@ -89,7 +89,7 @@ class Survey:
     async def judge(self, function: Callable[[LookUp], T]) -> T:
         """Run a pure function, reading whatever it looks up that no list held."""
 
-        def run(world: World) -> T:
+        def run(world: Observed) -> T:
             def look_up(resource_id: str) -> Json | None:
                 with self.noting():
                     return world.azure(resource_id)

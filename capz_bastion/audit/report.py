@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from capz_bastion.errors import Finding
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 
 Exposure = Literal["world", "unknown", "restricted", "closed", "private"]
 Verdict = Literal["world", "trusted", "overdue", "unreadable", "unknown", "ok", "skipped"]
@@ -76,7 +76,7 @@ class Leftover:
 
 @dataclass
 class ClusterReport:
-    owner: Owner
+    owner: ClusterKey
     machines: int = 0
     doors: list[Door] = field(default_factory=list)
     grants: list[GrantRule] = field(default_factory=list)

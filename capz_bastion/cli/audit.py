@@ -72,12 +72,12 @@ def audit(
     from capz_bastion.audit import formats
     from capz_bastion.audit.fleet import Audit, Scope
     from capz_bastion.clients.azure.clouds import Endpoints
-    from capz_bastion.reconcile.reader import connect
+    from capz_bastion.reconcile.reader import open_reader
 
     endpoints = Endpoints(arm_endpoint, authority_host, azure_ca_file)
 
     async def read() -> "Report":
-        async with connect(
+        async with open_reader(
             kubeconfig, context, endpoints, use_cluster_identity=use_cluster_identity
         ) as live:
             where = None if all_namespaces else namespace or live.kube.namespace

@@ -13,8 +13,8 @@ from capz_bastion.text import printable
 
 if TYPE_CHECKING:
     from capz_bastion.clients.kube.client import Kube
-    from capz_bastion.connect.endpoints import Entrance
-    from capz_bastion.model.names import Owner
+    from capz_bastion.connect.endpoints import ClusterEndpoints
+    from capz_bastion.model.names import ClusterKey
 
 
 def complete_cluster(ctx: typer.Context, incomplete: str) -> list[str]:
@@ -29,10 +29,12 @@ def complete_cluster(ctx: typer.Context, incomplete: str) -> list[str]:
 
 def complete_target(ctx: typer.Context, incomplete: str) -> list[str]:
     from capz_bastion.connect.targets import read_targets
-    from capz_bastion.model.names import Owner
+    from capz_bastion.model.names import ClusterKey
 
     async def names(kube: "Kube", namespace: str) -> list[str]:
-        return [t.name for t in await read_targets(kube, Owner(namespace, ctx.params["cluster"]))]
+        return [
+            t.name for t in await read_targets(kube, ClusterKey(namespace, ctx.params["cluster"]))
+        ]
 
     return _complete(ctx, incomplete, names)
 
@@ -105,18 +107,18 @@ def say(text: str) -> None:
 
 async def find_entrance(
     kube: "Kube", namespace: str | None, cluster: str, via: str | None
-) -> "Entrance":
-    from capz_bastion.connect.endpoints import Entrance
-    from capz_bastion.model.names import Owner
+) -> "ClusterEndpoints":
+    from capz_bastion.connect.endpoints import ClusterEndpoints
+    from capz_bastion.model.names import ClusterKey
 
-    entrance = await Entrance.read(kube, Owner(namespace or kube.namespace, cluster))
+    entrance = await ClusterEndpoints.read(kube, ClusterKey(namespace or kube.namespace, cluster))
     print_findings("warning", entrance.warnings)
     return entrance.only(via) if via else entrance
 
 
 @asynccontextmanager
 async def granted(
-    kube: "Kube", owner: "Owner", sources: list[str] | None, reason: str
+    kube: "Kube", owner: "ClusterKey", sources: list[str] | None, reason: str
 ) -> AsyncIterator[None]:
     from capz_bastion.connect.grants import temporary_grant
     from capz_bastion.connect.own_address import resolve_sources

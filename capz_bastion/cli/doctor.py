@@ -55,11 +55,11 @@ def doctor(
 
     Example: capz-bastion doctor prod prod-md-0 --from 203.0.113.7
     """
-    from capz_bastion.connect import sanitize as words
+    from capz_bastion.connect import sanitize
 
     if cluster is None and (source or probe):
         raise typer.BadParameter("--from and --probe need a cluster")
-    if source not in (None, "auto") and not words.is_ip(source or ""):
+    if source not in (None, "auto") and not sanitize.is_ip(source or ""):
         raise typer.BadParameter("give one IP address, or auto", param_hint="--from")
 
     import asyncio
@@ -69,11 +69,11 @@ def doctor(
     from capz_bastion.doctor.commands import Tools
     from capz_bastion.doctor.diagnose import Complaint, diagnose
     from capz_bastion.doctor.keys import Keyring
-    from capz_bastion.reconcile.reader import connect
+    from capz_bastion.reconcile.reader import open_reader
 
     async def main() -> "Report":
         endpoints = Endpoints(arm_endpoint, authority_host, azure_ca_file)
-        async with connect(
+        async with open_reader(
             kubeconfig, context, endpoints, use_cluster_identity=use_cluster_identity
         ) as live:
             complaint = Complaint(

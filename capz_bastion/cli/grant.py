@@ -57,12 +57,12 @@ def grant(
     from capz_bastion.connect.grants import open_grant
     from capz_bastion.connect.own_address import resolve_sources
     from capz_bastion.connect.processes import run_until_signalled
-    from capz_bastion.model.names import Owner
+    from capz_bastion.model.names import ClusterKey
 
     async def main() -> int:
         async with Kube.connect(kubeconfig, context) as kube:
             owner, cidrs = (
-                Owner(namespace or kube.namespace, cluster),
+                ClusterKey(namespace or kube.namespace, cluster),
                 await resolve_sources(sources),
             )
             opened = await open_grant(kube, owner, cidrs, duration, reason, timeout)
@@ -104,12 +104,12 @@ def revoke(
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.clients.kube.kinds import GRANT
     from capz_bastion.connect import grants
-    from capz_bastion.model.names import Owner
+    from capz_bastion.model.names import ClusterKey
     from capz_bastion.reconcile.cluster_objects import of_cluster
 
     async def main() -> None:
         async with Kube.connect(kubeconfig, context) as kube:
-            owner = Owner(namespace or kube.namespace, cluster)
+            owner = ClusterKey(namespace or kube.namespace, cluster)
             found = await of_cluster(kube, GRANT, owner)
             if not found:
                 # A mistyped name must not pass for a closed bastion.

@@ -5,26 +5,26 @@ from typing import Annotated
 
 import typer
 
-from capz_bastion.cli import connect_options as visit
+from capz_bastion.cli import connect_options
 from capz_bastion.cli.options import Context, Kubeconfig, Namespace
 
 
 def ssh(
-    cluster: visit.Cluster,
-    target: visit.TargetName = None,
+    cluster: connect_options.Cluster,
+    target: connect_options.TargetName = None,
     command: Annotated[
         list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="In place of a shell.")
     ] = None,
-    grant: visit.Grant = None,
-    reason: visit.Reason = "",
-    via: visit.Via = None,
-    user: visit.Login = None,
-    identities: visit.Identities = None,
+    grant: connect_options.Grant = None,
+    reason: connect_options.Reason = "",
+    via: connect_options.Via = None,
+    user: connect_options.Login = None,
+    identities: connect_options.Identities = None,
     tty: Annotated[bool, typer.Option("--tty", "-t", help="Give the command a terminal.")] = False,
     only_print: Annotated[bool, typer.Option("--print", help="Show it, don't run it.")] = False,
-    config: visit.SshConfig = None,
-    overrides: visit.SshOverrides = None,
-    options: visit.SshOptions = None,
+    config: connect_options.SshConfig = None,
+    overrides: connect_options.SshOverrides = None,
+    options: connect_options.SshOptions = None,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -53,20 +53,22 @@ def ssh(
 
     async def main() -> int:
         async with Kube.connect(kubeconfig, context) as kube:
-            entrance = await visit.find_entrance(kube, namespace, cluster, via)
+            entrance = await connect_options.find_entrance(kube, namespace, cluster, via)
             chosen = None if target is None else choose(entrance.targets, target)
-            session = Session(entrance, chosen, preferences, visit.say)
+            session = Session(entrance, chosen, preferences, connect_options.say)
             if only_print:
                 typer.echo(session.script(flags, remote))
                 return 0
             session.check_programs()
             async with (
-                visit.granted(kube, entrance.owner, grant, reason),
+                connect_options.granted(kube, entrance.owner, grant, reason),
                 session.ssh(flags, remote) as process,
             ):
                 status = await exit_status(process)
             if status == 255:
-                visit.say(f"If ssh couldn't connect, `capz-bastion doctor {cluster}` says why.")
+                connect_options.say(
+                    f"If ssh couldn't connect, `capz-bastion doctor {cluster}` says why."
+                )
             return status
 
     raise typer.Exit(run_until_signalled(main()))

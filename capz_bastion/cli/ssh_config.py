@@ -2,18 +2,18 @@
 
 import typer
 
-from capz_bastion.cli import connect_options as visit
+from capz_bastion.cli import connect_options
 from capz_bastion.cli.options import Context, Kubeconfig, Namespace
 from capz_bastion.errors import BastionError
 
 
 def ssh_config(
-    cluster: visit.Cluster,
-    via: visit.Via = None,
-    user: visit.Login = None,
-    identities: visit.Identities = None,
-    overrides: visit.SshOverrides = None,
-    options: visit.SshOptions = None,
+    cluster: connect_options.Cluster,
+    via: connect_options.Via = None,
+    user: connect_options.Login = None,
+    identities: connect_options.Identities = None,
+    overrides: connect_options.SshOverrides = None,
+    options: connect_options.SshOptions = None,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -27,13 +27,13 @@ def ssh_config(
     import asyncio
 
     from capz_bastion.clients.kube.client import Kube
-    from capz_bastion.connect.endpoints import Entrance
+    from capz_bastion.connect.endpoints import ClusterEndpoints
     from capz_bastion.connect.routes import all_hosts
     from capz_bastion.connect.ssh_config import Preferences, include_file, state_directory
 
-    async def read() -> Entrance:
+    async def read() -> ClusterEndpoints:
         async with Kube.connect(kubeconfig, context) as kube:
-            return await visit.find_entrance(kube, namespace, cluster, via)
+            return await connect_options.find_entrance(kube, namespace, cluster, via)
 
     entrance = asyncio.run(read())
     if not (hosts := all_hosts(entrance, user)):

@@ -24,11 +24,11 @@ def targets(
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.clients.kube.kinds import CLUSTER
     from capz_bastion.connect.targets import Target, read_targets
-    from capz_bastion.model.names import Owner
+    from capz_bastion.model.names import ClusterKey
 
     async def read() -> list[Target]:
         async with Kube.connect(kubeconfig, context) as kube:
-            owner = Owner(namespace or kube.namespace, cluster)
+            owner = ClusterKey(namespace or kube.namespace, cluster)
             found = await read_targets(kube, owner)
             if not found and not await kube.get(CLUSTER, owner.namespace, cluster):
                 cause = f"there is no cluster {owner}"

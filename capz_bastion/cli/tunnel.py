@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
-from capz_bastion.cli import connect_options as visit
+from capz_bastion.cli import connect_options
 from capz_bastion.cli.options import Context, Kubeconfig, Namespace
 
 
 def tunnel(
-    cluster: visit.Cluster,
-    target: visit.TargetName = None,
+    cluster: connect_options.Cluster,
+    target: connect_options.TargetName = None,
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="The target's port, if not 22.")
     ] = None,
@@ -29,14 +29,14 @@ def tunnel(
     write_kubeconfig: Annotated[
         Path | None, typer.Option(help="Where --api puts its kubeconfig; a new file.")
     ] = None,
-    grant: visit.Grant = None,
-    reason: visit.Reason = "",
-    via: visit.Via = None,
-    user: visit.Login = None,
-    identities: visit.Identities = None,
-    config: visit.SshConfig = None,
-    overrides: visit.SshOverrides = None,
-    options: visit.SshOptions = None,
+    grant: connect_options.Grant = None,
+    reason: connect_options.Reason = "",
+    via: connect_options.Via = None,
+    user: connect_options.Login = None,
+    identities: connect_options.Identities = None,
+    config: connect_options.SshConfig = None,
+    overrides: connect_options.SshOverrides = None,
+    options: connect_options.SshOptions = None,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -63,24 +63,28 @@ def tunnel(
 
     async def main() -> int:
         async with Kube.connect(kubeconfig, context) as kube, AsyncExitStack() as stack:
-            entrance = await visit.find_entrance(kube, namespace, cluster, via)
+            entrance = await connect_options.find_entrance(kube, namespace, cluster, via)
             chosen = None if target is None else choose(entrance.targets, target)
             local = free_port(local_port)
             if api:
                 server = await ApiServer.read(kube, entrance.owner)
-                way = Tunnel.to_api(entrance, chosen, server, preferences, visit.say)
+                way = Tunnel.to_api(entrance, chosen, server, preferences, connect_options.say)
                 folder = stack.enter_context(TemporaryDirectory(prefix="capz-"))
                 path = (write_kubeconfig or Path(folder, "kubeconfig")).absolute()
                 stack.enter_context(server.kubeconfig(path, cluster, local))
                 answer = f"export KUBECONFIG={shlex.quote(str(path))}"
             else:
-                way = Tunnel.to_machine(entrance, chosen, port or 22, preferences, visit.say)
+                way = Tunnel.to_machine(
+                    entrance, chosen, port or 22, preferences, connect_options.say
+                )
                 answer = f"{LOOPBACK}:{local}"
             way.session.check_programs()
-            await stack.enter_async_context(visit.granted(kube, entrance.owner, grant, reason))
+            await stack.enter_async_context(
+                connect_options.granted(kube, entrance.owner, grant, reason)
+            )
             process = await stack.enter_async_context(way.open(local))
             where = "the API server" if api or not chosen else f"{chosen.name}:{way.port}"
-            visit.say(f"{LOOPBACK}:{local} leads to {where}. Ctrl-C closes it.")
+            connect_options.say(f"{LOOPBACK}:{local} leads to {where}. Ctrl-C closes it.")
             typer.echo(answer)
             cause = f"the tunnel ended with status {await exit_status(process)}"
             raise BastionError("TunnelClosed", cause, "run the command again")

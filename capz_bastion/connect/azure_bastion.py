@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from tempfile import TemporaryFile
 
 from capz_bastion.api.status import Endpoint
-from capz_bastion.connect import sanitize as words
+from capz_bastion.connect import sanitize
 from capz_bastion.connect.processes import listens, running
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
@@ -30,7 +30,7 @@ def tunnel_arguments(host: Endpoint, target: Target, port: int) -> list[str]:
     """All but the local port. The host's own ID says where it is, which may be a hub."""
     if target.resource_id:
         where = f"--target-resource-id={target.resource_id}"
-    elif words.is_ip(target.address):
+    elif sanitize.is_ip(target.address):
         where = f"--target-ip-address={target.address}"
     else:
         raise BastionError("NoAddress", f"{target.name} has no VM yet", "give its IP address")

@@ -8,33 +8,35 @@ from capz_bastion.api.base import Json, dig
 from capz_bastion.api.meta import condition_of
 from capz_bastion.api.status import Endpoint
 from capz_bastion.clients.kube.client import Kube
-from capz_bastion.connect import sanitize as words
+from capz_bastion.connect import sanitize
 from capz_bastion.connect.targets import Target, read_targets
 from capz_bastion.errors import BastionError, Finding
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 from capz_bastion.planner.strategies.jump_vm.cloud_init import USER
-from capz_bastion.reconcile.cluster_objects import Scene
+from capz_bastion.reconcile.cluster_objects import ClusterObjects
 
 
 @dataclass(frozen=True)
-class Entrance:
-    owner: Owner
+class ClusterEndpoints:
+    owner: ClusterKey
     # Never empty. The ready ones come first.
     endpoints: list[Endpoint]
     targets: list[Target]
     warnings: list[Finding] = field(default_factory=list)
 
     @classmethod
-    async def read(cls, kube: Kube, owner: Owner) -> Self:
-        owner = Owner(words.name(owner.namespace), words.name(owner.cluster))
-        scene, targets = await asyncio.gather(Scene.read(kube, owner), read_targets(kube, owner))
+    async def read(cls, kube: Kube, owner: ClusterKey) -> Self:
+        owner = ClusterKey(sanitize.name(owner.namespace), sanitize.name(owner.cluster))
+        scene, targets = await asyncio.gather(
+            ClusterObjects.read(kube, owner), read_targets(kube, owner)
+        )
         if scene.way_in is None:
             fix = "check the name and -n; `capz-bastion status -A` lists all bastions"
             raise BastionError("NoBastion", f"{owner} has no bastion", fix)
         return cls.of(owner, scene.way_in, targets)
 
     @classmethod
-    def of(cls, owner: Owner, bastion: Json, targets: list[Target]) -> Self:
+    def of(cls, owner: ClusterKey, bastion: Json, targets: list[Target]) -> Self:
         endpoints, warnings = [], []
         for index, published in enumerate(dig(bastion, "status", "endpoints") or []):
             if not (published.get("address") or published.get("resourceID")):
@@ -75,7 +77,7 @@ class Entrance:
 def _checked(published: Json) -> Endpoint:
     ready = published.get("ready") is True
     if published.get("resourceID"):
-        host_id = words.resource_id(published["resourceID"])
+        host_id = sanitize.resource_id(published["resourceID"])
         return Endpoint(
             name=host_id.rpartition("/")[2],
             port=443,
@@ -86,12 +88,12 @@ def _checked(published: Json) -> Endpoint:
         )
     key, machine = published.get("hostKey"), published.get("machine")
     return Endpoint(
-        name=words.name(published.get("name")),
-        address=words.address(published["address"]),
-        port=words.port(published.get("port")),
-        user=words.user(published.get("user") or USER),
+        name=sanitize.name(published.get("name")),
+        address=sanitize.address(published["address"]),
+        port=sanitize.port(published.get("port")),
+        user=sanitize.user(published.get("user") or USER),
         # A bad key refuses the endpoint. Leaving it out would mean trusting any key.
-        host_key=words.host_key(key) if key else "",
-        machine=words.name(machine) if machine else "",
+        host_key=sanitize.host_key(key) if key else "",
+        machine=sanitize.name(machine) if machine else "",
         ready=ready,
     )

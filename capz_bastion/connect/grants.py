@@ -18,7 +18,7 @@ from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import BASTION, GRANT
 from capz_bastion.errors import BastionError, SpecError, Transient, Waiting
 from capz_bastion.model.addresses import parse_range
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 from capz_bastion.planner.nsg.grants import grant_sources
 from capz_bastion.reconcile.cluster_objects import of_cluster
 from capz_bastion.text import timestamp
@@ -33,7 +33,7 @@ _CHECK_CONTROLLER = "check that the controller runs; `capz-bastion status` says 
 
 async def open_grant(
     kube: Kube,
-    owner: Owner,
+    owner: ClusterKey,
     cidrs: list[str],
     duration: timedelta,
     reason: str = "",
@@ -66,7 +66,7 @@ async def open_grant(
         raise
 
 
-async def require_bastion(kube: Kube, owner: Owner) -> None:
+async def require_bastion(kube: Kube, owner: ClusterKey) -> None:
     if not await of_cluster(kube, BASTION, owner):
         raise BastionError("NoBastion", f"{owner} has no bastion", "check the name and -n")
 
@@ -87,7 +87,7 @@ async def revoke(kube: Kube, grants: list[Json], patience: float = PATIENCE) -> 
 @asynccontextmanager
 async def temporary_grant(
     kube: Kube,
-    owner: Owner,
+    owner: ClusterKey,
     cidrs: list[str],
     reason: str = "",
     duration: timedelta = timedelta(hours=1),

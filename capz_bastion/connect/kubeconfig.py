@@ -14,10 +14,10 @@ import yaml
 from capz_bastion.api.base import Json
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import SECRET
-from capz_bastion.connect import sanitize as words
+from capz_bastion.connect import sanitize
 from capz_bastion.connect.processes import LOOPBACK
 from capz_bastion.errors import BastionError
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 
 # The other ways to log in run a program or read a file of the user's, at the Secret's say-so.
 _INLINE = ("client-certificate-data", "client-key-data", "token")
@@ -32,7 +32,7 @@ class ApiServer:
     login: dict[str, str] = field(repr=False)
 
     @classmethod
-    async def read(cls, kube: Kube, owner: Owner) -> Self:
+    async def read(cls, kube: Kube, owner: ClusterKey) -> Self:
         name = f"{owner.cluster}-kubeconfig"
         try:
             secret = await kube.get(SECRET, owner.namespace, name)
@@ -53,8 +53,8 @@ class ApiServer:
             cluster = _named(config, "cluster", context["cluster"])
             user = _named(config, "user", context["user"])
             url = urlsplit(cluster["server"])
-            address = words.address(url.hostname)
-            tls_name = words.address(cluster.get("tls-server-name") or address)
+            address = sanitize.address(url.hostname)
+            tls_name = sanitize.address(cluster.get("tls-server-name") or address)
             login = {key: str(user[key]) for key in _INLINE if key in user}
             if login and url.scheme == "https":
                 authority = str(cluster["certificate-authority-data"])

@@ -4,15 +4,14 @@ import sys
 from contextlib import suppress
 from dataclasses import replace
 
-from capz_bastion.connect import azure_bastion
-from capz_bastion.connect import sanitize as words
-from capz_bastion.connect.endpoints import Entrance
+from capz_bastion.connect import azure_bastion, sanitize
+from capz_bastion.connect.endpoints import ClusterEndpoints
 from capz_bastion.connect.ssh_config import Host
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
 
 
-def routes_to(entrance: Entrance, target: Target | None) -> list[list[Host]]:
+def routes_to(entrance: ClusterEndpoints, target: Target | None) -> list[list[Host]]:
     """The routes over jump hosts, the best first. Each lists its hosts in the order of travel."""
     doors = [Host.at(entrance, endpoint) for endpoint in entrance.endpoints]
     if target is None:
@@ -29,7 +28,7 @@ def routes_to(entrance: Entrance, target: Target | None) -> list[list[Host]]:
     return [[door, Host.of(entrance, target, door.alias)] for door in doors]
 
 
-def all_hosts(entrance: Entrance, user: str | None) -> list[Host]:
+def all_hosts(entrance: ClusterEndpoints, user: str | None) -> list[Host]:
     """Every endpoint, and every target that can be reached, each by its best route."""
     bastion = entrance.azure_bastion
     if bastion:
@@ -50,4 +49,4 @@ def all_hosts(entrance: Entrance, user: str | None) -> list[Host]:
 
 
 def as_user(host: Host, user: str | None) -> Host:
-    return replace(host, user=words.user(user)) if user else host
+    return replace(host, user=sanitize.user(user)) if user else host

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from capz_bastion.connect import azure_bastion
-from capz_bastion.connect.endpoints import Entrance
+from capz_bastion.connect.endpoints import ClusterEndpoints
 from capz_bastion.connect.processes import LOOPBACK, free_port, listens, require, running
 from capz_bastion.connect.routes import as_user, routes_to
 from capz_bastion.connect.ssh_config import Host, Preferences, state_directory, write_config
@@ -34,7 +34,7 @@ class Session:
 
     def __init__(
         self,
-        entrance: Entrance,
+        entrance: ClusterEndpoints,
         target: Target | None,
         preferences: Preferences,
         say: Callable[[str], None],

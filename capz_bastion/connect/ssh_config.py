@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Self
 
 from capz_bastion.api.status import Endpoint
-from capz_bastion.connect import sanitize as words
-from capz_bastion.connect.endpoints import Entrance
+from capz_bastion.connect import sanitize
+from capz_bastion.connect.endpoints import ClusterEndpoints
 from capz_bastion.connect.processes import LOOPBACK
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 from capz_bastion.planner.strategies.jump_vm.cloud_init import USER
 
 _PINS = {
@@ -71,7 +71,7 @@ class Host:
     proxy: Sequence[str] = ()
 
     @classmethod
-    def at(cls, entrance: Entrance, endpoint: Endpoint) -> Self:
+    def at(cls, entrance: ClusterEndpoints, endpoint: Endpoint) -> Self:
         alias = entrance.alias(endpoint.name)
         identity = alias if endpoint.host_key else entrance.alias(entrance.identity_of(endpoint))
         return cls(
@@ -79,14 +79,14 @@ class Host:
         )
 
     @classmethod
-    def of(cls, entrance: Entrance, target: Target, jump: str = "") -> Self:
+    def of(cls, entrance: ClusterEndpoints, target: Target, jump: str = "") -> Self:
         names = entrance.alias(target.name), entrance.alias(target.identity)
         return cls(*names, target.address or target.name, jump=jump)
 
 
-def state_directory(owner: Owner) -> Path:
+def state_directory(owner: ClusterKey) -> Path:
     home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
-    path = Path(home, "capz-bastion", words.name(owner.namespace), words.name(owner.cluster))
+    path = Path(home, "capz-bastion", sanitize.name(owner.namespace), sanitize.name(owner.cluster))
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:

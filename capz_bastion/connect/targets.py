@@ -12,9 +12,9 @@ from capz_bastion.api.base import Json, dig
 from capz_bastion.api.meta import labels_of, name_of, owner_name
 from capz_bastion.clients.kube import kinds
 from capz_bastion.clients.kube.client import Kube
-from capz_bastion.connect import sanitize as words
+from capz_bastion.connect import sanitize
 from capz_bastion.errors import BastionError
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Target:
         return f"{self.name}.{self.uid[:8]}" if self.uid else self.name
 
 
-async def read_targets(kube: Kube, owner: Owner) -> list[Target]:
+async def read_targets(kube: Kube, owner: ClusterKey) -> list[Target]:
     async def listed(kind: kinds.Kind) -> list[Json]:
         try:
             return await kube.list(kind, owner.namespace)
@@ -84,8 +84,8 @@ def targets_among(cluster: str, objects: Iterable[Json]) -> list[Target]:
 
 def choose(targets: Sequence[Target], text: str) -> Target:
     """By name or address, else by a unique prefix. An unknown IP address is a target too."""
-    is_ip = words.is_ip(text)
-    text = words.address(text) if is_ip else text
+    is_ip = sanitize.is_ip(text)
+    text = sanitize.address(text) if is_ip else text
     named = [t for t in targets if text and t.name == text]
     found = named or [t for t in targets if text and text in (t.machine, t.address)]
     if is_ip and not found:
@@ -103,7 +103,7 @@ def choose(targets: Sequence[Target], text: str) -> Target:
 def _target(machine: Json, azure: Json, pool: Json) -> Target:
     both = (azure, machine)
     provider = next(filter(None, (dig(obj, "spec", "providerID") for obj in both)), "")
-    resource_id = _first(words.resource_id, [str(provider).removeprefix("azure://")])
+    resource_id = _first(sanitize.resource_id, [str(provider).removeprefix("azure://")])
     addresses = [
         entry.get("address")
         for obj in both
@@ -123,15 +123,15 @@ def _target(machine: Json, azure: Json, pool: Json) -> Target:
     }
     disk = dig(azure, "spec", "osDisk") or dig(pool, "spec", "template", "osDisk")
     return Target(
-        name=words.name(name_of(machine or azure)),
-        address=_first(words.address, addresses),
+        name=sanitize.name(name_of(machine or azure)),
+        address=_first(sanitize.address, addresses),
         role=next((role for role, holds in roles.items() if holds), "worker"),
         os=str(dig(disk, "osType") or "").lower(),
         zone=dig(machine, "spec", "failureDomain") or dig(azure, "spec", "failureDomain") or "",
         phase=dig(machine, "status", "phase") or dig(azure, "status", "provisioningState") or "",
         machine=name_of(azure),
         resource_id=resource_id,
-        uid=_first(words.name, [dig(obj, "metadata", "uid") for obj in both]),
+        uid=_first(sanitize.name, [dig(obj, "metadata", "uid") for obj in both]),
     )
 
 

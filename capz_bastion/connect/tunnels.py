@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Self
 
-from capz_bastion.connect.endpoints import Entrance
+from capz_bastion.connect.endpoints import ClusterEndpoints
 from capz_bastion.connect.kubeconfig import ApiServer
 from capz_bastion.connect.routes import routes_to
 from capz_bastion.connect.session import Session
@@ -25,7 +25,7 @@ class Tunnel:
     @classmethod
     def to_machine(
         cls,
-        entrance: Entrance,
+        entrance: ClusterEndpoints,
         target: Target | None,
         port: int,
         preferences: Preferences,
@@ -40,7 +40,7 @@ class Tunnel:
     @classmethod
     def to_api(
         cls,
-        entrance: Entrance,
+        entrance: ClusterEndpoints,
         through: Target | None,
         api: ApiServer,
         preferences: Preferences,

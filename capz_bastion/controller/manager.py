@@ -21,8 +21,8 @@ from capz_bastion.controller.metrics import Metrics
 from capz_bastion.controller.queue import Urgency, WorkQueue
 from capz_bastion.controller.triggers import Trigger
 from capz_bastion.controller.watches import Watches, follow_crds
-from capz_bastion.model.names import Owner
-from capz_bastion.reconcile.reconciler import Reconciler, Result
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.reconcile.reconciler import Reconciler, ReconcileResult
 
 log = logging.getLogger(__name__)
 
@@ -85,14 +85,14 @@ class Manager:
             await _until_one_fails(self._work(pool), *duties)
 
     async def _work(self, pool: ArmPool) -> None:
-        def wake(owner: Owner, urgent: bool) -> None:
+        def wake(owner: ClusterKey, urgent: bool) -> None:
             queue.add(owner, Urgency.URGENT if urgent else Urgency.CHANGE)
 
         def deliver(trigger: Trigger) -> None:
             if trigger.primary or trigger.owner in queue:
                 queue.add(trigger.owner, trigger.urgency, trigger.shard, news=True)
 
-        async def measured_pass(owner: Owner) -> Result:
+        async def measured_pass(owner: ClusterKey) -> ReconcileResult:
             logs.cluster.set(str(owner))
             began, outcome = time.monotonic(), "failed"
             try:

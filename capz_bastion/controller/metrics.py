@@ -11,8 +11,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.registry import Collector
 
-from capz_bastion.model.names import Owner
-from capz_bastion.reconcile.stats import Census
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.reconcile.stats import ClusterStats
 
 _PREFIX = "capz_bastion"
 
@@ -20,7 +20,7 @@ _PREFIX = "capz_bastion"
 class Metrics(Collector):
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
-        self.fleet: dict[Owner, Census] = {}
+        self.fleet: dict[ClusterKey, ClusterStats] = {}
         self.queue_depth: Callable[[], dict[str, int]] = dict
         self.leader = Gauge(f"{_PREFIX}_leader", "1 while this process works.", registry=registry)
         self.passes = Histogram(

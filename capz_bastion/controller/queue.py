@@ -14,9 +14,9 @@ from enum import IntEnum
 
 from capz_bastion.clients.azure import budget
 from capz_bastion.errors import BastionError, Stale, Transient
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 from capz_bastion.reconcile.backoff import pause_after
-from capz_bastion.reconcile.reconciler import Result
+from capz_bastion.reconcile.reconciler import ReconcileResult
 
 log = logging.getLogger(__name__)
 
@@ -46,17 +46,19 @@ class _Entry:
 
 
 class WorkQueue:
-    def __init__(self, work: Callable[[Owner], Awaitable[Result]], resync_seconds: float) -> None:
+    def __init__(
+        self, work: Callable[[ClusterKey], Awaitable[ReconcileResult]], resync_seconds: float
+    ) -> None:
         self._work, self._resync = work, resync_seconds
-        self._entries: dict[Owner, _Entry] = {}
+        self._entries: dict[ClusterKey, _Entry] = {}
         # For each urgency, the shards in turn, and in each the clusters in order of arrival.
-        self._waiting: dict[Urgency, dict[str, dict[Owner, None]]] = {u: {} for u in Urgency}
+        self._waiting: dict[Urgency, dict[str, dict[ClusterKey, None]]] = {u: {} for u in Urgency}
         self._busy = Counter[str]()
         self._tasks: set[asyncio.Task[None]] = set()
         self._with_right_of_way: set[asyncio.Task[None]] = set()
         self._stopped = False
 
-    def __contains__(self, owner: Owner) -> bool:
+    def __contains__(self, owner: ClusterKey) -> bool:
         return owner in self._entries
 
     def depth(self) -> dict[str, int]:
@@ -66,7 +68,9 @@ class WorkQueue:
         for owner in list(self._entries):
             self.add(owner, Urgency.RESYNC)
 
-    def add(self, owner: Owner, urgency: Urgency, shard: str = "", *, news: bool = False) -> None:
+    def add(
+        self, owner: ClusterKey, urgency: Urgency, shard: str = "", *, news: bool = False
+    ) -> None:
         """Ask for a pass. `news` says that something changed, so that backing off starts over."""
         entry = self._entries.setdefault(owner, _Entry(shard))
         if news:
@@ -86,7 +90,7 @@ class WorkQueue:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _withdraw(self, owner: Owner, entry: _Entry) -> None:
+    def _withdraw(self, owner: ClusterKey, entry: _Entry) -> None:
         if entry.wanted is not None and not entry.running:
             shards = self._waiting[entry.wanted]
             line = shards.pop(entry.shard)
@@ -117,7 +121,7 @@ class WorkQueue:
             return min(_TOTAL_LIMIT[urgency], len(self._with_right_of_way) + _RESYNCS_BESIDE_URGENT)
         return _TOTAL_LIMIT[urgency]
 
-    def _begin(self, owner: Owner) -> None:
+    def _begin(self, owner: ClusterKey) -> None:
         entry = self._entries[owner]
         self._withdraw(owner, entry)
         urgency = Urgency.RESYNC if entry.wanted is None else entry.wanted
@@ -140,7 +144,7 @@ class WorkQueue:
         self._with_right_of_way.discard(task)
         self._dispatch()
 
-    async def _run(self, owner: Owner, entry: _Entry, urgency: Urgency) -> None:
+    async def _run(self, owner: ClusterKey, entry: _Entry, urgency: Urgency) -> None:
         budget.urgent.set(urgency is Urgency.URGENT)
         shard = entry.shard
         try:
@@ -160,7 +164,9 @@ class WorkQueue:
             entry.wanted = None
             self.add(owner, again)
 
-    def _schedule(self, owner: Owner, entry: _Entry, result: Result, urgency: Urgency) -> None:
+    def _schedule(
+        self, owner: ClusterKey, entry: _Entry, result: ReconcileResult, urgency: Urgency
+    ) -> None:
         while entry.timers:
             entry.timers.popitem()[1].cancel()
         if not result.tracked and result.trouble is None:
@@ -178,7 +184,9 @@ class WorkQueue:
         else:
             entry.setbacks = 0
 
-    def _back_off(self, owner: Owner, entry: _Entry, error: BastionError, urgency: Urgency) -> None:
+    def _back_off(
+        self, owner: ClusterKey, entry: _Entry, error: BastionError, urgency: Urgency
+    ) -> None:
         """The other timers stand: a pass that failed may not have got as far as the grants."""
         entry.setbacks += 1
         if earlier := entry.timers.get("setback"):
@@ -187,5 +195,5 @@ class WorkQueue:
         urgency = urgency if isinstance(error, Transient) else Urgency.RESYNC
         entry.timers["setback"] = self._later(owner, pause_after(error, entry.setbacks), urgency)
 
-    def _later(self, owner: Owner, seconds: float, urgency: Urgency) -> asyncio.TimerHandle:
+    def _later(self, owner: ClusterKey, seconds: float, urgency: Urgency) -> asyncio.TimerHandle:
         return asyncio.get_running_loop().call_later(seconds, self.add, owner, urgency)

@@ -21,7 +21,7 @@ from capz_bastion.api.meta import (
 from capz_bastion.clients.kube import kinds
 from capz_bastion.clients.kube.kinds import Kind
 from capz_bastion.controller.queue import Urgency
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 from capz_bastion.reconcile.reconciler import shard_of
 
 _LABELS = (marks.WATCH_FILTER, marks.TOPOLOGY_OWNED, marks.CONTROL_PLANE)
@@ -29,7 +29,7 @@ _LABELS = (marks.WATCH_FILTER, marks.TOPOLOGY_OWNED, marks.CONTROL_PLANE)
 
 @dataclass(frozen=True)
 class Trigger:
-    owner: Owner
+    owner: ClusterKey
     urgency: Urgency
     shard: str
     # Whether the object by itself makes the cluster ours to look after.
@@ -133,7 +133,7 @@ class Triggers:
         else:
             urgency = Urgency.CHANGE
         primary = ours or bool(dig(obj, "spec", "bastionSpec"))
-        return Trigger(Owner(metadata["namespace"], cluster), urgency, shard_of(obj), primary)
+        return Trigger(ClusterKey(metadata["namespace"], cluster), urgency, shard_of(obj), primary)
 
 
 def _is_current(bastion: Json) -> bool:

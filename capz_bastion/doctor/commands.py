@@ -10,7 +10,7 @@ from capz_bastion.api import marks
 from capz_bastion.api.base import Json, dig
 from capz_bastion.api.meta import name_of
 from capz_bastion.model import ids
-from capz_bastion.reconcile.cluster_objects import Scene, is_copy
+from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_copy
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Tools:
         """Any change to an object makes its controller look at Azure again."""
         return self.on("annotate", obj, "--overwrite", f"{marks.GROUP}/nudge={now.isoformat()}")
 
-    def edit_spec(self, scene: Scene, bastion: Json, changes: Json) -> str:
+    def edit_spec(self, scene: ClusterObjects, bastion: Json, changes: Json) -> str:
         """Change a Bastion's spec where the user wrote it."""
         if is_copy(bastion) and dig(scene.cluster, "spec", "topology"):
             # The topology controller would undo a patch, and only the user knows their variables.

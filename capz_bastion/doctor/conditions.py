@@ -11,12 +11,12 @@ from capz_bastion.api.parse import union_of
 from capz_bastion.api.spec import STRATEGIES
 from capz_bastion.doctor.commands import Tools
 from capz_bastion.doctor.report import Check, Hop
-from capz_bastion.reconcile.cluster_objects import Scene, is_copy, is_paused
+from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_copy, is_paused
 from capz_bastion.reconcile.suspension import is_suspended
 
 
 def check_conditions(
-    scene: Scene, source: str, tools: Tools, *, explained: bool
+    scene: ClusterObjects, source: str, tools: Tools, *, explained: bool
 ) -> Iterator[Check]:
     """`explained` says that a later hop failed, which tells more than "a host isn't ready"."""
     hop, owner = Hop.CONDITIONS, scene.owner
@@ -50,7 +50,7 @@ def check_conditions(
             yield hop.failed(reason, cause, "do as the message says", tools.on("edit", written))
 
 
-def _no_bastion(scene: Scene, source: str, tools: Tools) -> Check:
+def _no_bastion(scene: ClusterObjects, source: str, tools: Tools) -> Check:
     owner = scene.owner
     if any(member in union_of(scene.azure_cluster or {}) for member in STRATEGIES):
         cause = "the AzureCluster asks for a bastion, but the controller has made no Bastion of it"

@@ -8,9 +8,9 @@ from capz_bastion.doctor.commands import Tools
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import AddressSet
 from capz_bastion.model.azure import child, children, link, primary_config, ranges_of
-from capz_bastion.model.cluster_info import Cluster
-from capz_bastion.planner.observed import World
-from capz_bastion.reconcile.cluster_objects import Scene
+from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.planner.observed import Observed
+from capz_bastion.reconcile.cluster_objects import ClusterObjects
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ class Place:
 
 @dataclass(frozen=True)
 class Survey:
-    world: World
-    scene: Scene
+    world: Observed
+    scene: ClusterObjects
     bastion: Json
-    cluster: Cluster
+    cluster: AzureClusterInfo
     # The client's address, if it is known.
     source: str
     tools: Tools

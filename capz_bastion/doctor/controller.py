@@ -13,14 +13,14 @@ from capz_bastion.doctor.commands import Tools
 from capz_bastion.doctor.install import DEPLOYMENT
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.install.manifests import NAME, Install
-from capz_bastion.reconcile.cluster_objects import Scene, is_paused
+from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_paused
 
 # For a pass that is under way, and for a laptop's clock.
 _GRACE = timedelta(minutes=2)
 
 
 async def check_controller(
-    kube: Kube, install: Install, scenes: list[Scene], tools: Tools, now: datetime
+    kube: Kube, install: Install, scenes: list[ClusterObjects], tools: Tools, now: datetime
 ) -> Check:
     leases, deployment = list[Json](), None
     with suppress(Forbidden):
@@ -57,7 +57,7 @@ def _is_held(lease: Json, now: datetime) -> bool:
     return now < datetime.fromisoformat(spec["renewTime"]) + lasts + _GRACE
 
 
-def neglect(scene: Scene, now: datetime) -> Iterator[str]:
+def neglect(scene: ClusterObjects, now: datetime) -> Iterator[str]:
     """What a running controller would have done by now."""
     for bastion in scene.bastions:
         generation = bastion["metadata"]["generation"]

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from capz_bastion.api.base import Json
 from capz_bastion.clients.kube.kinds import BASTION, CLUSTER
-from capz_bastion.connect.endpoints import Entrance
+from capz_bastion.connect.endpoints import ClusterEndpoints
 from capz_bastion.connect.targets import choose, read_targets
 from capz_bastion.doctor import install
 from capz_bastion.doctor.commands import Tools, az
@@ -20,12 +20,12 @@ from capz_bastion.doctor.path import check_path, doors_to
 from capz_bastion.doctor.probe import check_answer
 from capz_bastion.doctor.report import Check, Hop, Report
 from capz_bastion.errors import BastionError
-from capz_bastion.model.cluster_info import Cluster
-from capz_bastion.model.names import Owner
-from capz_bastion.planner.observed import World
-from capz_bastion.reconcile.cluster_objects import Scene
+from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.planner.observed import Observed
+from capz_bastion.reconcile.cluster_objects import ClusterObjects
 from capz_bastion.reconcile.inputs import require_clusters
-from capz_bastion.reconcile.reader import Live
+from capz_bastion.reconcile.reader import LiveReader
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Complaint:
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
-async def diagnose(live: Live, asked: Complaint) -> Report:
+async def diagnose(live: LiveReader, asked: Complaint) -> Report:
     kube, tools = live.kube, asked.tools
     served = await install.check_kinds(kube, asked.namespace, tools)
     if served.mark == "failed":
@@ -64,26 +64,29 @@ async def diagnose(live: Live, asked: Complaint) -> Report:
     return Report.of(checks)
 
 
-async def _scenes(live: Live, asked: Complaint) -> list[Scene]:
+async def _scenes(live: LiveReader, asked: Complaint) -> list[ClusterObjects]:
     if asked.cluster:
-        scene = await Scene.read(live.kube, Owner(asked.namespace, asked.cluster))
+        scene = await ClusterObjects.read(live.kube, ClusterKey(asked.namespace, asked.cluster))
         require_clusters(scene)
         return [scene]
     names = {b["spec"]["clusterName"] for b in await live.kube.list(BASTION, asked.namespace)}
     # Before the first bastion, the question is whether any of the clusters could have one.
     names = names or {c["metadata"]["name"] for c in await live.kube.list(CLUSTER, asked.namespace)}
-    return [await Scene.read(live.kube, Owner(asked.namespace, name)) for name in sorted(names)]
+    return [
+        await ClusterObjects.read(live.kube, ClusterKey(asked.namespace, name))
+        for name in sorted(names)
+    ]
 
 
 async def _way_in(
-    live: Live, asked: Complaint, scene: Scene, bastion: Json
+    live: LiveReader, asked: Complaint, scene: ClusterObjects, bastion: Json
 ) -> AsyncIterator[Check]:
     targets = await read_targets(live.kube, scene.owner) if asked.target else []
     target = choose(targets, asked.target) if asked.target else None
     owner, azure_cluster = require_clusters(scene)
     try:
-        entrance = Entrance.of(scene.owner, bastion, targets)
-        cluster = Cluster.of(azure_cluster, owner)
+        entrance = ClusterEndpoints.of(scene.owner, bastion, targets)
+        cluster = AzureClusterInfo.of(azure_cluster, owner)
     except BastionError as error:
         yield _no_endpoint(error, asked, scene, bastion)
         return
@@ -91,7 +94,7 @@ async def _way_in(
         for check in await asyncio.gather(*map(check_answer, doors_to(entrance, target))):
             yield check
 
-    def look(world: World) -> list[Check]:
+    def look(world: Observed) -> list[Check]:
         survey = Survey(world, scene, bastion, cluster, asked.source, asked.tools, asked.now)
         return list(check_path(survey, entrance, target, asked.keyring))
 
@@ -110,7 +113,9 @@ async def _way_in(
         yield check
 
 
-def _no_endpoint(error: BastionError, asked: Complaint, scene: Scene, bastion: Json) -> Check:
+def _no_endpoint(
+    error: BastionError, asked: Complaint, scene: ClusterObjects, bastion: Json
+) -> Check:
     if (bastion["spec"].get("azureMachine") or {}).get("replicas") == 0:
         command = asked.tools.edit_spec(scene, bastion, {"azureMachine": {"replicas": 1}})
         return Hop.HOST.failed("NoReplicas", "the bastion has 0 replicas", "scale it up", command)

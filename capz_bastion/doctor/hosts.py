@@ -8,7 +8,7 @@ from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import PUBLIC, AddressSet
 from capz_bastion.model.azure import is_settled, owner_of, power_of, private_addresses, state_of
-from capz_bastion.network.reachability import entrances
+from capz_bastion.network.reachability import frontends
 
 
 def check_vm(survey: Survey, hop: Hop, machine: str, vm: Json | None) -> Check:
@@ -47,7 +47,7 @@ def check_address(survey: Survey, endpoint: Endpoint, place: Place) -> Check:
     if survey.source and not AddressSet.of([survey.source]) <= PUBLIC:
         cause = f"{survey.source} is a private address, and {endpoint.address} is not"
         return hop.failed("WrongFamily", cause, "give your public address to --from, or auto")
-    ways = entrances(place.nic, 22, survey.world.azure)
+    ways = frontends(place.nic, 22, survey.world.azure)
     for way in ways:
         if (way.address, way.port) == (endpoint.address, endpoint.port):
             return hop.ok(f"{at} leads to {endpoint.name}, by {way.via}")

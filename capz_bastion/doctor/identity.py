@@ -5,7 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import Access
+from capz_bastion.api.inventory import AzureAccess
 from capz_bastion.clients.azure.principal import Principal
 from capz_bastion.clients.kube.client import Forbidden
 from capz_bastion.clients.kube.kinds import IDENTITY
@@ -13,12 +13,12 @@ from capz_bastion.doctor.commands import Tools, az, manifests
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import BastionError, Transient, Waiting
 from capz_bastion.install.azure_role import ACTIONS, definition
-from capz_bastion.model.ids import Group
+from capz_bastion.model.ids import ResourceGroup
 from capz_bastion.reconcile.identity import access_of, principal_for
-from capz_bastion.reconcile.reader import Live
+from capz_bastion.reconcile.reader import LiveReader
 
 
-async def check_identity(live: Live, azure_cluster: Json, tools: Tools) -> Check:
+async def check_identity(live: LiveReader, azure_cluster: Json, tools: Tools) -> Check:
     namespace = azure_cluster["metadata"]["namespace"]
     try:
         access = access_of(azure_cluster)
@@ -47,10 +47,10 @@ async def check_identity(live: Live, azure_cluster: Json, tools: Tools) -> Check
     return Hop.IDENTITY.unknown(f"{principal.origin} may be used here; {unchecked}")
 
 
-async def _check_actions(live: Live, access: Access, principal: Principal) -> Check:
+async def _check_actions(live: LiveReader, access: AzureAccess, principal: Principal) -> Check:
     arm, subscription = live.pool.client(principal, access.environment), access.subscription_id
     lacks = {}
-    for group in (Group(subscription, name) for name in access.resource_groups):
+    for group in (ResourceGroup(subscription, name) for name in access.resource_groups):
         try:
             roles = await arm.list(f"{group.id}/providers/Microsoft.Authorization/permissions")
         except BastionError as error:

@@ -15,8 +15,8 @@ from capz_bastion.model.addresses import AddressSet
 from capz_bastion.model.azure import children, link, owner_of, reach_of
 from capz_bastion.model.names import digest
 from capz_bastion.network.nsg import Flow, flows, has, priority_of
-from capz_bastion.planner.nsg.grants import sort_out
-from capz_bastion.planner.nsg.rules import Ends, indexed
+from capz_bastion.planner.nsg.grants import validate_grants
+from capz_bastion.planner.nsg.rules import RuleSide, indexed
 
 _FIRST_PRIORITY, _LAST_PRIORITY = 100, 4096
 
@@ -152,9 +152,9 @@ def _promised(survey: Survey) -> AddressSet:
     spec = survey.bastion["spec"]
     listed = [cidr for name in STRATEGIES for cidr in dig(spec, name, "allowedCIDRs") or []]
     try:
-        promised = Ends.parse(indexed("allowedCIDRs", listed)).known
+        promised = RuleSide.parse(indexed("allowedCIDRs", listed)).known
     except SpecError:
         promised = AddressSet()  # The conditions hop reports it.
-    for grant in sort_out(survey.scene.grants, survey.now)[0]:
+    for grant in validate_grants(survey.scene.grants, survey.now)[0]:
         promised |= grant.sources
     return promised

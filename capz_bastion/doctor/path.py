@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from capz_bastion.api.base import dig
 from capz_bastion.api.status import Endpoint
-from capz_bastion.connect import sanitize as words
-from capz_bastion.connect.endpoints import Entrance
+from capz_bastion.connect import sanitize
+from capz_bastion.connect.endpoints import ClusterEndpoints
 from capz_bastion.connect.targets import Target
-from capz_bastion.doctor import hosts, keys, routing
-from capz_bastion.doctor import nsgs as firewalls
+from capz_bastion.doctor import hosts, keys, nsgs, routing
 from capz_bastion.doctor.context import Place, Survey
 from capz_bastion.doctor.keys import Keyring
 from capz_bastion.doctor.report import Check, Hop
@@ -16,13 +15,13 @@ from capz_bastion.errors import BastionError
 from capz_bastion.model import ids
 
 
-def doors_to(entrance: Entrance, target: Target | None) -> list[Endpoint]:
+def doors_to(entrance: ClusterEndpoints, target: Target | None) -> list[Endpoint]:
     own = entrance.endpoint_on(target) if target else None
     return [own] if own else entrance.endpoints
 
 
 def check_path(
-    survey: Survey, entrance: Entrance, target: Target | None, ring: Keyring
+    survey: Survey, entrance: ClusterEndpoints, target: Target | None, ring: Keyring
 ) -> Iterator[Check]:
     for door in doors_to(entrance, target):
         at = _at_azure_bastion(survey, door) if door.resource_id else _at_vm(survey, door, ring)
@@ -52,7 +51,7 @@ def _at_vm(survey: Survey, door: Endpoint, ring: Keyring) -> Iterator[Check]:
     if place := survey.place_of_vm(door.name, vm):
         public = not hosts.is_private(door, place)
         yield hosts.check_address(survey, door, place)
-        yield from firewalls.check_arrival(survey, place, 22, public=public)
+        yield from nsgs.check_arrival(survey, place, 22, public=public)
         yield routing.check_return(survey, place, public=public)
     elif vm:
         yield Hop.NSG.unknown(f"the NIC or subnet of {door.name} can't be found")
@@ -64,7 +63,7 @@ def _at_azure_bastion(survey: Survey, door: Endpoint) -> Iterator[Check]:
     if host:
         yield hosts.check_sku(survey, host)
     if place := survey.place_of_host(host):
-        yield from firewalls.check_arrival(survey, place, 443, public=True)
+        yield from nsgs.check_arrival(survey, place, 443, public=True)
 
 
 def _beyond(survey: Survey, door: Endpoint, target: Target, ring: Keyring) -> Iterator[Check]:
@@ -81,13 +80,13 @@ def _beyond(survey: Survey, door: Endpoint, target: Target, ring: Keyring) -> It
         return
     else:
         yield Hop.TARGET.unknown(f"the power state, NIC and keys of {target.name} are unchecked")
-        there = survey.place_of_address(target.address) if words.is_ip(target.address) else None
+        there = survey.place_of_address(target.address) if sanitize.is_ip(target.address) else None
     if door.resource_id:
         here = survey.place_of_host(survey.world.azure(door.resource_id))
     else:
         here = survey.place_of_vm(door.name, survey.vm(door.machine))
     if here and there:
-        yield from firewalls.check_onward(survey, here, there)
+        yield from nsgs.check_onward(survey, here, there)
         yield from routing.check_between(survey, here, there)
     else:
         yield Hop.TARGET_NSG.unknown(f"no subnets are known between {door.name} and {target.name}")

@@ -8,7 +8,7 @@ from capz_bastion.api.base import Json, dig
 from capz_bastion.api.meta import annotations_of, condition_of, labels_of, name_of
 from capz_bastion.errors import SpecError
 from capz_bastion.model import ids
-from capz_bastion.model.ids import Group
+from capz_bastion.model.ids import ResourceGroup
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,11 @@ class ClusterSubnet:
 
 
 @dataclass(frozen=True)
-class Cluster:
+class AzureClusterInfo:
     name: str
     location: str
-    group: Group
-    vnet_group: Group
+    group: ResourceGroup
+    vnet_group: ResourceGroup
     vnet_name: str
     vnet_cidrs: tuple[str, ...]
     subnets: tuple[ClusterSubnet, ...]
@@ -56,7 +56,7 @@ class Cluster:
     def of(cls, azure_cluster: Json, cluster: Json | None = None) -> Self:
         name, spec = name_of(azure_cluster), azure_cluster.get("spec") or {}
         network = spec.get("networkSpec") or {}
-        group = Group(spec.get("subscriptionID") or "", spec.get("resourceGroup") or name)
+        group = ResourceGroup(spec.get("subscriptionID") or "", spec.get("resourceGroup") or name)
         if not group.subscription:
             cause = "CAPZ takes the subscription from its own environment, which we can't see"
             raise SpecError(
@@ -73,7 +73,7 @@ class Cluster:
             name=name,
             location=spec.get("location") or "",
             group=group,
-            vnet_group=Group(
+            vnet_group=ResourceGroup(
                 group.subscription, dig(network, "vnet", "resourceGroup") or group.name
             ),
             vnet_name=dig(network, "vnet", "name") or f"{name}-vnet",

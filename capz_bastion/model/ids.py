@@ -12,7 +12,7 @@ _ID = re.compile(
 
 
 @dataclass(frozen=True)
-class Group:
+class ResourceGroup:
     subscription: str
     name: str
 
@@ -40,9 +40,9 @@ def last(resource_id: str) -> str:
     return resource_id.rsplit("/", 1)[-1]
 
 
-def group_of(resource_id: str) -> Group:
+def group_of(resource_id: str) -> ResourceGroup:
     parts = resource_id.split("/")
-    return Group(parts[2], parts[4])
+    return ResourceGroup(parts[2], parts[4])
 
 
 def top(resource_id: str) -> str:

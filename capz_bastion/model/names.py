@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from capz_bastion.api.inventory import Part
+from capz_bastion.api.inventory import Component
 
 RULE_PREFIX = "capz-bastion_"
 
@@ -24,7 +24,7 @@ def numbered(name: str, index: int, limit: int = 80) -> str:
 
 
 @dataclass(frozen=True)
-class Owner:
+class ClusterKey:
     """The cluster in whose name we act."""
 
     namespace: str
@@ -50,6 +50,6 @@ class Owner:
         # Long enough that no tenant can find a cluster name with another's prefix.
         return f"{RULE_PREFIX}{digest(str(self), 20)}_"
 
-    def rule(self, part: Part, label: str = "") -> str:
+    def rule(self, part: Component, label: str = "") -> str:
         """A rule's name; without a label, what the names of a part's rules start with."""
         return clip(f"{self.rule_prefix}{part}_{label}", 80)

@@ -114,7 +114,7 @@ def distinct_targets(nsg: Json, vnet: AddressSet, ranges: AddressSet) -> Iterato
     return (piece.first() for piece in pieces if piece)
 
 
-def world_opener(found: Iterable[Flow], *verdicts: Verdict) -> Flow | None:
+def first_open_to_world(found: Iterable[Flow], *verdicts: Verdict) -> Flow | None:
     """The flow with which the public sources of these verdicts come to amount to the world."""
     admitted = NOWHERE
     for flow in found:

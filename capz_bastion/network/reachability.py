@@ -10,7 +10,7 @@ from capz_bastion.api.base import Json, dig
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import FAMILY, PUBLIC, AddressSet
 from capz_bastion.model.azure import child, children, link, reach_of
-from capz_bastion.network.nsg import NOWHERE, Flow, flows, has, is_range, world_opener
+from capz_bastion.network.nsg import NOWHERE, Flow, first_open_to_world, flows, has, is_range
 
 LookUp = Callable[[str], Json | None]
 
@@ -30,7 +30,7 @@ class _Way:
 
 
 @dataclass(frozen=True)
-class Entrance:
+class Frontend:
     """A public address and port that lead to a machine's port."""
 
     # Empty if it can't be read.
@@ -44,19 +44,19 @@ class Entrance:
     @property
     def opener(self) -> Flow | None:
         """The rule that opens it to the world, if one does."""
-        return world_opener(self.flows, "open")
+        return first_open_to_world(self.flows, "open")
 
     @property
     def doubt(self) -> Flow | None:
         """The rule that may open it to the world, if it isn't known to be open."""
-        return None if self.opener else world_opener(self.flows, "open", "unknown")
+        return None if self.opener else first_open_to_world(self.flows, "open", "unknown")
 
     @property
     def admitted(self) -> list[Flow]:
         return [flow for flow in self.flows if flow.verdict != "closed"]
 
 
-def through(
+def flows_through(
     groups: Sequence[Json],
     vnet: AddressSet,
     target: AddressSet,
@@ -83,7 +83,7 @@ def _then(before: Flow, here: list[Flow]) -> Iterator[Flow]:
             yield replace(before if unsure else flow, sources=sources)
 
 
-def fates_at(
+def flows_at(
     nic: Json,
     config: Json,
     port: int,
@@ -107,7 +107,7 @@ def fates_at(
     groups = {nsg_id: look_up(nsg_id) for nsg_id in linked}
     readable = list(filter(None, groups.values()))
     routed = _routed_to_internet(subnet, look_up) if from_internet else NOWHERE
-    fates = through(readable, reach_of(vnet), AddressSet.of([target]), port, routed)
+    fates = flows_through(readable, reach_of(vnet), AddressSet.of([target]), port, routed)
     if unread := [nsg_id for nsg_id, nsg in groups.items() if nsg is None]:
         doubt = Flow(AddressSet(), "unknown", ids.last(unread[0]), _UNREADABLE, NO_RULE)
         return [f if f.verdict == "closed" else replace(doubt, sources=f.sources) for f in fates]
@@ -125,7 +125,7 @@ def _routed_to_internet(subnet: Json, look_up: LookUp) -> AddressSet:
     return AddressSet.of(prefix for prefix in prefixes if is_range(prefix))
 
 
-def entrances(nic: Json, port: int, look_up: LookUp) -> list[Entrance]:
+def frontends(nic: Json, port: int, look_up: LookUp) -> list[Frontend]:
     """Each way from the internet to a NIC's port. With none, only the private network gets in."""
     found = []
     for config in children(nic, "ipConfigurations"):
@@ -134,11 +134,11 @@ def entrances(nic: Json, port: int, look_up: LookUp) -> list[Entrance]:
             public_ip = look_up(way.public_ip) if way.public_ip else None
             address = dig(public_ip, "properties", "ipAddress") or ""
             target = address if way.floating else None
-            fates = fates_at(nic, config, port, look_up, addressed_to=target, from_internet=True)
+            fates = flows_at(nic, config, port, look_up, addressed_to=target, from_internet=True)
             outside = PUBLIC - reach_of(look_up(ids.top(link(config, "subnet"))))
             arriving = (replace(f, sources=s) for f in fates if (s := f.sources & outside))
             judged = tuple(_from_outside(flow, public_ip) for flow in arriving)
-            found.append(Entrance(address, way.port, way.via, private, judged))
+            found.append(Frontend(address, way.port, way.via, private, judged))
     return found
 
 

@@ -5,24 +5,24 @@ from dataclasses import replace
 
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json
-from capz_bastion.api.inventory import Claim, Kind, Part, Record
+from capz_bastion.api.inventory import Component, Inventory, InventoryEntry, ResourceKind
 from capz_bastion.api.meta import annotations_of, is_deleting, labels_of, name_of, with_owners
 from capz_bastion.errors import BastionError, Finding, SpecError, Waiting
 from capz_bastion.model import ids
 from capz_bastion.model.azure import is_busy, is_settled, merged, owner_of
-from capz_bastion.model.names import Owner
-from capz_bastion.planner.inputs import Subject
-from capz_bastion.planner.observed import World
-from capz_bastion.planner.plan import Action, Step, key_of
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.planner.inputs import PlanInput
+from capz_bastion.planner.observed import Observed
+from capz_bastion.planner.plan import Step, Verb, key_of
 
 
-class Draft:
+class PlanBuilder:
     """Enough to remove things, which takes no spec."""
 
-    def __init__(self, owner: Owner, record: Record, world: World) -> None:
+    def __init__(self, owner: ClusterKey, record: Inventory, world: Observed) -> None:
         self.owner, self.record, self.world = owner, record, world
         self.steps: dict[str, Step] = {}
-        self.claims: dict[object, Claim] = {}
+        self.claims: dict[object, InventoryEntry] = {}
         self.warnings: list[Finding] = []
         self.stuck: list[Finding] = []
         self.busy: dict[str, str] = {}
@@ -30,10 +30,10 @@ class Draft:
     def add(self, step: Step) -> None:
         self.steps[step.key] = step
 
-    def claim(self, claim: Claim) -> None:
+    def claim(self, claim: InventoryEntry) -> None:
         self.claims[claim.key] = claim
 
-    def recorded(self, resource_id: str, holds: str = "owned") -> Claim | None:
+    def recorded(self, resource_id: str, holds: str = "owned") -> InventoryEntry | None:
         found = (c for c in self.record.claims if c.holds == holds and ids.same(c.id, resource_id))
         return next(found, None)
 
@@ -108,10 +108,10 @@ def _awaits(step: Step, busy: str) -> bool:
     return busy in step.needs or (is_rule and ids.top(busy) in step.needs)
 
 
-class Build(Draft):
+class BastionBuilder(PlanBuilder):
     """A draft that also creates things."""
 
-    def __init__(self, subject: Subject, world: World) -> None:
+    def __init__(self, subject: PlanInput, world: Observed) -> None:
         super().__init__(subject.owner, subject.record, world)
         self.subject, self.cluster, self.at = subject, subject.cluster, subject.member_path
 
@@ -144,9 +144,9 @@ class Build(Draft):
 
     def own(
         self,
-        kind: Kind,
+        kind: ResourceKind,
         resource_id: str,
-        part: Part,
+        part: Component,
         why: str,
         *,
         initial: Json,
@@ -154,10 +154,10 @@ class Build(Draft):
         needs: Iterable[str] = (),
     ) -> None:
         """Create a tagged Azure resource from `initial`, or bring `changes` and tags to it."""
-        self.claim(Claim(kind=kind, id=resource_id, part=part))
+        self.claim(InventoryEntry(kind=kind, id=resource_id, part=part))
         live = self.world.azure(resource_id)
         changes = {**(changes or {}), "tags": self._tag_changes(live)}
-        action: Action = "update" if live else "create"
+        action: Verb = "update" if live else "create"
         body = merged(live or {"location": self.cluster.location, **initial}, changes)
         if self.hold_off(resource_id, live) or (body == live and is_settled(live)):
             return
@@ -174,7 +174,7 @@ class Build(Draft):
         changes = {**dict.fromkeys(self.record.tags), **wanted}
         return {spelling.get(key.lower(), key): value for key, value in changes.items()}
 
-    def find_object(self, kind: Kind, name: str) -> Json | None:
+    def find_object(self, kind: ResourceKind, name: str) -> Json | None:
         """Our object of that name, or one that the user has offered for adoption."""
         live = self.our_object(kind, name) or self.world.object(kind, name)
         holder = labels_of(live).get(marks.OWNER_LABEL)
@@ -190,7 +190,7 @@ class Build(Draft):
 
     def own_object(
         self,
-        kind: Kind,
+        kind: ResourceKind,
         wanted: Json,
         why: str,
         *,
@@ -201,7 +201,7 @@ class Build(Draft):
     ) -> None:
         """Create a Kubernetes object as `wanted`, or bring `changes` and our marks to it."""
         name = name_of(wanted)
-        self.claim(Claim(kind=kind, id=name, part="jump"))
+        self.claim(InventoryEntry(kind=kind, id=name, part="jump"))
         live = self.find_object(kind, name)
         if is_deleting(live):
             self.busy[key_of(kind, name)] = name
@@ -218,7 +218,7 @@ class Build(Draft):
         if live and not replaces_vm:
             why = "it differs from the spec"
         body["metadata"].pop("managedFields", None)
-        action: Action = "update" if live else "create"
+        action: Verb = "update" if live else "create"
         self.add(
             Step(
                 action,

@@ -4,15 +4,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from capz_bastion.api.base import Json
-from capz_bastion.api.inventory import Record
-from capz_bastion.api.spec import Union
+from capz_bastion.api.inventory import Inventory
+from capz_bastion.api.spec import BastionConfig
 from capz_bastion.model.addresses import AddressSet
-from capz_bastion.model.cluster_info import Cluster
-from capz_bastion.model.names import Owner
+from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.model.names import ClusterKey
 
 
 @dataclass(frozen=True)
-class Grant:
+class ActiveGrant:
     """A valid BastionGrant that has not expired."""
 
     name: str
@@ -21,15 +21,15 @@ class Grant:
 
 
 @dataclass(frozen=True)
-class Subject:
-    owner: Owner
-    spec: Union
-    cluster: Cluster
+class PlanInput:
+    owner: ClusterKey
+    spec: BastionConfig
+    cluster: AzureClusterInfo
     now: datetime
     # Whether the spec stands on the AzureCluster, as opposed to in a Bastion alone.
     copied: bool = True
-    record: Record = field(default_factory=Record)
-    grants: tuple[Grant, ...] = ()
+    record: Inventory = field(default_factory=Inventory)
+    grants: tuple[ActiveGrant, ...] = ()
     suspended: bool = False
     # References to the Bastion and the Cluster, for the objects that we create.
     owner_references: tuple[Json, ...] = ()

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Resource:
+class ResourceQuery:
     """An Azure resource. The answer is its JSON, or None."""
 
     id: str = field(compare=False)
@@ -28,14 +28,14 @@ class Resource:
 
 
 @dataclass(frozen=True)
-class Sizes:
+class SizesQuery:
     """A region's VM sizes. The answer maps lower-case names to SKUs, or is None if unknowable."""
 
     location: str
 
 
 @dataclass(frozen=True)
-class Object:
+class ObjectQuery:
     """A Kubernetes object in the Bastion's namespace. The answer is its JSON, or None."""
 
     kind: str
@@ -43,7 +43,7 @@ class Object:
 
 
 @dataclass(frozen=True)
-class Listing:
+class ListQuery:
     """The objects in that namespace with some labels; None stands for any value."""
 
     kind: str
@@ -51,23 +51,23 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class NewHostKey:
+class HostKeyQuery:
     """A fresh private key in OpenSSH's format. Asking for it keeps randomness out of here."""
 
     replica: str
 
 
-Question = Resource | Sizes | Object | Listing | NewHostKey
+Query = ResourceQuery | SizesQuery | ObjectQuery | ListQuery | HostKeyQuery
 
 
 @dataclass
-class World:
+class Observed:
     # An answer may be the error with which the read failed: asking then raises it.
-    answers: dict[Question, Any] = field(default_factory=dict)
-    unanswered: dict[Question, None] = field(default_factory=dict)
+    answers: dict[Query, Any] = field(default_factory=dict)
+    unanswered: dict[Query, None] = field(default_factory=dict)
     _settling: bool = False
 
-    def ask(self, question: Question) -> Any:
+    def ask(self, question: Query) -> Any:
         if question not in self.answers:
             self.unanswered[question] = None
         answer = self.answers.get(question)
@@ -76,22 +76,22 @@ class World:
         return answer
 
     def azure(self, resource_id: str) -> Json | None:
-        found: Json | None = self.ask(Resource(resource_id)) if resource_id else None
+        found: Json | None = self.ask(ResourceQuery(resource_id)) if resource_id else None
         return found
 
     def object(self, kind: str, name: str) -> Json | None:
-        found: Json | None = self.ask(Object(kind, name))
+        found: Json | None = self.ask(ObjectQuery(kind, name))
         return found
 
     def objects(self, kind: str, labels: dict[str, str | None]) -> list[Json]:
-        return self.ask(Listing(kind, tuple(labels.items()))) or []
+        return self.ask(ListQuery(kind, tuple(labels.items()))) or []
 
     def checkpoint(self) -> None:
         """End a run early that won't count anyway."""
         if self.unanswered and self._settling:
             raise Waiting("NotObserved", "there are open questions")
 
-    def settle(self, decide: Callable[[], T]) -> Generator[list[Question], None, T]:
+    def settle(self, decide: Callable[[], T]) -> Generator[list[Query], None, T]:
         """Yield the questions that `decide` needs answered, until it needs none."""
         self._settling = True
         while True:

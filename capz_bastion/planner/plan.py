@@ -4,27 +4,27 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from capz_bastion.api.base import Json
-from capz_bastion.api.inventory import Claim, Kind, Part, Replacement
+from capz_bastion.api.inventory import Component, InventoryEntry, Replacement, ResourceKind
 from capz_bastion.api.status import Endpoint
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import ids
 
-Action = Literal["create", "update", "delete"]
+Verb = Literal["create", "update", "delete"]
 
 KUBERNETES_KINDS = ("Secret", "AzureMachineTemplate", "MachineDeployment", "Machine")
 
 
-def key_of(kind: Kind, resource_id: str) -> str:
+def key_of(kind: ResourceKind, resource_id: str) -> str:
     """Names a resource among all kinds. A Kubernetes object's ID is its name."""
     return f"{kind}/{resource_id}" if kind in KUBERNETES_KINDS else resource_id.lower()
 
 
 @dataclass(frozen=True)
 class Step:
-    action: Action
-    kind: Kind
+    action: Verb
+    kind: ResourceKind
     id: str
-    part: Part
+    part: Component
     why: str
     # It may hold a Secret's values, so it stays out of reprs; see `shown_body`.
     body: Json | None = field(default=None, repr=False)
@@ -68,7 +68,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Judgement:
+class ConditionResult:
     """Whether something holds, and why or why not. None is "can't tell"."""
 
     holds: bool | None
@@ -79,7 +79,7 @@ class Judgement:
 class Plan:
     steps: tuple[Step, ...]
     # What the record must hold before the first step.
-    claims: tuple[Claim, ...]
+    claims: tuple[InventoryEntry, ...]
     warnings: tuple[Finding, ...] = ()
     # Azure resources with an operation under way, and objects that are on their way out.
     busy: tuple[str, ...] = ()
@@ -88,8 +88,8 @@ class Plan:
     # Why parts of the world were left out. Only `plan_safety` carries on without them.
     unread: tuple[BastionError, ...] = ()
     endpoints: tuple[Endpoint, ...] = ()
-    hosts: Judgement | None = None
-    public_ssh: Judgement | None = None
-    grants: dict[str, Judgement] = field(default_factory=dict)
+    hosts: ConditionResult | None = None
+    public_ssh: ConditionResult | None = None
+    grants: dict[str, ConditionResult] = field(default_factory=dict)
     replacements: dict[str, Replacement] = field(default_factory=dict)
     tags: tuple[str, ...] = ()

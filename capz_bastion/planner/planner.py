@@ -5,34 +5,34 @@ from dataclasses import replace
 
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json
-from capz_bastion.api.inventory import CLOSING_PARTS, Claim, Record
+from capz_bastion.api.inventory import DENY_COMPONENTS, Inventory, InventoryEntry
 from capz_bastion.errors import BastionError, Transient, Waiting
 from capz_bastion.model import ids
 from capz_bastion.model.azure import tag
-from capz_bastion.model.names import Owner
-from capz_bastion.planner.builder import Build, Draft
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.planner.builder import BastionBuilder, PlanBuilder
 from capz_bastion.planner.grant_status import judge_grant, warn_of_blocked_sources
-from capz_bastion.planner.inputs import Subject
-from capz_bastion.planner.nsg.grants import grant_rule, stands_for
+from capz_bastion.planner.inputs import PlanInput
+from capz_bastion.planner.nsg.grants import grant_rule, is_rule_of
 from capz_bastion.planner.nsg.public_ssh import closing_gate, judge_public_ssh, keep_closed
-from capz_bastion.planner.nsg.rule_sets import Firewall
-from capz_bastion.planner.observed import World
+from capz_bastion.planner.nsg.rule_sets import RulePlanner
+from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import KUBERNETES_KINDS, Plan
 from capz_bastion.planner.prune import Pruner, close_grants, our_rules, sound_claims
 from capz_bastion.planner.strategies.azure_bastion import plan_azure_bastion
-from capz_bastion.planner.strategies.base import WayIn
+from capz_bastion.planner.strategies.base import StrategyResult
 from capz_bastion.planner.strategies.control_plane import plan_control_plane
 from capz_bastion.planner.strategies.jump_vm.strategy import plan_azure_machine
 from capz_bastion.planner.validation import check_spec
 
 
-def plan_bastion(subject: Subject, world: World) -> Plan:
+def plan_bastion(subject: PlanInput, world: Observed) -> Plan:
     """The steps from what is to what the spec asks for. Raises before any step if it can't be."""
-    build = Build(subject, world)
+    build = BastionBuilder(subject, world)
     build.warnings += check_spec(subject.spec, subject.path)
     way = _way_in(build)
 
-    firewall = Firewall(build)
+    firewall = RulePlanner(build)
     for gate in way.gates:
         granted = (grant_rule(grant, gate.port) for grant in subject.grants)
         firewall.gates.append(replace(gate, rules=(*gate.rules, *granted)))
@@ -56,9 +56,11 @@ def plan_bastion(subject: Subject, world: World) -> Plan:
     )
 
 
-def plan_removal(owner: Owner, record: Record, world: World, *, cluster_is_going: bool) -> Plan:
+def plan_removal(
+    owner: ClusterKey, record: Inventory, world: Observed, *, cluster_is_going: bool
+) -> Plan:
     """Remove all that the record names. This needs no spec, valid or not."""
-    draft = Draft(owner, record, world)
+    draft = PlanBuilder(owner, record, world)
     claims = sound_claims(draft)
     if cluster_is_going and (doomed := _doomed_groups(draft)):
         claims = [
@@ -74,28 +76,28 @@ def plan_removal(owner: Owner, record: Record, world: World, *, cluster_is_going
 
 
 def plan_safety(
-    owner: Owner,
-    record: Record,
-    world: World,
+    owner: ClusterKey,
+    record: Inventory,
+    world: Observed,
     *,
     has_ended: Callable[[Json], bool],
     reopen: bool = False,
-    subject: Subject | None = None,
+    subject: PlanInput | None = None,
 ) -> Plan:
     """What goes on when nothing else can, in each NSG that can be read.
 
     Grants end. With `reopen` the deny is lifted; with a `subject` a deleted one is put back.
     """
-    draft = Build(subject, world) if subject else Draft(owner, record, world)
+    draft = BastionBuilder(subject, world) if subject else PlanBuilder(owner, record, world)
     public_ssh, unread = None, []
     for claim in sound_claims(draft):
         try:
-            if claim.part in CLOSING_PARTS and reopen:
+            if claim.part in DENY_COMPONENTS and reopen:
                 Pruner(draft).prune([claim])
                 continue
-            if claim.part in CLOSING_PARTS and isinstance(draft, Build):
+            if claim.part in DENY_COMPONENTS and isinstance(draft, BastionBuilder):
                 public_ssh = keep_closed(draft, is_missing=not any(our_rules(draft, claim)))
-            elif claim.holds == "rules" and claim.part not in CLOSING_PARTS:
+            elif claim.holds == "rules" and claim.part not in DENY_COMPONENTS:
                 close_grants(draft, claim, has_ended)
         except BastionError as error:
             unread.append(error)
@@ -109,7 +111,7 @@ def plan_safety(
     )
 
 
-def _way_in(build: Build) -> WayIn:
+def _way_in(build: BastionBuilder) -> StrategyResult:
     spec = build.subject.spec
     if not build.cluster.ready and not build.subject.built_by_capz:
         raise Waiting("WaitingForNetwork", "the AzureCluster is not ready yet")
@@ -122,16 +124,16 @@ def _way_in(build: Build) -> WayIn:
     raise ValueError("a spec without a strategy has nothing to plan")
 
 
-def _prune(build: Build, way: WayIn) -> None:
+def _prune(build: BastionBuilder, way: StrategyResult) -> None:
     """Remove what is no longer wanted. An old strategy stays until the new one is ready."""
     unfinished = any(s.part == way.part and not s.for_grant for s in build.steps.values())
     taking_over = unfinished or bool(build.busy) or not way.hosts.holds
 
-    def waits(claim: Claim) -> str:
+    def waits(claim: InventoryEntry) -> str:
         if build.subject.suspended and claim.kind == "MachineDeployment":
             return ""
         # Rules of this very strategy in another NSG still guard hosts that await their turn.
-        outgoing = claim.part not in CLOSING_PARTS and (
+        outgoing = claim.part not in DENY_COMPONENTS and (
             claim.part != way.part or claim.holds == "rules"
         )
         return "what replaces it to be ready" if outgoing and taking_over else ""
@@ -146,15 +148,15 @@ def _prune(build: Build, way: WayIn) -> None:
     names = [grant.name for grant in build.subject.grants]
     for claim in unwanted:
         if claim.holds == "rules":
-            close_grants(build, claim, lambda r: not any(stands_for(r["name"], n) for n in names))
+            close_grants(build, claim, lambda r: not any(is_rule_of(r["name"], n) for n in names))
     Pruner(build, waits).prune(unwanted)
 
 
-def _doomed_groups(draft: Draft) -> set[str]:
+def _doomed_groups(draft: PlanBuilder) -> set[str]:
     """The resource groups that CAPZ deletes whole, VMs and all: every one, or none."""
     if (access := draft.record.access) is None:
         return set()
-    groups = [ids.Group(access.subscription_id, name).id for name in access.resource_groups]
+    groups = [ids.ResourceGroup(access.subscription_id, name).id for name in access.resource_groups]
     mark = marks.CAPZ_OWNER_TAG_PREFIX + draft.owner.cluster
     try:
         found = [draft.world.azure(group) for group in groups if ids.is_id(group)]
@@ -166,14 +168,14 @@ def _doomed_groups(draft: Draft) -> set[str]:
     return {group.lower() for group in groups} if whole else set()
 
 
-def _tags_still_to_remove(build: Build) -> list[str]:
+def _tags_still_to_remove(build: BastionBuilder) -> list[str]:
     owned = [c.id for c in build.claims.values() if c.holds == "owned" and ids.is_id(c.id)]
     resources = [build.world.azure(ids.top(resource_id)) for resource_id in owned]
     ours = [resource for resource in resources if build.is_ours(resource)]
     return [name for name in build.record.tags if any(tag(r, name) is not None for r in ours)]
 
 
-def _finish(draft: Draft) -> Plan:
+def _finish(draft: PlanBuilder) -> Plan:
     return Plan(
         steps=draft.ordered_steps(),
         claims=tuple(sorted(draft.claims.values(), key=lambda claim: claim.key)),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json
-from capz_bastion.api.inventory import CLOSING_PARTS, Claim
+from capz_bastion.api.inventory import DENY_COMPONENTS, InventoryEntry
 from capz_bastion.api.meta import annotations_of, is_deleting
 from capz_bastion.errors import Finding
 from capz_bastion.model import ids
@@ -23,7 +23,7 @@ from capz_bastion.model.azure import (
     primary_config,
     tag,
 )
-from capz_bastion.planner.builder import Draft
+from capz_bastion.planner.builder import PlanBuilder
 from capz_bastion.planner.nsg.grants import is_grant_rule
 from capz_bastion.planner.plan import KUBERNETES_KINDS, Step, key_of
 from capz_bastion.planner.resources.public_ips import released
@@ -46,7 +46,7 @@ _TYPES = {
 }
 
 
-def sound_claims(draft: Draft) -> list[Claim]:
+def sound_claims(draft: PlanBuilder) -> list[InventoryEntry]:
     """The record's claims in the order of removal, less any whose ID isn't what it says."""
     order = list(_TYPES)
     sound = [
@@ -55,10 +55,10 @@ def sound_claims(draft: Draft) -> list[Claim]:
         if (expected := _TYPES.get((claim.kind, claim.holds))) is not None
         and (not expected or (ids.is_id(claim.id) and ids.type_of(claim.id) == expected))
     ]
-    return sorted(sound, key=lambda c: (c.part in CLOSING_PARTS, order.index((c.kind, c.holds))))
+    return sorted(sound, key=lambda c: (c.part in DENY_COMPONENTS, order.index((c.kind, c.holds))))
 
 
-def our_rules(draft: Draft, claim: Claim) -> Iterator[tuple[str, Json]]:
+def our_rules(draft: PlanBuilder, claim: InventoryEntry) -> Iterator[tuple[str, Json]]:
     """The ID and JSON of each live rule that a claim on an NSG's rules stands for."""
     prefix = draft.owner.rule(claim.part)
     for rule in children(draft.world.azure(claim.id), "securityRules"):
@@ -66,7 +66,9 @@ def our_rules(draft: Draft, claim: Claim) -> Iterator[tuple[str, Json]]:
             yield f"{claim.id}/securityRules/{rule['name']}", rule
 
 
-def close_grants(draft: Draft, claim: Claim, has_ended: Callable[[Json], bool]) -> None:
+def close_grants(
+    draft: PlanBuilder, claim: InventoryEntry, has_ended: Callable[[Json], bool]
+) -> None:
     for rule_id, rule in our_rules(draft, claim):
         if is_grant_rule(rule) and has_ended(rule) and not draft.hold_off(rule_id, rule):
             why = "its grant has ended"
@@ -75,20 +77,20 @@ def close_grants(draft: Draft, claim: Claim, has_ended: Callable[[Json], bool]) 
 
 @dataclass
 class Pruner:
-    draft: Draft
+    draft: PlanBuilder
     # For each claim: what its removal waits for, apart from its own users.
-    waits: Callable[[Claim], str] = lambda claim: ""
+    waits: Callable[[InventoryEntry], str] = lambda claim: ""
     cluster_is_going: bool = False
 
-    def prune(self, claims: list[Claim]) -> None:
+    def prune(self, claims: list[InventoryEntry]) -> None:
         """Plan the removal of each claim, and keep those on things that still exist."""
-        self._remaining: list[Claim] = []
+        self._remaining: list[InventoryEntry] = []
         for claim in claims:
             if self._remove(claim):
                 self.draft.claim(claim)
                 self._remaining.append(claim)
 
-    def _remove(self, claim: Claim) -> bool:
+    def _remove(self, claim: InventoryEntry) -> bool:
         if claim.kind in KUBERNETES_KINDS:
             return self._object(claim)
         if claim.holds == "rules":
@@ -97,13 +99,13 @@ class Pruner:
             return self._nic_attachment(claim)
         return self._subnet(claim) if claim.kind == "Subnet" else self._tagged(claim)
 
-    def _delete(self, claim: Claim, waits: str = "", guard: str = "") -> None:
+    def _delete(self, claim: InventoryEntry, waits: str = "", guard: str = "") -> None:
         waits = self.waits(claim) or waits
         self.draft.add(
             Step("delete", claim.kind, claim.id, claim.part, _WHY, None, guard, waits=waits)
         )
 
-    def _object(self, claim: Claim) -> bool:
+    def _object(self, claim: InventoryEntry) -> bool:
         live = self.draft.standing_object(claim.kind, claim.id)
         if is_deleting(live):
             self.draft.busy[key_of(claim.kind, claim.id)] = claim.id
@@ -113,7 +115,7 @@ class Pruner:
             self._delete(claim, waits, live["metadata"]["uid"])
         return live is not None
 
-    def _is_in_use(self, claim: Claim) -> bool:
+    def _is_in_use(self, claim: InventoryEntry) -> bool:
         ours = self.draft.our_objects
         revisions = [
             *(Revision.of_deployment(deployment) for deployment in ours("MachineDeployment")),
@@ -133,7 +135,7 @@ class Pruner:
             if self.draft.our_object("Secret", r.secret)
         )
 
-    def _tagged(self, claim: Claim) -> bool:
+    def _tagged(self, claim: InventoryEntry) -> bool:
         live = self.draft.world.azure(claim.id)
         if live is None:
             return False
@@ -151,7 +153,7 @@ class Pruner:
             self._delete(claim, self._held_by(claim, users))
         return True
 
-    def _subnet(self, claim: Claim) -> bool:
+    def _subnet(self, claim: InventoryEntry) -> bool:
         live = child(self.draft.world.azure(ids.top(claim.id)), "subnets", ids.last(claim.id))
         if live is None:
             return False
@@ -164,7 +166,7 @@ class Pruner:
         self._delete(claim, self._held_by(claim, occupants_of(live)))
         return True
 
-    def _subnet_attachment(self, claim: Claim, live: Json) -> bool:
+    def _subnet_attachment(self, claim: InventoryEntry, live: Json) -> bool:
         attached = link(live, "networkSecurityGroup")
         if not attached or not ids.same(attached, claim.linked):
             return False
@@ -179,7 +181,7 @@ class Pruner:
         self._restore(claim, "detach our NSG", body, live, waits)
         return True
 
-    def _nic_attachment(self, claim: Claim) -> bool:
+    def _nic_attachment(self, claim: InventoryEntry) -> bool:
         live = self.draft.world.azure(claim.id)
         if live is None or tag(live, marks.ATTACHED_TAG) != str(self.draft.owner):
             return self.draft.hold_off(claim.id, live)
@@ -192,19 +194,19 @@ class Pruner:
             self._restore(claim, "detach our IP", body, live, self.waits(claim))
         return True
 
-    def _restore(self, claim: Claim, why: str, body: Json, live: Json, waits: str) -> None:
+    def _restore(self, claim: InventoryEntry, why: str, body: Json, live: Json, waits: str) -> None:
         guard = live.get("etag", "")
         self.draft.add(
             Step("update", claim.kind, claim.id, claim.part, why, body, guard, waits=waits)
         )
 
-    def _rules(self, claim: Claim) -> bool:
+    def _rules(self, claim: InventoryEntry) -> bool:
         rules = list(our_rules(self.draft, claim))
         if any(c.kind == "SecurityGroup" and ids.same(c.id, claim.id) for c in self._remaining):
             return bool(rules)  # They go with the NSG.
         if claim.part == "capz":
             return False  # Azure Bastion stops working without them.
-        closing = claim.part in CLOSING_PARTS
+        closing = claim.part in DENY_COMPONENTS
         # They guard the hosts, and mark the subnet as ours, so they outlast both.
         first = next((c for c in self._remaining if closing or _is_guarded(c, claim)), None)
         waits = self.waits(claim) or (f"{first.kind} {ids.last(first.id)} to go" if first else "")
@@ -221,7 +223,7 @@ class Pruner:
             self.draft.warn("ReopensSSH", cause, "restrict it in the AzureCluster's securityRules")
         return bool(rules)
 
-    def _held_by(self, claim: Claim, users: list[str]) -> str:
+    def _held_by(self, claim: InventoryEntry, users: list[str]) -> str:
         """What a deletion waits for. A user that we won't remove needs the user's attention."""
         for user in users:
             known = any(ids.same(user, other.id) for other in self.draft.record.claims)
@@ -231,12 +233,12 @@ class Pruner:
                 self.draft.stuck.append(Finding("InUse", cause, fix))
         return f"{ids.last(users[0])} to release it" if users else ""
 
-    def _leave(self, claim: Claim, why: str) -> bool:
+    def _leave(self, claim: InventoryEntry, why: str) -> bool:
         cause = f"{claim.kind} {ids.last(claim.id)} is left standing: {why}"
         self.draft.warn("LeftBehind", cause, "delete it by hand once nothing needs it")
         return False
 
 
-def _is_guarded(other: Claim, rules: Claim) -> bool:
+def _is_guarded(other: InventoryEntry, rules: InventoryEntry) -> bool:
     hosts = ("MachineDeployment", "BastionHost", "NetworkInterface", "Subnet")
     return other.part == rules.part and other.kind in hosts

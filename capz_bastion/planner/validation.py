@@ -5,13 +5,19 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from capz_bastion.api import marks
-from capz_bastion.api.spec import AzureBastion, Metadata, PublicIP, SshAccess, Union
+from capz_bastion.api.spec import AzureBastionSpec, BastionConfig, Metadata, PublicIPSpec, SshAccess
 from capz_bastion.errors import Finding, SpecError
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import FAMILY, AddressSet, is_world, parse_range
 from capz_bastion.model.keys import parse_keys
-from capz_bastion.planner.inputs import Subject
-from capz_bastion.planner.nsg.rules import Ends, allow_listed, indexed, ingress_rule, written_rules
+from capz_bastion.planner.inputs import PlanInput
+from capz_bastion.planner.nsg.rules import (
+    RuleSide,
+    allow_listed,
+    indexed,
+    ingress_rule,
+    written_rules,
+)
 from capz_bastion.planner.resources.public_ips import dns_label
 
 _WORD = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
@@ -31,7 +37,7 @@ _RESERVED_LABELS = (
 )
 
 
-def check_spec(spec: Union, path: str) -> list[Finding]:
+def check_spec(spec: BastionConfig, path: str) -> list[Finding]:
     """Raise all errors at once, or return the warnings."""
     at = f"{path}.{spec.strategy}"
     access = spec.azure_machine or spec.control_plane_node
@@ -54,7 +60,7 @@ def check_spec(spec: Union, path: str) -> list[Finding]:
     return list(_open_to_world(access, at)) if access else []
 
 
-def move_warnings(subject: Subject) -> list[Finding]:
+def move_warnings(subject: PlanInput) -> list[Finding]:
     """For `plan` alone: it is true of every healthy jump VM, so it has no place in a status."""
     machine = subject.spec.azure_machine
     if not machine or machine.machine_ref or not machine.replicas or subject.suspended:
@@ -96,13 +102,15 @@ def _open_to_world(access: SshAccess, at: str) -> Iterator[Finding]:
             break
     if field.endswith("allowedCIDRs"):
         items = indexed(field, access.allowed_cidrs).items()
-        field = next((at for at, text in items if is_world(Ends.parse({at: text}).known)), field)
+        field = next(
+            (at for at, text in items if is_world(RuleSide.parse({at: text}).known)), field
+        )
     if field:
         cause = "this opens port 22 to much or all of the internet"
         yield Finding("OpenToWorld", cause, "list your own ranges, or use grants", field)
 
 
-def _dns_name(public_ip: PublicIP, field: str) -> Iterator[Finding]:
+def _dns_name(public_ip: PublicIPSpec, field: str) -> Iterator[Finding]:
     if public_ip.dns_name and not _DNS_LABEL.fullmatch(dns_label(public_ip)):
         fix = "use 3 to 63 letters, digits and dashes, starting with a letter"
         yield Finding("InvalidValue", "this is not a DNS label that Azure accepts", fix, field)
@@ -124,7 +132,7 @@ def _metadata(metadata: Metadata, at: str) -> Iterator[Finding]:
             yield Finding("InvalidValue", "this is not a valid label", fix, field)
 
 
-def _azure_bastion(spec: AzureBastion, at: str) -> Iterator[Finding]:
+def _azure_bastion(spec: AzureBastionSpec, at: str) -> Iterator[Finding]:
     if errors := _caught(allow_listed, spec.allowed_cidrs, at):
         yield from errors
     elif spec.allowed_cidrs and not allow_listed(spec.allowed_cidrs, at).source.known & FAMILY[4]:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from capz_bastion.errors import Finding
-from capz_bastion.planner.inputs import Subject
+from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.planner.validation import move_warnings
 
 # These hold for perfectly good input, so they fail no strict plan.
 NOTICES = frozenset({"Assumed", "BlocksMove", "NeverRemovable", "NotInstalled", "Paused"})
 
 
-def traps(subject: Subject) -> Iterator[Finding]:
+def traps(subject: PlanInput) -> Iterator[Finding]:
     if subject.built_by_capz:
         yield Finding(
             "NeverRemovable",

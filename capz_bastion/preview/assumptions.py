@@ -12,19 +12,26 @@ from typing import Any, TypeVar
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json, dig
 from capz_bastion.api.meta import labels_of
-from capz_bastion.api.spec import AzureMachine
+from capz_bastion.api.spec import AzureMachineSpec
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import AddressSet
 from capz_bastion.model.azure import merged
 from capz_bastion.model.cluster_info import ClusterSubnet
 from capz_bastion.model.keys import HostKey, encode_host_key
-from capz_bastion.planner.inputs import Subject
-from capz_bastion.planner.observed import Listing, NewHostKey, Object, Question, Resource, World
+from capz_bastion.planner.inputs import PlanInput
+from capz_bastion.planner.observed import (
+    HostKeyQuery,
+    ListQuery,
+    ObjectQuery,
+    Observed,
+    Query,
+    ResourceQuery,
+)
 from capz_bastion.planner.plan import Plan
 from capz_bastion.planner.planner import plan_bastion
 from capz_bastion.planner.strategies.azure_bastion import CAPZ_DEFAULT_RANGE, SUBNET
-from capz_bastion.planner.strategies.jump_vm import manifests as trio
+from capz_bastion.planner.strategies.jump_vm import manifests
 
 T = TypeVar("T")
 
@@ -62,12 +69,12 @@ def as_built(azure_cluster: Json) -> tuple[Json, list[Finding]]:
 
 
 @dataclass
-class _RecordingWorld(World):
+class _RecordingWorld(Observed):
     """An early run asks things that the last one doesn't, and those guesses go unused."""
 
-    asked: dict[Question, None] = field(default_factory=dict)
+    asked: dict[Query, None] = field(default_factory=dict)
 
-    def ask(self, question: Question) -> Any:
+    def ask(self, question: Query) -> Any:
         self.asked[question] = None
         return super().ask(question)
 
@@ -76,13 +83,13 @@ class Assumptions:
     """Answers the planner. `look_up` finds an object in the manifests by kind and name."""
 
     def __init__(
-        self, subject: Subject, azure_cluster: Json, look_up: Callable[[str, str], Json | None]
+        self, subject: PlanInput, azure_cluster: Json, look_up: Callable[[str, str], Json | None]
     ) -> None:
         self._subject, self._cluster = subject, subject.cluster
         self._azure_cluster, self._look_up = azure_cluster, look_up
-        self._jump = subject.spec.azure_machine or AzureMachine()
+        self._jump = subject.spec.azure_machine or AzureMachineSpec()
         self._world = _RecordingWorld()
-        self._guesses: dict[Question, list[Finding]] = {}
+        self._guesses: dict[Query, list[Finding]] = {}
         self._pending: list[Finding] = []
 
     def plan(self) -> Plan:
@@ -91,7 +98,7 @@ class Assumptions:
         guesses = (guess for question in self._world.asked for guess in self._guesses[question])
         return replace(plan, warnings=(*plan.warnings, *guesses))
 
-    def decide(self, planner: Callable[[World], T]) -> T:
+    def decide(self, planner: Callable[[Observed], T]) -> T:
         """Run a pure function until all that it asks for is answered."""
 
         def run() -> T:
@@ -112,15 +119,15 @@ class Assumptions:
                 except BastionError as error:
                     self._world.answers[question] = error
 
-    def _answer(self, question: Question) -> Any:
+    def _answer(self, question: Query) -> Any:
         match question:
-            case Resource():
+            case ResourceQuery():
                 return self._network.get(question.key) or self._referred_to(question.id)
-            case Object(kind, name):
+            case ObjectQuery(kind, name):
                 return self._object(kind, name)
-            case Listing("AzureMachine", labels) if (marks.CONTROL_PLANE, None) in labels:
+            case ListQuery("AzureMachine", labels) if (marks.CONTROL_PLANE, None) in labels:
                 return self._control_plane_machines()
-            case NewHostKey():
+            case HostKeyQuery():
                 return _stand_in_key().private
         return None
 
@@ -233,7 +240,7 @@ class Assumptions:
             self._assume(cause, _ADD_IT, "bootstrapDataSecretName")
             secret = {"stringData": {"value": "#cloud-config\n"}}
         if text := dig(secret, "stringData", "value"):
-            return merged(secret, {"data": {"value": trio.encode(text)}})
+            return merged(secret, {"data": {"value": manifests.encode(text)}})
         return secret
 
     def _template(self, name: str) -> Json | None:
@@ -275,7 +282,7 @@ def _stand_in_key() -> HostKey:
 
 
 def _stand_in_login() -> Json:
-    return {"sshPublicKey": trio.encode(_stand_in_key().public)}
+    return {"sshPublicKey": manifests.encode(_stand_in_key().public)}
 
 
 def _resource(resource_id: str, **properties: Any) -> Json:

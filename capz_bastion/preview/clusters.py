@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json, dig
 from capz_bastion.errors import Finding
-from capz_bastion.model.names import Owner
-from capz_bastion.preview.loading import schemas as shapes
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.preview.loading import schemas
 from capz_bastion.preview.loading.manifests import Manifest, Manifests
 from capz_bastion.preview.report import Located
 
@@ -18,7 +18,7 @@ _LIVE = "plan what is live: `capz-bastion plan --cluster NAME`"
 class Site:
     """A cluster that a bastion may stand in."""
 
-    owner: Owner
+    owner: ClusterKey
     azure_cluster: Json
     # Where the AzureCluster's spec is written.
     source: Manifest
@@ -55,15 +55,15 @@ def find_sites(manifests: Manifests) -> tuple[list[Site], list[Located]]:
         elif site := _from_class(manifests, cluster, errors):
             sites.append(site)
     for found in unclaimed:
-        owner = Owner(found.namespace, _cluster_name(found))
+        owner = ClusterKey(found.namespace, _cluster_name(found))
         sites.append(Site(owner, found.body, found, problems=found.problems))
     for template in manifests.of_kind("AzureClusterTemplate"):
         errors += template.problems
     return sites, errors
 
 
-def _owner(cluster: Manifest) -> Owner:
-    return Owner(cluster.namespace, cluster.name)
+def _owner(cluster: Manifest) -> ClusterKey:
+    return ClusterKey(cluster.namespace, cluster.name)
 
 
 def _cluster_name(azure_cluster: Manifest) -> str:
@@ -97,7 +97,7 @@ def _from_class(manifests: Manifests, cluster: Manifest, errors: list[Located]) 
     }
     site = Site(_owner(cluster), body, template, cluster, list(template.problems))
     for at, path in _patched(blueprint, kind):
-        if shapes.reaches({"spec": {"template": {"spec": shapes.AZURE_CLUSTER_SPEC}}}, path):
+        if schemas.reaches({"spec": {"template": {"spec": schemas.AZURE_CLUSTER_SPEC}}}, path):
             target = ".".join(path[3:]) or "any field"
             cause = f"this patch may set {target} of the AzureCluster, so only a live plan can tell"
             found = blueprint.locate(Finding("NeedsLivePlan", cause, _LIVE, at))
@@ -110,8 +110,8 @@ def _from_class(manifests: Manifests, cluster: Manifest, errors: list[Located]) 
         )
         site.warnings.append(cluster.locate(Finding("Assumed", cause, _LIVE, "spec.topology")))
     kind, name = _reference(blueprint, "controlPlane", "machineInfrastructure")
-    key: shapes.Shape = {"spec": {"template": {"spec": {"sshPublicKey": {}}}}}
-    if not any(shapes.reaches(key, path) for _, path in _patched(blueprint, kind)):
+    key: schemas.Shape = {"spec": {"template": {"spec": {"sshPublicKey": {}}}}}
+    if not any(schemas.reaches(key, path) for _, path in _patched(blueprint, kind)):
         site.control_plane_template = manifests.get(kind, blueprint.namespace, name)
     return site
 

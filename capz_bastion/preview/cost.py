@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from capz_bastion.api.base import dig
-from capz_bastion.api.inventory import Claim
+from capz_bastion.api.inventory import InventoryEntry
 from capz_bastion.model import ids
 from capz_bastion.planner.strategies.jump_vm.manifests import Revision
 from capz_bastion.preview.projection import State
@@ -40,7 +40,7 @@ def total(items: Sequence[Item]) -> float:
     return round(sum(item.monthly or 0.0 for item in items), 2)
 
 
-def our_items(claims: Sequence[Claim], state: State) -> Iterator[Item]:
+def our_items(claims: Sequence[InventoryEntry], state: State) -> Iterator[Item]:
     """What is billed among the claimed resources that exist in this state."""
     for claim in {(c.kind, c.id.lower()): c for c in claims if c.holds == "owned"}.values():
         if claim.kind == "MachineDeployment":

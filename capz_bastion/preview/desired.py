@@ -8,9 +8,9 @@ from typing import Any
 from capz_bastion.api import marks
 from capz_bastion.api.base import dig
 from capz_bastion.api.parse import parse, union_of
-from capz_bastion.api.spec import STRATEGIES, BastionSpec, Union
+from capz_bastion.api.spec import STRATEGIES, BastionConfig, BastionSpec
 from capz_bastion.errors import Finding, SpecError
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 from capz_bastion.planner.inputs import spec_path
 from capz_bastion.planner.validation import check_spec
 from capz_bastion.preview.clusters import Site
@@ -26,14 +26,14 @@ _ROUNDS = 5
 class Wish:
     """A union on an AzureCluster, or a written Bastion."""
 
-    owner: Owner
+    owner: ClusterKey
     site: Site | None
     raw: Any
     copied: bool
     # For a union, the copy that the controller made, if the files hold it.
     bastion: Manifest | None = None
     # None if the spec has errors.
-    spec: Union | None = None
+    spec: BastionConfig | None = None
     errors: list[Located] = field(default_factory=list)
 
     @property
@@ -61,7 +61,7 @@ def find_wishes(sites: Iterable[Site], bastions: Iterable[Manifest]) -> list[Wis
 
     wishes = list(copies.values())
     for bastion in bastions:
-        owner = Owner(bastion.namespace, bastion.text("spec", "clusterName"))
+        owner = ClusterKey(bastion.namespace, bastion.text("spec", "clusterName"))
         if owner in copies and bastion.text("metadata", "annotations", marks.SOURCE):
             copies[owner].bastion = bastion
             continue
@@ -75,7 +75,7 @@ def find_wishes(sites: Iterable[Site], bastions: Iterable[Manifest]) -> list[Wis
 
 def _parsed(wish: Wish) -> Wish:
     """Find all errors at once: what parses is checked even if other fields don't."""
-    model, at = Union if wish.copied else BastionSpec, spec_path(wish.copied)
+    model, at = BastionConfig if wish.copied else BastionSpec, spec_path(wish.copied)
     raw, errors = deepcopy(wish.raw), list[Finding]()
     for _ in range(_ROUNDS):
         try:
@@ -102,7 +102,7 @@ def _drop(raw: Any, fields: list[str]) -> None:
 
 
 def _refuse_rivals(wishes: list[Wish]) -> None:
-    holders: dict[Owner, Wish] = {}
+    holders: dict[ClusterKey, Wish] = {}
     for wish in sorted(wishes, key=_seniority):
         if not wish.owner.cluster or _is_built_by_capz(wish):
             continue

@@ -14,7 +14,7 @@ from capz_bastion.preview.clusters import Site, find_sites
 from capz_bastion.preview.desired import find_wishes
 from capz_bastion.preview.loading.manifests import Manifest, Manifests
 from capz_bastion.preview.node_keys import Nodes
-from capz_bastion.reconcile.cluster_objects import Scene, is_copy
+from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_copy
 
 # After every live one, so that a new Bastion loses to them as it would in the cluster.
 _NOT_YET_CREATED = {"uid": "(not yet known)", "creationTimestamp": "9999-01-01T00:00:00Z"}
@@ -22,7 +22,7 @@ _NOT_YET_CREATED = {"uid": "(not yet known)", "creationTimestamp": "9999-01-01T0
 
 @dataclass
 class Edited:
-    scene: Scene
+    scene: ClusterObjects
     # The AzureCluster and the written Bastions that are in the files.
     site: Site | None = None
     written: dict[str, Manifest] = field(default_factory=dict)
@@ -35,7 +35,7 @@ class Edited:
         return source.locate if source else lambda found: found
 
 
-def edit(scene: Scene, manifests: Manifests | None) -> Edited:
+def edit(scene: ClusterObjects, manifests: Manifests | None) -> Edited:
     """Raises all the mistakes in the files at once."""
     edited = Edited(replace(scene, bastions=list(scene.bastions)))
     had_member = _has_member(scene)
@@ -74,7 +74,7 @@ def _read(edited: Edited, manifests: Manifests) -> None:
         raise SpecError("NotFound", cause, "check the name and the namespace")
 
 
-def _edit_azure_cluster(scene: Scene, site: Site) -> None:
+def _edit_azure_cluster(scene: ClusterObjects, site: Site) -> None:
     """The rest of the spec is CAPZ's to change, and it has filled in defaults there."""
     live, written = scene.azure_cluster or {}, site.azure_cluster.get("spec") or {}
     union = dict(written.get("bastionSpec") or {})
@@ -92,7 +92,7 @@ def _edit_azure_cluster(scene: Scene, site: Site) -> None:
     scene.azure_cluster = live | {"spec": live["spec"] | changes}
 
 
-def _edit_bastion(scene: Scene, manifest: Manifest) -> None:
+def _edit_bastion(scene: ClusterObjects, manifest: Manifest) -> None:
     live = next((found for found in scene.bastions if name_of(found) == manifest.name), None)
     if live and is_copy(live):
         cause = "the copy of the AzureCluster's bastionSpec has this name"
@@ -119,7 +119,7 @@ def _copy_union(edited: Edited, *, had_member: bool) -> None:
         edited.warnings.append(Finding("SourceLost", cause, fix, "spec.bastionSpec"))
 
 
-def _has_member(scene: Scene) -> bool:
+def _has_member(scene: ClusterObjects) -> bool:
     union = union_of(scene.azure_cluster or {})
     return any(member in union for member in STRATEGIES)
 
@@ -129,6 +129,6 @@ def _new(name: str, annotations: Json) -> Json:
     return {"apiVersion": marks.API_VERSION, "kind": "Bastion", "metadata": metadata}
 
 
-def _put(scene: Scene, live: Json | None, new: Json, spec: Json) -> None:
+def _put(scene: ClusterObjects, live: Json | None, new: Json, spec: Json) -> None:
     others = [found for found in scene.bastions if found is not live]
     scene.bastions = [*others, (live or new) | {"spec": spec}]

@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass
 
-from capz_bastion.api.inventory import Record
-from capz_bastion.model.cluster_info import Cluster
-from capz_bastion.model.names import Owner
-from capz_bastion.planner.inputs import Subject
-from capz_bastion.planner.observed import World
+from capz_bastion.api.inventory import Inventory
+from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.planner.inputs import PlanInput
+from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import Plan
 from capz_bastion.preview.cost import Item, capz_items, our_items
-from capz_bastion.preview.exposure import Door, doors
+from capz_bastion.preview.exposure import PortExposure, doors
 from capz_bastion.preview.projection import State
 
 
 @dataclass(frozen=True)
 class Effect:
-    doors: list[Door]
+    doors: list[PortExposure]
     billed_before: list[Item]
     billed_after: list[Item]
     # The doors without a public address. Whom their NSGs admit must still find a route.
@@ -25,12 +25,12 @@ class Effect:
 
 
 def effect_of(
-    owner: Owner,
-    cluster: Cluster,
-    record: Record,
+    owner: ClusterKey,
+    cluster: AzureClusterInfo,
+    record: Inventory,
     plan: Plan,
-    subject: Subject | None,
-    world: World,
+    subject: PlanInput | None,
+    world: Observed,
 ) -> Effect:
     """A removal has no subject."""
     before, after = State(owner, world), State(owner, world, plan.steps)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from capz_bastion.api.base import Json
-from capz_bastion.api.inventory import Claim, Part
+from capz_bastion.api.inventory import Component, InventoryEntry
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import FAMILY, PUBLIC, AddressSet, is_world
 from capz_bastion.model.azure import (
@@ -17,9 +17,9 @@ from capz_bastion.model.azure import (
     reach_of,
     values,
 )
-from capz_bastion.model.cluster_info import Cluster
-from capz_bastion.network.nsg import Flow, Verdict, distinct_targets, is_range, world_opener
-from capz_bastion.network.reachability import through
+from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.network.nsg import Flow, Verdict, distinct_targets, first_open_to_world, is_range
+from capz_bastion.network.reachability import flows_through
 from capz_bastion.planner.strategies.azure_bastion import SUBNET
 from capz_bastion.preview.projection import State
 
@@ -47,7 +47,7 @@ class Access:
 
 
 @dataclass(frozen=True)
-class Door:
+class PortExposure:
     """A port on some hosts. Its access is None while they don't exist."""
 
     target: Target
@@ -56,32 +56,38 @@ class Door:
     after: Access | None
 
 
-def doors(cluster: Cluster, claims: Sequence[Claim], before: State, after: State) -> list[Door]:
+def doors(
+    cluster: AzureClusterInfo, claims: Sequence[InventoryEntry], before: State, after: State
+) -> list[PortExposure]:
     """`claims` are those of the record and of the plan together."""
     sides = _Side(cluster, before), _Side(cluster, after)
 
-    def groups(*parts: Part) -> list[str]:
+    def groups(*parts: Component) -> list[str]:
         held = (c.id for c in claims if c.holds == "rules" and c.part in parts)
         return list({nsg_id.lower(): nsg_id for nsg_id in held}.values())
 
     found = [_host(*sides, groups("capz"))]
     for nsg_id in groups("jump"):
         guarded = (side.behind([nsg_id], side.guarded("jump", [nsg_id])) for side in sides)
-        found.append(Door("jumpVMs", 22, *guarded))
+        found.append(PortExposure("jumpVMs", 22, *guarded))
     if nsg_ids := groups("machine"):
         # The user's machine is there before our rules and after them.
         address = sides[0].guarded("machine", nsg_ids) | sides[1].guarded("machine", nsg_ids)
-        found.append(Door("machine", 22, *(side.behind(nsg_ids, address) for side in sides)))
+        found.append(
+            PortExposure("machine", 22, *(side.behind(nsg_ids, address) for side in sides))
+        )
     if subnet := cluster.control_plane_subnet:
-        found.append(Door("controlPlane", 22, *(side.subnet(subnet.name, 22) for side in sides)))
+        found.append(
+            PortExposure("controlPlane", 22, *(side.subnet(subnet.name, 22) for side in sides))
+        )
     return [door for door in found if door.before or door.after]
 
 
 class _Side:
-    def __init__(self, cluster: Cluster, state: State) -> None:
+    def __init__(self, cluster: AzureClusterInfo, state: State) -> None:
         self.cluster, self.state, self.vnet = cluster, state, state.azure(cluster.vnet_id)
 
-    def guarded(self, part: Part, nsg_ids: list[str]) -> AddressSet:
+    def guarded(self, part: Component, nsg_ids: list[str]) -> AddressSet:
         """The addresses that a part's rules are for."""
         prefix, guarded = self.state.owner.rule(part), AddressSet()
         for nsg_id in nsg_ids:
@@ -110,19 +116,23 @@ class _Side:
         vnet, groups = reach_of(self.vnet), [self.state.azure(i) or {} for i in nsg_ids]
         rules = [rule for nsg in groups for rule in children(nsg, "securityRules")]
         together: Json = {"properties": {"securityRules": rules}}
-        fates = [through(groups, vnet, to, port) for to in distinct_targets(together, vnet, ranges)]
+        fates = [
+            flows_through(groups, vnet, to, port) for to in distinct_targets(together, vnet, ranges)
+        ]
         world: Verdict = "closed"
-        if any(world_opener(found, "open", "unknown") for found in fates):
-            world = "open" if any(world_opener(found, "open") for found in fates) else "unknown"
+        if any(first_open_to_world(found, "open", "unknown") for found in fates):
+            world = (
+                "open" if any(first_open_to_world(found, "open") for found in fates) else "unknown"
+            )
         return Access(world, tuple(_admissions((f for found in fates for f in found), vnet)))
 
 
-def _host(before: _Side, after: _Side, named_by_capz: list[str]) -> Door:
+def _host(before: _Side, after: _Side, named_by_capz: list[str]) -> PortExposure:
     """The subnet alone is no way in: a host has to stand in it."""
     stands = bool(occupants_of(child(before.vnet, "subnets", SUBNET)))
     actions = {step.action for step in after.state.steps if step.kind == "BastionHost"}
     will_stand = "create" in actions or (stands and "delete" not in actions)
-    return Door(
+    return PortExposure(
         "azureBastion",
         443,
         before.subnet(SUBNET, 443) if stands else None,

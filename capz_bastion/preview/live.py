@@ -6,17 +6,17 @@ from functools import partial
 from pathlib import Path
 
 from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import Record
+from capz_bastion.api.inventory import Inventory
 from capz_bastion.api.meta import is_deleting, name_of
 from capz_bastion.api.spec import STRATEGIES
 from capz_bastion.clients.azure.clouds import Endpoints
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import AZURE_CLUSTER, CLUSTER
 from capz_bastion.errors import BastionError, Finding
-from capz_bastion.model.cluster_info import Cluster
-from capz_bastion.model.names import Owner
-from capz_bastion.planner.inputs import Subject
-from capz_bastion.planner.nsg.grants import sort_out
+from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.planner.inputs import PlanInput
+from capz_bastion.planner.nsg.grants import validate_grants
 from capz_bastion.planner.plan import Plan
 from capz_bastion.planner.planner import plan_bastion, plan_removal, plan_safety
 from capz_bastion.preview.advisories import traps
@@ -24,10 +24,10 @@ from capz_bastion.preview.edits import Edited, edit
 from capz_bastion.preview.effect import effect_of
 from capz_bastion.preview.loading.manifests import Manifests
 from capz_bastion.preview.report import Outcome, Report
-from capz_bastion.reconcile.cluster_objects import Scene, is_copy, is_paused
+from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_copy, is_paused
 from capz_bastion.reconcile.inputs import require_clusters, subject_of
 from capz_bastion.reconcile.observe import Observer
-from capz_bastion.reconcile.reader import connect
+from capz_bastion.reconcile.reader import open_reader
 
 _NOT_INSTALLED = Finding(
     "NotInstalled",
@@ -47,10 +47,10 @@ async def plan_live(
     endpoints: Endpoints,
     use_cluster_identity: bool,
 ) -> Report:
-    async with connect(
+    async with open_reader(
         kubeconfig, context, endpoints, use_cluster_identity=use_cluster_identity
     ) as live:
-        owner = Owner(namespace or live.kube.namespace, cluster)
+        owner = ClusterKey(namespace or live.kube.namespace, cluster)
         scene, installed = await _read_scene(live.kube, owner)
         if scene.cluster is None:
             cause = f"namespace {owner.namespace} has no Cluster {cluster}"
@@ -63,10 +63,10 @@ async def plan_live(
     return Report([found if installed else _not_installed(found) for found in outcomes])
 
 
-async def _read_scene(kube: Kube, owner: Owner) -> tuple[Scene, bool]:
+async def _read_scene(kube: Kube, owner: ClusterKey) -> tuple[ClusterObjects, bool]:
     """The scene, and whether our CRDs are installed."""
     try:
-        return await Scene.read(kube, owner), True
+        return await ClusterObjects.read(kube, owner), True
     except BastionError as error:
         if error.reason != "NotInstalled":
             raise
@@ -74,7 +74,7 @@ async def _read_scene(kube: Kube, owner: Owner) -> tuple[Scene, bool]:
     reference = dig(cluster, "spec", "infrastructureRef") or {}
     if reference.get("kind") == AZURE_CLUSTER.name:
         azure_cluster = await kube.get(AZURE_CLUSTER, owner.namespace, reference["name"])
-    return Scene(owner, cluster, azure_cluster, [], []), False
+    return ClusterObjects(owner, cluster, azure_cluster, [], []), False
 
 
 def _not_installed(outcome: Outcome) -> Outcome:
@@ -89,11 +89,11 @@ async def _outcome(observer: Observer, edited: Edited, bastion: Json | None) -> 
     outcome = Outcome(owner.namespace, owner.cluster, strategy)
     locate = edited.locator(bastion or {})
     try:
-        record = Record.of(bastion or {})
+        record = Inventory.of(bastion or {})
         plan, subject = outcome.plan, None
         if bastion:
             plan, subject = await _plan(observer, edited, bastion, record)
-        cluster = Cluster.of(scene.azure_cluster or {}, scene.cluster)
+        cluster = AzureClusterInfo.of(scene.azure_cluster or {}, scene.cluster)
         effect = await observer.decide(partial(effect_of, owner, cluster, record, plan, subject))
     except BastionError as error:
         return replace(outcome, errors=[*map(locate, error.findings)])
@@ -105,8 +105,8 @@ async def _outcome(observer: Observer, edited: Edited, bastion: Json | None) -> 
 
 
 async def _plan(
-    observer: Observer, edited: Edited, bastion: Json, record: Record
-) -> tuple[Plan, Subject | None]:
+    observer: Observer, edited: Edited, bastion: Json, record: Inventory
+) -> tuple[Plan, PlanInput | None]:
     scene, now = edited.scene, datetime.now(UTC)
     if bastion is not scene.holder and not scene.stands_aside(bastion):
         cause = f"Bastion {name_of(scene.holder or {})} already serves this cluster"
@@ -117,6 +117,6 @@ async def _plan(
         if bastion["spec"].get("deletionPolicy") == "Orphan":
             removal = partial(plan_safety, scene.owner, record, has_ended=lambda _: True)
         return await observer.decide(removal), None
-    grants = sort_out(scene.grants, now)[0] if bastion is scene.way_in else []
+    grants = validate_grants(scene.grants, now)[0] if bastion is scene.way_in else []
     subject = subject_of(scene, bastion, bastion["spec"], record, grants, now)
     return await observer.decide(partial(plan_bastion, subject)), subject

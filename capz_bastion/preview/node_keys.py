@@ -6,7 +6,7 @@ from typing import Any
 from capz_bastion.api import marks
 from capz_bastion.api.base import dig
 from capz_bastion.api.meta import labels_of
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 from capz_bastion.preview.advisories import keyless
 from capz_bastion.preview.clusters import Site
 from capz_bastion.preview.loading.manifests import Manifest, Manifests
@@ -21,9 +21,9 @@ _KEYS = {
 class Nodes:
     def __init__(self, manifests: Manifests) -> None:
         self._manifests = manifests
-        self._workers: dict[Owner, list[Manifest]] = {}
+        self._workers: dict[ClusterKey, list[Manifest]] = {}
         for group in (*manifests.of_kind("MachineDeployment"), *manifests.of_kind("MachinePool")):
-            owner = Owner(group.namespace, group.text("spec", "clusterName"))
+            owner = ClusterKey(group.namespace, group.text("spec", "clusterName"))
             self._workers.setdefault(owner, []).append(group)
 
     def without_key(self, site: Site, *, control_plane: bool = True) -> Iterator[Located]:
@@ -46,7 +46,7 @@ class Nodes:
         reference = dig(dig(machine, "spec") or machine, "infrastructureRef")
         return [self._follow(site.owner, reference, "AzureMachineTemplate")]
 
-    def _workers_of(self, owner: Owner) -> Iterator[Manifest | None]:
+    def _workers_of(self, owner: ClusterKey) -> Iterator[Manifest | None]:
         for group in self._workers.get(owner, ()):
             machine = dig(group.body, "spec", "template", "spec")
             config = self._follow(owner, dig(machine, "bootstrap", "configRef"))
@@ -54,7 +54,7 @@ class Nodes:
             if not _adds_login(dig(spec, "template", "spec") or spec):
                 yield self._follow(owner, dig(machine, "infrastructureRef"))
 
-    def _follow(self, owner: Owner, reference: Any, kind: str = "") -> Manifest | None:
+    def _follow(self, owner: ClusterKey, reference: Any, kind: str = "") -> Manifest | None:
         kind, name = dig(reference, "kind") or kind, dig(reference, "name")
         return self._manifests.get(str(kind), owner.namespace, str(name))
 

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from functools import partial
 
 from capz_bastion.api.base import Json, dig
-from capz_bastion.api.spec import Union
+from capz_bastion.api.spec import BastionConfig
 from capz_bastion.errors import BastionError, Finding, SpecError
-from capz_bastion.model.cluster_info import Cluster
-from capz_bastion.planner.inputs import Subject
+from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.preview.advisories import traps
 from capz_bastion.preview.assumptions import Assumptions, as_built
 from capz_bastion.preview.clusters import Site, find_sites
@@ -38,7 +38,7 @@ def _plan(wish: Wish, manifests: Manifests, nodes: Nodes) -> Outcome:
         return replace(outcome, errors=_in_order(errors))
     try:
         azure_cluster, guesses = as_built(site.azure_cluster)
-        cluster = Cluster.of(azure_cluster, site.cluster.body if site.cluster else None)
+        cluster = AzureClusterInfo.of(azure_cluster, site.cluster.body if site.cluster else None)
     except BastionError as error:
         return replace(outcome, errors=_in_order(map(site.locate, error.findings)))
 
@@ -74,12 +74,12 @@ def _obstacles(wish: Wish) -> list[Located]:
     return [wish.locate(Finding("NotFound", cause, fix, "spec.clusterName"))]
 
 
-def _subject(wish: Wish, site: Site, spec: Union, cluster: Cluster) -> Subject:
+def _subject(wish: Wish, site: Site, spec: BastionConfig, cluster: AzureClusterInfo) -> PlanInput:
     if site.control_plane_template or not cluster.control_plane_ref.get("name"):
         # A ClusterClass's control plane has no name yet.
         reference = {"kind": "KubeadmControlPlane", "name": ""}
         cluster = replace(cluster, control_plane_ref=reference)
-    subject = Subject(wish.owner, spec, cluster, datetime.now(UTC), copied=wish.copied)
+    subject = PlanInput(wish.owner, spec, cluster, datetime.now(UTC), copied=wish.copied)
     if site.cluster:
         return replace(subject, capi_version=site.cluster.text("apiVersion").rpartition("/")[2])
     return subject

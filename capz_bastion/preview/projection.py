@@ -8,8 +8,8 @@ from capz_bastion.api.base import Json
 from capz_bastion.api.meta import name_of
 from capz_bastion.model import ids
 from capz_bastion.model.azure import children
-from capz_bastion.model.names import Owner
-from capz_bastion.planner.observed import World
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import Step
 
 _COLLECTIONS = {"SecurityRule": "securityRules", "Subnet": "subnets"}
@@ -19,8 +19,8 @@ _COLLECTIONS = {"SecurityRule": "securityRules", "Subnet": "subnets"}
 class State:
     """What has been observed, with some steps taken."""
 
-    owner: Owner
-    world: World
+    owner: ClusterKey
+    world: Observed
     steps: Sequence[Step] = ()
 
     def azure(self, resource_id: str) -> Json | None:

@@ -8,7 +8,7 @@ from capz_bastion.api.base import Json
 from capz_bastion.errors import Finding
 from capz_bastion.model import ids
 from capz_bastion.planner.plan import Plan, Step
-from capz_bastion.preview import cost as prices
+from capz_bastion.preview import cost
 from capz_bastion.preview.advisories import NOTICES
 from capz_bastion.preview.effect import Effect
 from capz_bastion.preview.exposure import Access, Target
@@ -126,10 +126,10 @@ def _access(access: Access) -> Json:
 def _cost(effect: Effect) -> Json:
     return {
         "currency": "USD",
-        "priceRegion": prices.REGION,
-        "priceDate": prices.DATE,
-        "monthlyBefore": prices.total(effect.billed_before),
-        "monthly": prices.total(effect.billed_after),
+        "priceRegion": cost.REGION,
+        "priceDate": cost.DATE,
+        "monthlyBefore": cost.total(effect.billed_before),
+        "monthly": cost.total(effect.billed_after),
         "items": [
             {"item": item.what, "count": count, "monthlyEach": item.monthly}
             for item, count in Counter(effect.billed_after).items()

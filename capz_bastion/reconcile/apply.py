@@ -5,7 +5,7 @@ from capz_bastion.clients.azure import budget
 from capz_bastion.clients.kube import kinds
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.planner.plan import Step
-from capz_bastion.reconcile.events import announce
+from capz_bastion.reconcile.events import record_event
 from capz_bastion.reconcile.observe import Login
 
 _PAST_TENSE = {"create": "Created", "update": "Updated", "delete": "Deleted"}
@@ -14,7 +14,9 @@ _PAST_TENSE = {"create": "Created", "update": "Updated", "delete": "Deleted"}
 async def take_step(kube: Kube, login: Login, bastion: Json, step: Step, *, removing: bool) -> None:
     budget.urgent.set(step.for_grant or removing)
     await _apply(kube, login, bastion["metadata"]["namespace"], step)
-    await announce(kube, bastion, _PAST_TENSE[step.action], f"{step.kind} {step.name}: {step.why}")
+    await record_event(
+        kube, bastion, _PAST_TENSE[step.action], f"{step.kind} {step.name}: {step.why}"
+    )
 
 
 async def _apply(kube: Kube, login: Login, namespace: str, step: Step) -> None:

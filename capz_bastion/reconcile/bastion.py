@@ -10,7 +10,7 @@ from typing import Any
 
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import Access, Record
+from capz_bastion.api.inventory import AzureAccess, Inventory
 from capz_bastion.api.meta import is_deleting, name_of, reference_to, with_owners
 from capz_bastion.clients.azure import budget
 from capz_bastion.clients.azure.pool import ArmPool
@@ -22,9 +22,9 @@ from capz_bastion.model.azure import merged
 from capz_bastion.planner.plan import Plan
 from capz_bastion.planner.planner import plan_bastion, plan_removal, plan_safety
 from capz_bastion.reconcile.apply import take_step
-from capz_bastion.reconcile.cluster_objects import Scene, is_moving, is_paused
-from capz_bastion.reconcile.events import announce, news
-from capz_bastion.reconcile.executor import Runner
+from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_moving, is_paused
+from capz_bastion.reconcile.events import news, record_event
+from capz_bastion.reconcile.executor import Executor
 from capz_bastion.reconcile.grants import Grants
 from capz_bastion.reconcile.identity import access_of
 from capz_bastion.reconcile.inputs import require_clusters, subject_of
@@ -38,9 +38,9 @@ log = logging.getLogger(__name__)
 class BastionPass:
     kube: Kube
     pool: ArmPool
-    scene: Scene
+    scene: ClusterObjects
     grants: Grants
-    runner: Runner
+    runner: Executor
     bastion: Json
     now: datetime
     # The lanes that had a write of ours under way before anything was read.
@@ -114,15 +114,15 @@ class BastionPass:
             if dig(live, "metadata", *path) != dig(self.bastion, "metadata", *path):
                 raise Stale("ObjectChanged", f"Bastion {name} changed while it was planned")
 
-    def _read_record(self) -> Record:
+    def _read_record(self) -> Inventory:
         try:
-            return Record.of(self.bastion)
+            return Inventory.of(self.bastion)
         except BastionError:
             if is_deleting(self.bastion) and self._orphans:
-                return Record()
+                return Inventory()
             raise
 
-    def _access(self, record: Record) -> Access | None:
+    def _access(self, record: Inventory) -> AzureAccess | None:
         """The AzureCluster's identity while there is one; the record's once it is gone."""
         try:
             return (
@@ -131,7 +131,9 @@ class BastionPass:
         except BastionError:
             return record.access
 
-    async def _build(self, observer: Observer, record: Record, access: Access | None) -> Plan:
+    async def _build(
+        self, observer: Observer, record: Inventory, access: AzureAccess | None
+    ) -> Plan:
         spec = self.bastion["spec"]
         reopen = spec.get("closePublicSSH") is False
         last_good = record.spec and record.spec | ({"closePublicSSH": False} if reopen else {})
@@ -159,13 +161,13 @@ class BastionPass:
         self.report.plan = plan
         return plan
 
-    async def _plan(self, observer: Observer, spec: Json, record: Record) -> Plan:
+    async def _plan(self, observer: Observer, spec: Json, record: Inventory) -> Plan:
         grants = self.grants.active if self._opens_grants else ()
         subject = subject_of(self.scene, self.bastion, spec, record, grants, self.now)
         access_of(require_clusters(self.scene)[1])  # Says what is missing, if anything is.
         return await observer.decide(partial(plan_bastion, subject))
 
-    async def _plan_safety(self, observer: Observer, record: Record, **options: Any) -> Plan:
+    async def _plan_safety(self, observer: Observer, record: Inventory, **options: Any) -> Plan:
         options = {"has_ended": self.grants.has_ended, **options}
         return await observer.decide(partial(plan_safety, self.scene.owner, record, **options))
 
@@ -173,7 +175,7 @@ class BastionPass:
     def _orphans(self) -> bool:
         return bool(self.bastion["spec"].get("deletionPolicy") == "Orphan")
 
-    async def _remove(self, observer: Observer, record: Record) -> Plan:
+    async def _remove(self, observer: Observer, record: Inventory) -> Plan:
         self.report.removing = True
         budget.urgent.set(True)
         try:
@@ -190,7 +192,7 @@ class BastionPass:
             if isinstance(error, Transient) or not await self._must_let_go(error):
                 raise
             left = ", ".join(claim.id for claim in record.claims if ids.is_id(claim.id))
-            await announce(
+            await record_event(
                 self.kube, self.bastion, "LeftBehind", f"{error} Left: {left}", warn=True
             )
             log.warning("left in Azure: %s", left)
@@ -198,7 +200,7 @@ class BastionPass:
         self.report.error, self.report.plan = None, plan
         if not (plan.steps or plan.busy or self.unsure):
             for warning in plan.warnings:
-                await announce(self.kube, self.bastion, warning.reason, str(warning), warn=True)
+                await record_event(self.kube, self.bastion, warning.reason, str(warning), warn=True)
             await self._let_go()
         return plan
 
@@ -211,12 +213,14 @@ class BastionPass:
         except Forbidden:
             return False
 
-    def _next_record(self, before: Record, plan: Plan, spec: Json, access: Access | None) -> Record:
+    def _next_record(
+        self, before: Inventory, plan: Plan, spec: Json, access: AzureAccess | None
+    ) -> Inventory:
         claims = {claim.key: claim for claim in plan.claims}
         if self.unsure:
             # What a write under way is about to create doesn't show yet.
             claims = {claim.key: claim for claim in before.claims} | claims
-        return Record.model_construct(
+        return Inventory.model_construct(
             spec=spec,
             access=access,
             claims=[claims[key] for key in sorted(claims)],
@@ -224,7 +228,7 @@ class BastionPass:
             replacements=plan.replacements,
         )
 
-    async def _save(self, record: Record | None) -> None:
+    async def _save(self, record: Inventory | None) -> None:
         """The one write that must come before any step, so that a crash leaves no orphan."""
         metadata = self.bastion["metadata"]
         changes: Json = {}
@@ -262,4 +266,4 @@ class BastionPass:
             return
         self.bastion = await self.kube.replace(BASTION, before | {"status": status}, status=True)
         for reason, message, warn in news(before, self.bastion):
-            await announce(self.kube, self.bastion, reason, message, warn=warn)
+            await record_event(self.kube, self.bastion, reason, message, warn=warn)

@@ -6,27 +6,27 @@ from typing import Self
 
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import Record
+from capz_bastion.api.inventory import Inventory
 from capz_bastion.api.meta import annotations_of, is_deleting, labels_of, name_of
 from capz_bastion.clients.kube.client import Kube, Refused
 from capz_bastion.clients.kube.kinds import AZURE_CLUSTER, BASTION, CLUSTER, GRANT, Kind
 from capz_bastion.errors import BastionError
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 
 # What a Bastion holds when CAPZ builds its host and nothing of another strategy is left.
 _BESIDE_CAPZ = {"capz", "close", "close-capz"}
 
 
 @dataclass
-class Scene:
-    owner: Owner
+class ClusterObjects:
+    owner: ClusterKey
     cluster: Json | None
     azure_cluster: Json | None
     bastions: list[Json]
     grants: list[Json]
 
     @classmethod
-    async def read(cls, kube: Kube, owner: Owner) -> Self:
+    async def read(cls, kube: Kube, owner: ClusterKey) -> Self:
         cluster, bastions, grants = await asyncio.gather(
             kube.get(CLUSTER, owner.namespace, owner.cluster),
             of_cluster(kube, BASTION, owner),
@@ -78,7 +78,7 @@ class Scene:
         if not (managed and is_copy(bastion) and "azureBastion" in bastion["spec"]):
             return False
         try:
-            return all(claim.part in _BESIDE_CAPZ for claim in Record.of(bastion).claims)
+            return all(claim.part in _BESIDE_CAPZ for claim in Inventory.of(bastion).claims)
         except BastionError:
             return True
 
@@ -96,7 +96,7 @@ def is_paused(obj: Json | None) -> bool:
     return is_moving(obj) or marks.PAUSED in annotations_of(obj)
 
 
-async def of_cluster(kube: Kube, kind: Kind, owner: Owner) -> list[Json]:
+async def of_cluster(kube: Kube, kind: Kind, owner: ClusterKey) -> list[Json]:
     try:
         return await kube.list(kind, owner.namespace, fields={"spec.clusterName": owner.cluster})
     except Refused:

@@ -23,7 +23,9 @@ _ROUTINE = (
 )
 
 
-async def announce(kube: Kube, obj: Json, reason: str, message: str, *, warn: bool = False) -> None:
+async def record_event(
+    kube: Kube, obj: Json, reason: str, message: str, *, warn: bool = False
+) -> None:
     # The message may hold a user's text, which must not pass for a log line of its own.
     message = "".join(char if char.isprintable() else " " for char in message)
     log.log(logging.WARNING if warn else logging.INFO, "%s: %s", reason, message)

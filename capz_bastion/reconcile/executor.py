@@ -30,7 +30,7 @@ class _Tries:
     not_before: float = 0
 
 
-class Lanes:
+class ResourceLocks:
     """One lock for each vnet or NSG, shared by all the clusters that write to it."""
 
     def __init__(self) -> None:
@@ -43,10 +43,10 @@ class Lanes:
 
 
 @dataclass
-class Runner:
+class Executor:
     """One Bastion's writes, and how each has fared."""
 
-    lanes: Lanes
+    lanes: ResourceLocks
     # Called with whether the news is a grant's or a removal's.
     wake: Callable[[bool], None]
     _running: dict[asyncio.Task[None], Step] = field(default_factory=dict)

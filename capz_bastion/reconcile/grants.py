@@ -16,10 +16,10 @@ from capz_bastion.clients.kube.client import Kube, NotFound
 from capz_bastion.clients.kube.kinds import GRANT
 from capz_bastion.errors import BastionError, Finding, Transient
 from capz_bastion.model import ids
-from capz_bastion.planner.nsg.grants import expiry_of, sort_out, stands_for
-from capz_bastion.planner.plan import Judgement
-from capz_bastion.reconcile.cluster_objects import Scene, is_moving
-from capz_bastion.reconcile.events import announce
+from capz_bastion.planner.nsg.grants import expiry_of, is_rule_of, validate_grants
+from capz_bastion.planner.plan import ConditionResult
+from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_moving
+from capz_bastion.reconcile.events import record_event
 from capz_bastion.reconcile.status import Failures, Report, as_finding, condition
 
 # An expired grant stays for a while, to tell whoever was shut out why.
@@ -30,13 +30,13 @@ _OPEN = ("InForce", "NoReadyEndpoint")
 @dataclass
 class Grants:
     kube: Kube
-    scene: Scene
+    scene: ClusterObjects
     now: datetime
 
     def __post_init__(self) -> None:
         staying = [grant for grant in self.scene.grants if not is_moving(grant)]
         self._objects = {name_of(grant): grant for grant in staying}
-        self.active, self._refused = sort_out(staying, self.now)
+        self.active, self._refused = validate_grants(staying, self.now)
 
     @property
     def objects(self) -> list[Json]:
@@ -48,8 +48,8 @@ class Grants:
             return True
         if self.scene.paused:
             # A move takes grants away and brings them one by one, so absence means nothing.
-            return any(stands_for(rule["name"], name) for name in self._refused)
-        return not any(stands_for(rule["name"], grant.name) for grant in self.active)
+            return any(is_rule_of(rule["name"], name) for name in self._refused)
+        return not any(is_rule_of(rule["name"], grant.name) for grant in self.active)
 
     @property
     def next_deadline(self) -> datetime | None:
@@ -89,23 +89,25 @@ class Grants:
             except NotFound:
                 continue
 
-    def _verdict(self, name: str, reports: list[tuple[Report, Failures]]) -> Judgement:
+    def _verdict(self, name: str, reports: list[tuple[Report, Failures]]) -> ConditionResult:
         if not reports:
             cause = f"cluster {self.scene.owner.cluster} has no bastion"
-            return Judgement(False, Finding("NoBastion", cause, "give it one", "spec.clusterName"))
+            return ConditionResult(
+                False, Finding("NoBastion", cause, "give it one", "spec.clusterName")
+            )
         report, failures = reports[0]
         if self.scene.paused:
-            return Judgement(
+            return ConditionResult(
                 False, Finding("Paused", "nothing is opened while the cluster is paused")
             )
         if failure := _failure(name, report, failures):
-            return Judgement(False, failure)
+            return ConditionResult(False, failure)
         if report.plan and name in report.plan.grants:
             return report.plan.grants[name]
         cause = f"the bastion can't be planned: {report.error}" if report.error else "it is going"
         was_open = condition_of(self._objects[name], "Ready").get("status") in ("True", "Unknown")
         holds = None if was_open and not report.removing else False
-        return Judgement(holds, Finding("BastionNotReady", cause))
+        return ConditionResult(holds, Finding("BastionNotReady", cause))
 
     async def _close(self, obj: Json, reports: list[tuple[Report, Failures]]) -> None:
         name, why = name_of(obj), self._refused[name_of(obj)]
@@ -116,7 +118,7 @@ class Grants:
                     stuck = _failure(name, report, failures) or report.error
                     detail = f": {stuck}" if stuck else ""
                     cause = f"{why.cause}, and its rule is not gone yet{detail}"
-                    await self._set(obj, Judgement(False, Finding("Closing", cause)))
+                    await self._set(obj, ConditionResult(False, Finding("Closing", cause)))
                     return
             rest = [finalizer for finalizer in finalizers if finalizer != marks.FINALIZER]
             released = await self.kube.patch(GRANT, obj, {"metadata": {"finalizers": rest}})
@@ -127,14 +129,14 @@ class Grants:
         if (due := self._discard_at(name)) and due <= self.now and not self.scene.paused:
             await self.kube.delete(GRANT, obj)
         elif not is_deleting(obj):
-            await self._set(obj, Judgement(False, why))
+            await self._set(obj, ConditionResult(False, why))
 
     def _discard_at(self, name: str) -> datetime | None:
         if self._refused[name].reason != "Expired":
             return None
         return parse(GrantSpec, self._objects[name]["spec"], "spec").expires_at + RETENTION
 
-    async def _set(self, obj: Json, verdict: Judgement) -> None:
+    async def _set(self, obj: Json, verdict: ConditionResult) -> None:
         ready = condition(obj, "Ready", verdict, self.now)
         status = {"observedGeneration": obj["metadata"]["generation"], "conditions": [ready]}
         if status == obj.get("status"):
@@ -148,11 +150,11 @@ class Grants:
         ranges, why = ", ".join(obj["spec"]["cidrs"]), dig(obj, "spec", "reason") or "none given"
         message = f"grant {name_of(obj)} for {ranges}: {what}; reason: {why}"
         # On the Bastion, which outlives the grant.
-        await announce(self.kube, self.scene.way_in or obj, reason, message)
+        await record_event(self.kube, self.scene.way_in or obj, reason, message)
 
 
 def _failure(name: str, report: Report, failures: Failures) -> Finding | None:
-    steps = (s for s in (report.plan.steps if report.plan else ()) if stands_for(s.name, name))
+    steps = (s for s in (report.plan.steps if report.plan else ()) if is_rule_of(s.name, name))
     return next(map(as_finding, filter(None, map(failures, steps))), None)
 
 
@@ -160,4 +162,4 @@ def _may_be_open(name: str, report: Report) -> bool:
     if report.plan is None or report.plan.unread or report.unsure:
         return True
     pending = (*(step.key for step in report.plan.steps), *report.plan.busy)
-    return any(stands_for(ids.last(key), name) for key in pending)
+    return any(is_rule_of(ids.last(key), name) for key in pending)

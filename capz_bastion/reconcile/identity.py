@@ -3,25 +3,25 @@
 import base64
 
 from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import Access, IdentityRef
+from capz_bastion.api.inventory import AzureAccess, IdentityRef
 from capz_bastion.api.meta import labels_of, name_of
 from capz_bastion.clients.azure.clouds import PUBLIC_CLOUD
 from capz_bastion.clients.azure.principal import Principal
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import IDENTITY, NAMESPACE, SECRET
 from capz_bastion.errors import BastionError, SpecError
-from capz_bastion.model.cluster_info import Cluster
+from capz_bastion.model.cluster_info import AzureClusterInfo
 
 _FIELD = "spec.identityRef"
 
 
-def access_of(azure_cluster: Json) -> Access:
-    cluster, spec = Cluster.of(azure_cluster), azure_cluster["spec"]
+def access_of(azure_cluster: Json) -> AzureAccess:
+    cluster, spec = AzureClusterInfo.of(azure_cluster), azure_cluster["spec"]
     if not (name := dig(spec, "identityRef", "name")):
         cause = f"AzureCluster {name_of(azure_cluster)} names no identity, and we have none"
         raise SpecError("IdentityNotFound", cause, "name an AzureClusterIdentity", _FIELD)
     namespace = dig(spec, "identityRef", "namespace") or azure_cluster["metadata"]["namespace"]
-    return Access(
+    return AzureAccess(
         subscription_id=cluster.group.subscription,
         environment=spec.get("azureEnvironment") or PUBLIC_CLOUD,
         identity=IdentityRef.model_construct(namespace=namespace, name=name),

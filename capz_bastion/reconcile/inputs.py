@@ -4,18 +4,18 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import Record
+from capz_bastion.api.inventory import Inventory
 from capz_bastion.api.meta import reference_to
 from capz_bastion.api.parse import parse
 from capz_bastion.api.spec import BastionSpec
 from capz_bastion.errors import SpecError, Waiting
-from capz_bastion.model.cluster_info import Cluster
-from capz_bastion.planner.inputs import Grant, Subject, spec_path
-from capz_bastion.reconcile.cluster_objects import Scene, is_copy
+from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.planner.inputs import ActiveGrant, PlanInput, spec_path
+from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_copy
 from capz_bastion.reconcile.suspension import is_suspended
 
 
-def require_clusters(scene: Scene) -> tuple[Json, Json]:
+def require_clusters(scene: ClusterObjects) -> tuple[Json, Json]:
     """The Cluster and its AzureCluster."""
     if scene.cluster is None:
         cause = f"namespace {scene.owner.namespace} has no Cluster {scene.owner.cluster}"
@@ -30,15 +30,20 @@ def require_clusters(scene: Scene) -> tuple[Json, Json]:
 
 
 def subject_of(
-    scene: Scene, bastion: Json, spec: Json, record: Record, grants: Iterable[Grant], now: datetime
-) -> Subject:
+    scene: ClusterObjects,
+    bastion: Json,
+    spec: Json,
+    record: Inventory,
+    grants: Iterable[ActiveGrant],
+    now: datetime,
+) -> PlanInput:
     """`spec` is the Bastion's own, or the last good one."""
     cluster, azure_cluster = require_clusters(scene)
     copied = is_copy(bastion)
-    return Subject(
+    return PlanInput(
         owner=scene.owner,
         spec=parse(BastionSpec, spec, spec_path(copied)),
-        cluster=Cluster.of(azure_cluster, cluster),
+        cluster=AzureClusterInfo.of(azure_cluster, cluster),
         now=now,
         copied=copied,
         record=record,

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
 from capz_bastion.api import marks
-from capz_bastion.api.inventory import Access, Record
+from capz_bastion.api.inventory import AzureAccess, Inventory
 from capz_bastion.clients.azure.client import Arm
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube import kinds
@@ -14,15 +14,15 @@ from capz_bastion.clients.kube.client import Kube
 from capz_bastion.errors import BastionError
 from capz_bastion.model import ids
 from capz_bastion.model.keys import encode_host_key
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 from capz_bastion.planner.observed import (
-    Listing,
-    NewHostKey,
-    Object,
-    Question,
-    Resource,
-    Sizes,
-    World,
+    HostKeyQuery,
+    ListQuery,
+    ObjectQuery,
+    Observed,
+    Query,
+    ResourceQuery,
+    SizesQuery,
 )
 from capz_bastion.planner.plan import KUBERNETES_KINDS
 from capz_bastion.reconcile.identity import principal_for
@@ -32,7 +32,7 @@ T = TypeVar("T")
 Login = Callable[[], Awaitable[Arm]]
 
 
-def cluster_login(kube: Kube, pool: ArmPool, access: Access | None, namespace: str) -> Login:
+def cluster_login(kube: Kube, pool: ArmPool, access: AzureAccess | None, namespace: str) -> Login:
     """Logs in as the cluster's identity, once, when Azure is first needed."""
     attempt: asyncio.Future[Arm] | None = None
 
@@ -54,34 +54,34 @@ class Observer:
     """One pass's view of the world. Each thing is read once, so all its plans agree."""
 
     def __init__(
-        self, kube: Kube, pool: ArmPool, login: Login, owner: Owner, subscription: str
+        self, kube: Kube, pool: ArmPool, login: Login, owner: ClusterKey, subscription: str
     ) -> None:
-        self.world, self.login = World(), login
+        self.world, self.login = Observed(), login
         self._kube, self._pool, self._owner, self._subscription = kube, pool, owner, subscription
 
-    async def decide(self, planner: Callable[[World], T]) -> T:
+    async def decide(self, planner: Callable[[Observed], T]) -> T:
         """Run a pure function until it has seen all that it asks for."""
         rounds = self.world.settle(lambda: planner(self.world))
         try:
             while True:
                 questions = next(rounds)
                 # Listings settle most other questions, which are then never asked.
-                await self._answer([q for q in questions if isinstance(q, Listing)] or questions)
+                await self._answer([q for q in questions if isinstance(q, ListQuery)] or questions)
         except StopIteration as settled:
             decision: T = settled.value
             return decision
 
-    async def read_ahead(self, record: Record) -> None:
+    async def read_ahead(self, record: Inventory) -> None:
         """Read what the record names all at once, which saves the planner several rounds."""
         claimed = (claim.id for claim in record.claims if ids.is_id(claim.id))
-        questions: list[Question] = [Resource(ids.top(resource_id)) for resource_id in claimed]
+        questions: list[Query] = [ResourceQuery(ids.top(resource_id)) for resource_id in claimed]
         if any(claim.kind in KUBERNETES_KINDS for claim in record.claims):
             ours = ((marks.OWNER_LABEL, self._owner.cluster),)
-            questions += [Listing(kind, ours) for kind in (*KUBERNETES_KINDS, "AzureMachine")]
+            questions += [ListQuery(kind, ours) for kind in (*KUBERNETES_KINDS, "AzureMachine")]
         await self._answer(questions)
 
-    async def _answer(self, questions: Iterable[Question]) -> None:
-        async def answer(question: Question) -> None:
+    async def _answer(self, questions: Iterable[Query]) -> None:
+        async def answer(question: Query) -> None:
             try:
                 self.world.answers[question] = await self._look_up(question)
             except BastionError as error:
@@ -90,18 +90,18 @@ class Observer:
 
         await asyncio.gather(*map(answer, set(questions) - self.world.answers.keys()))
 
-    async def _look_up(self, question: Question) -> Any:
+    async def _look_up(self, question: Query) -> Any:
         namespace = self._owner.namespace
         match question:
-            case Resource(resource_id):
+            case ResourceQuery(resource_id):
                 return (
                     await (await self.login()).get(resource_id) if ids.is_id(resource_id) else None
                 )
-            case Sizes(location):
+            case SizesQuery(location):
                 return await self._pool.sizes(await self.login(), self._subscription, location)
-            case Object(kind, name):
+            case ObjectQuery(kind, name):
                 return await self._kube.get(kinds.BY_NAME[kind], namespace, name)
-            case Listing(kind, labels):
+            case ListQuery(kind, labels):
                 return await self._kube.list(kinds.BY_NAME[kind], namespace, labels=dict(labels))
-            case NewHostKey():
+            case HostKeyQuery():
                 return encode_host_key(secrets.token_bytes(32))

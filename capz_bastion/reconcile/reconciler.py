@@ -8,26 +8,26 @@ from datetime import UTC, datetime
 from functools import partial
 
 from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import Record
+from capz_bastion.api.inventory import Inventory
 from capz_bastion.api.meta import name_of
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.errors import BastionError, Stale, Waiting
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 from capz_bastion.reconcile.bastion import BastionPass
-from capz_bastion.reconcile.cluster_objects import Scene
-from capz_bastion.reconcile.executor import Lanes, Runner
+from capz_bastion.reconcile.cluster_objects import ClusterObjects
+from capz_bastion.reconcile.executor import Executor, ResourceLocks
 from capz_bastion.reconcile.grants import Grants
 from capz_bastion.reconcile.identity import access_of
 from capz_bastion.reconcile.spec_copy import sync_copy
-from capz_bastion.reconcile.stats import Census
+from capz_bastion.reconcile.stats import ClusterStats
 from capz_bastion.reconcile.status import Report
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Result:
+class ReconcileResult:
     """When to look again. The work queue decides what that means in seconds."""
 
     # False once the cluster has nothing to do with us.
@@ -38,7 +38,7 @@ class Result:
     retry_in: float | None = None
     deadline_in: float | None = None
     shard: str = ""
-    census: Census = field(default_factory=Census)
+    census: ClusterStats = field(default_factory=ClusterStats)
 
 
 class Reconciler:
@@ -46,14 +46,14 @@ class Reconciler:
         self,
         kube: Kube,
         pool: ArmPool,
-        wake: Callable[[Owner, bool], None],
+        wake: Callable[[ClusterKey, bool], None],
         watch_filter: str | None = None,
     ) -> None:
         self._kube, self._pool, self._wake, self._watch_filter = kube, pool, wake, watch_filter
-        self._lanes = Lanes()
-        self._runners: dict[Owner, dict[str, Runner]] = {}
+        self._lanes = ResourceLocks()
+        self._runners: dict[ClusterKey, dict[str, Executor]] = {}
 
-    async def reconcile(self, owner: Owner) -> Result:
+    async def reconcile(self, owner: ClusterKey) -> ReconcileResult:
         runners = self._runners.setdefault(owner, {})
         unsure = {name: runner.interrupt() for name, runner in runners.items()}
         try:
@@ -71,11 +71,11 @@ class Reconciler:
         )
 
     async def _pass(
-        self, owner: Owner, runners: dict[str, Runner], unsure: frozenset[str]
-    ) -> Result:
-        kube, scene = self._kube, await Scene.read(self._kube, owner)
+        self, owner: ClusterKey, runners: dict[str, Executor], unsure: frozenset[str]
+    ) -> ReconcileResult:
+        kube, scene = self._kube, await ClusterObjects.read(self._kube, owner)
         if self._watch_filter and scene.watch_filter != self._watch_filter:
-            return Result(tracked=bool(scene.bastions))
+            return ReconcileResult(tracked=bool(scene.bastions))
         now, lost, trouble = datetime.now(UTC), None, None
         if not scene.paused and not scene.going:
             try:
@@ -92,7 +92,7 @@ class Reconciler:
             for name in runners.keys() - set(map(name_of, scene.bastions)):
                 runners[name].forget()
             for bastion in sorted(scene.bastions, key=lambda found: found is not scene.way_in):
-                fresh = Runner(self._lanes, partial(self._wake, owner))
+                fresh = Executor(self._lanes, partial(self._wake, owner))
                 runner = runners.setdefault(name_of(bastion), fresh)
                 passes.append(
                     BastionPass(kube, self._pool, scene, grants, runner, bastion, now, unsure)
@@ -108,20 +108,22 @@ class Reconciler:
         retries = (one.runner.seconds_to_retry for one in passes)
         deadline = grants.next_deadline
         union = dig(scene.azure_cluster, "spec", "bastionSpec")
-        return Result(
+        return ReconcileResult(
             tracked=bool(scene.bastions or scene.grants or union),
             trouble=trouble or next(filter(None, troubles), None),
             retry_in=min((seconds for seconds in retries if seconds is not None), default=None),
             deadline_in=(deadline - datetime.now(UTC)).total_seconds() if deadline else None,
             shard=shard_of(scene.azure_cluster or {}),
-            census=Census.of([one.bastion for one in passes] or scene.bastions, grants.objects),
+            census=ClusterStats.of(
+                [one.bastion for one in passes] or scene.bastions, grants.objects
+            ),
         )
 
 
 def shard_of(obj: Json) -> str:
     """The subscription and identity of an AzureCluster or a Bastion, where it says them."""
     try:
-        access = access_of(obj) if obj.get("kind") == "AzureCluster" else Record.of(obj).access
+        access = access_of(obj) if obj.get("kind") == "AzureCluster" else Inventory.of(obj).access
     except BastionError:
         return ""
     if access is None:
@@ -129,7 +131,7 @@ def shard_of(obj: Json) -> str:
     return f"{access.subscription_id}/{access.identity.namespace}/{access.identity.name}"
 
 
-def _trouble(report: Report, runner: Runner) -> BastionError | None:
+def _trouble(report: Report, runner: Executor) -> BastionError | None:
     plan = report.plan
     if report.error or plan is None or runner.active:
         return report.error

@@ -10,7 +10,7 @@ from typing import Any
 
 from capz_bastion.api import crds, marks
 from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import Sighting
+from capz_bastion.api.inventory import SourceVersion
 from capz_bastion.api.meta import annotations_of, is_deleting, labels_of, name_of, reference_to
 from capz_bastion.api.parse import union_of
 from capz_bastion.api.spec import STRATEGIES
@@ -19,10 +19,10 @@ from capz_bastion.clients.kube.kinds import AZURE_CLUSTER, AZURE_CLUSTER_TEMPLAT
 from capz_bastion.errors import BastionError, Finding, Stale
 from capz_bastion.model.keys import is_private
 from capz_bastion.model.names import digest
-from capz_bastion.reconcile.cluster_objects import Scene
+from capz_bastion.reconcile.cluster_objects import ClusterObjects
 
 
-async def sync_copy(kube: Kube, scene: Scene) -> Finding | None:
+async def sync_copy(kube: Kube, scene: ClusterObjects) -> Finding | None:
     """Bring the copy in line, in Kubernetes and in `scene`, or say why its source is lost."""
     source, copy = scene.azure_cluster, scene.copy
     if scene.cluster is None or source is None or is_deleting(source) or is_deleting(copy):
@@ -69,9 +69,9 @@ def _without_private_keys(union: Json) -> Json:
     return union
 
 
-def _last_sighting(copy: Json | None) -> Sighting | None:
+def _last_sighting(copy: Json | None) -> SourceVersion | None:
     try:
-        return Sighting.of(copy) if copy else None
+        return SourceVersion.of(copy) if copy else None
     except BastionError:
         return None  # It only ever proves a removal, and the next sighting replaces it.
 
@@ -102,7 +102,7 @@ def _stamps(found: list[Json]) -> dict[str, str]:
     return {name_of(c): f"{c['metadata']['uid']}/{c['metadata']['generation']}" for c in found}
 
 
-async def _removal_is_proven(kube: Kube, source: Json, before: Sighting | None) -> bool:
+async def _removal_is_proven(kube: Kube, source: Json, before: SourceVersion | None) -> bool:
     metadata = source["metadata"]
     if not before or before.uid != metadata["uid"] or metadata["generation"] <= before.generation:
         return False
@@ -113,7 +113,7 @@ async def _removal_is_proven(kube: Kube, source: Json, before: Sighting | None) 
     return bool(found) and _stamps(found) == before.crds and all(map(crds.is_extended, needed))
 
 
-async def _template_has_ours(kube: Kube, scene: Scene) -> bool | None:
+async def _template_has_ours(kube: Kube, scene: ClusterObjects) -> bool | None:
     """Whether the ClusterClass's template holds our fields. None if we can't tell."""
     topology = dig(scene.cluster, "spec", "topology") or {}
     namespace = dig(topology, "classRef", "namespace") or topology.get("classNamespace")
@@ -128,7 +128,9 @@ async def _template_has_ours(kube: Kube, scene: Scene) -> bool | None:
     return bool(_ours_in(dig(template, "spec", "template", "spec", "bastionSpec")))
 
 
-async def _sight(kube: Kube, scene: Scene, before: Sighting | None, *, unchanged: bool) -> Sighting:
+async def _sight(
+    kube: Kube, scene: ClusterObjects, before: SourceVersion | None, *, unchanged: bool
+) -> SourceVersion:
     source = scene.azure_cluster or {}
     metadata = source["metadata"]
     stamps = _stamps(await _read_crds(kube, source, whole=False))
@@ -146,12 +148,12 @@ async def _sight(kube: Kube, scene: Scene, before: Sighting | None, *, unchanged
             # A reset emptied the template, and the topology controller is about to pass that on.
             return before
     generation = again["metadata"]["generation"]
-    return Sighting(
+    return SourceVersion(
         uid=metadata["uid"], generation=generation, crds=stamps, in_template=in_template
     )
 
 
-async def _write(kube: Kube, scene: Scene, spec: Json, sighting: Sighting) -> Json:
+async def _write(kube: Kube, scene: ClusterObjects, spec: Json, sighting: SourceVersion) -> Json:
     mark = {marks.SOURCE: sighting.encode()}
     if copy := scene.copy:
         if copy["spec"] == spec and mark.items() <= annotations_of(copy).items():

@@ -10,7 +10,7 @@ from capz_bastion.api.meta import condition_of, is_deleting
 
 
 @dataclass(frozen=True, slots=True)
-class Census:
+class ClusterStats:
     # Each Bastion's strategy, and the reason of its Ready condition.
     bastions: tuple[tuple[str, str], ...] = ()
     ssh_open: bool = False

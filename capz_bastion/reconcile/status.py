@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import CLOSING_PARTS
+from capz_bastion.api.inventory import DENY_COMPONENTS
 from capz_bastion.api.meta import condition_of
 from capz_bastion.api.spec import STRATEGIES
 from capz_bastion.api.status import Condition, Notice, Truth
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import ids
 from capz_bastion.planner.nsg.grants import is_grant_rule
-from capz_bastion.planner.plan import Judgement, Plan, Step
+from capz_bastion.planner.plan import ConditionResult, Plan, Step
 from capz_bastion.text import timestamp
 
 _NETWORK_KINDS = ("SecurityGroup", "SecurityRule", "Subnet", "PublicIP")
@@ -43,7 +43,7 @@ def status_of(bastion: Json, report: Report, failures: Failures, now: datetime) 
     conditions = [condition(bastion, kind, verdict, now) for kind, verdict in judged.items()]
     # What this pass couldn't look at stands as it was last seen.
     kept = ("NetworkReady", "HostsReady", "PublicSSHClosed") if not report.removing else ()
-    unknown = Judgement(None, Finding("NotObserved", "see the Ready condition"))
+    unknown = ConditionResult(None, Finding("NotObserved", "see the Ready condition"))
     conditions += [
         condition_of(bastion, kind) or condition(bastion, kind, unknown, now)
         for kind in kept
@@ -64,7 +64,7 @@ def status_of(bastion: Json, report: Report, failures: Failures, now: datetime) 
     return status
 
 
-def condition(obj: Json, kind: str, verdict: Judgement, now: datetime) -> Json:
+def condition(obj: Json, kind: str, verdict: ConditionResult, now: datetime) -> Json:
     status = _STATUS[verdict.holds]
     before = condition_of(obj, kind)
     since = before.get("lastTransitionTime") if before.get("status") == status else None
@@ -88,52 +88,56 @@ def _notice(finding: Finding) -> Json:
     return Notice(message=finding.cause, **fields).wire()
 
 
-def _judge(report: Report, failures: Failures) -> dict[str, Judgement]:
+def _judge(report: Report, failures: Failures) -> dict[str, ConditionResult]:
     plan = report.plan or Plan((), ())
     # Grants come and go without making the bastion any less ready.
     steps = [step for step in plan.steps if not step.for_grant]
     busy = [name for name in map(ids.last, plan.busy) if not is_grant_rule({"name": name})]
-    judged: dict[str, Judgement] = {}
+    judged: dict[str, ConditionResult] = {}
     if report.complete and plan.hosts and plan.public_ssh:
         building = [
-            step for step in steps if step.action != "delete" and step.part not in CLOSING_PARTS
+            step for step in steps if step.action != "delete" and step.part not in DENY_COMPONENTS
         ]
         network = [step for step in building if step.kind in _NETWORK_KINDS]
         judged["NetworkReady"] = _progress(network, [], failures, "the network is as specified")
         judged["HostsReady"], judged["PublicSSHClosed"] = plan.hosts, plan.public_ssh
     elif plan.public_ssh:
         judged["PublicSSHClosed"] = plan.public_ssh
-    elif not report.removing and any(step.part in CLOSING_PARTS for step in steps):
+    elif not report.removing and any(step.part in DENY_COMPONENTS for step in steps):
         lifted = Finding("NotRequested", "closePublicSSH is false")
-        judged["PublicSSHClosed"] = Judgement(False, lifted)
+        judged["PublicSSHClosed"] = ConditionResult(False, lifted)
 
     up_to_date = _progress(steps, busy, failures, "everything is as specified")
     blocked = [*map(as_finding, filter(None, (report.error, *map(failures, steps)))), *plan.stuck]
     if blocked:
-        up_to_date = Judgement(False, blocked[0])
+        up_to_date = ConditionResult(False, blocked[0])
     elif report.removing:
         cause = "nothing is left" if up_to_date.holds else up_to_date.finding.cause
-        up_to_date = Judgement(False, Finding("Removing", cause))
+        up_to_date = ConditionResult(False, Finding("Removing", cause))
     elif up_to_date.holds and plan.hosts and plan.hosts.finding.reason == "WaitingForHosts":
         up_to_date = plan.hosts
 
     parts = [up_to_date] if blocked else []
     parts += [judged[kind] for kind in ("NetworkReady", "HostsReady") if kind in judged]
-    ready = Judgement(True, Finding("Ready", "the bastion is as specified"))
+    ready = ConditionResult(True, Finding("Ready", "the bastion is as specified"))
     judged["Ready"] = next((part for part in (*parts, up_to_date) if not part.holds), ready)
     judged["UpToDate"] = up_to_date
     if report.source_lost:
-        judged["SourceLost"] = Judgement(True, report.source_lost)
+        judged["SourceLost"] = ConditionResult(True, report.source_lost)
     return judged
 
 
-def _progress(steps: list[Step], busy: Iterable[str], failures: Failures, done: str) -> Judgement:
+def _progress(
+    steps: list[Step], busy: Iterable[str], failures: Failures, done: str
+) -> ConditionResult:
     if failure := next(filter(None, map(failures, steps)), None):
-        return Judgement(False, as_finding(failure))
+        return ConditionResult(False, as_finding(failure))
     todo = [str(step) for step in steps if not step.waits]
     todo += [f"wait for {name} to settle" for name in busy]
     todo += [f"{step} after waiting for {step.waits}" for step in steps if step.waits]
     if not todo:
-        return Judgement(True, Finding("Ready", done))
+        return ConditionResult(True, Finding("Ready", done))
     more = f", and {len(todo) - 2} more" if len(todo) > 2 else ""
-    return Judgement(False, Finding("Progressing", f"we have yet to {'; '.join(todo[:2])}{more}"))
+    return ConditionResult(
+        False, Finding("Progressing", f"we have yet to {'; '.join(todo[:2])}{more}")
+    )

@@ -9,7 +9,7 @@ import pytest
 
 from capz_bastion.clients.kube import kinds
 from capz_bastion.clients.kube.client import Kube
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 from capz_bastion.preview.live import _read_scene
 from tests.support.flavors import UPSTREAM, flavor
 from tests.support.keys import OTHER_KEY
@@ -143,7 +143,7 @@ def test_a_cluster_is_read_without_our_crds(lab, site, monkeypatch):
 
     async def read():
         async with Kube.connect(Path(lab.env["KUBECONFIG"]), None) as kube:
-            return await _read_scene(kube, Owner(site.namespace, "demo"))
+            return await _read_scene(kube, ClusterKey(site.namespace, "demo"))
 
     scene, installed = lab.run(read())
     assert not installed

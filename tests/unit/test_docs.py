@@ -4,7 +4,7 @@ import ast
 import re
 from pathlib import Path
 
-from capz_bastion.clients.azure import errors as refusals
+from capz_bastion.clients.azure import errors
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -40,7 +40,7 @@ def reasons_at(node):
 
 
 def reasons():
-    found = {*refusals._FIXES, *refusals._WAITS}
+    found = {*errors._FIXES, *errors._WAITS}
     for path in (ROOT / "capz_bastion").rglob("*.py"):
         if not any(map(path.is_relative_to, IMITATIONS)):
             found = found.union(*map(reasons_at, ast.walk(ast.parse(path.read_text()))))

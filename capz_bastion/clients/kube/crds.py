@@ -22,7 +22,7 @@ _until_settled = retry(
 async def extend_crd(kube: Kube, name: str) -> bool:
     """Add our fields to one of CAPZ's CRDs. Returns whether it lacked any."""
     live = await kube.get(CRD, None, name)
-    if live is None or not crds.union_schemas(live):
+    if live is None or not crds.config_schemas(live):
         cause = f"the cluster has no CRD {name} with a bastionSpec"
         raise BastionError("NotInstalled", cause, "run `clusterctl init --infrastructure azure`")
     wanted = crds.extended(live)

@@ -15,8 +15,8 @@ from capz_bastion.api.parse import parse
 from capz_bastion.errors import Finding, SpecError
 from capz_bastion.model.addresses import AddressSet, parse_range
 from capz_bastion.model.names import RULE_PREFIX, clip, digest
-from capz_bastion.planner.inputs import Grant
-from capz_bastion.planner.nsg.rules import Ends, Rule, indexed
+from capz_bastion.planner.inputs import ActiveGrant
+from capz_bastion.planner.nsg.rules import Rule, RuleSide, indexed
 from capz_bastion.text import timestamp
 
 _NAME = re.compile(rf"{RULE_PREFIX}\w+?_grant(?:-v6)?_([0-9a-f]{{10}})", re.IGNORECASE)
@@ -33,9 +33,11 @@ def grant_sources(cidrs: list[str], field: str) -> AddressSet:
     return AddressSet.of(ranges.values())
 
 
-def sort_out(objects: Iterable[Json], now: datetime) -> tuple[list[Grant], dict[str, Finding]]:
+def validate_grants(
+    objects: Iterable[Json], now: datetime
+) -> tuple[list[ActiveGrant], dict[str, Finding]]:
     """The grants that count, and for each of the others why it doesn't."""
-    active, refused = list[Grant](), dict[str, Finding]()
+    active, refused = list[ActiveGrant](), dict[str, Finding]()
     for obj in sorted(objects, key=lambda obj: (_created(obj), name_of(obj))):
         try:
             grant = _check(obj, now)
@@ -52,7 +54,7 @@ def _created(obj: Json) -> datetime:
     return datetime.fromisoformat(obj["metadata"]["creationTimestamp"])
 
 
-def _check(obj: Json, now: datetime) -> Grant:
+def _check(obj: Json, now: datetime) -> ActiveGrant:
     spec = parse(GrantSpec, obj.get("spec"), "spec")
     if is_deleting(obj):
         raise SpecError("Revoked", "the grant was revoked")
@@ -62,20 +64,20 @@ def _check(obj: Json, now: datetime) -> Grant:
     if spec.expires_at > _created(obj) + LONGEST_GRANT + _CLOCK_SKEW:
         cause = "it lies more than 24 hours after the grant's creation"
         raise SpecError("GrantTooLong", cause, "create a shorter grant", "spec.expiresAt")
-    return Grant(name_of(obj), grant_sources(spec.cidrs, "spec.cidrs"), spec.expires_at)
+    return ActiveGrant(name_of(obj), grant_sources(spec.cidrs, "spec.cidrs"), spec.expires_at)
 
 
-def grant_rule(grant: Grant, port: int) -> Rule:
+def grant_rule(grant: ActiveGrant, port: int) -> Rule:
     description = f"Grant {clip(grant.name, 100)} expires {timestamp(grant.expires_at)}"
     label = f"grant_{digest(grant.name)}"
-    return Rule(label, description, Ends(grant.sources), (str(port),), grant=grant.name)
+    return Rule(label, description, RuleSide(grant.sources), (str(port),), grant=grant.name)
 
 
 def is_grant_rule(rule: Json) -> bool:
     return bool(_NAME.fullmatch(rule["name"]))
 
 
-def stands_for(rule_name: str, grant: str) -> bool:
+def is_rule_of(rule_name: str, grant: str) -> bool:
     match = _NAME.fullmatch(rule_name)
     return match is not None and match[1].lower() == digest(grant)
 

@@ -3,27 +3,27 @@
 CAPZ puts back any rule of its own that is changed or deleted, so we outrank it instead.
 """
 
-from capz_bastion.api.inventory import CLOSING_PARTS
+from capz_bastion.api.inventory import DENY_COMPONENTS
 from capz_bastion.errors import Finding
 from capz_bastion.model.azure import child, link, ranges_of
 from capz_bastion.model.names import RULE_PREFIX
-from capz_bastion.network.nsg import Flow, world_opener
-from capz_bastion.planner.builder import Build
-from capz_bastion.planner.nsg.rule_sets import Firewall, Gate
-from capz_bastion.planner.nsg.rules import Ends, Rule
-from capz_bastion.planner.plan import Judgement
-from capz_bastion.planner.strategies.base import WayIn, not_yet
+from capz_bastion.network.nsg import Flow, first_open_to_world
+from capz_bastion.planner.builder import BastionBuilder
+from capz_bastion.planner.nsg.rule_sets import RulePlanner, RuleSet
+from capz_bastion.planner.nsg.rules import Rule, RuleSide
+from capz_bastion.planner.plan import ConditionResult
+from capz_bastion.planner.strategies.base import StrategyResult, not_yet
 from capz_bastion.planner.strategies.control_plane import control_plane_subnet
 
 
-def closing_gate(build: Build, way: WayIn) -> Gate | None:
+def closing_gate(build: BastionBuilder, way: StrategyResult) -> RuleSet | None:
     """The deny, if it is wanted. Its rule waits until there is another way in."""
     subject, subnet = build.subject, control_plane_subnet(build)
     if not (nsg_id := link(subnet, "networkSecurityGroup")):
         return None
     # A Bastion that CAPZ builds may stand beside a written one, so its deny has its own name.
-    default = CLOSING_PARTS[1] if subject.built_by_capz else CLOSING_PARTS[0]
-    recorded = next((c.part for c in build.record.claims if c.part in CLOSING_PARTS), None)
+    default = DENY_COMPONENTS[1] if subject.built_by_capz else DENY_COMPONENTS[0]
+    recorded = next((c.part for c in build.record.claims if c.part in DENY_COMPONENTS), None)
     part = recorded or default
     nsg = build.world.azure(nsg_id)
     in_force = recorded or child(nsg, "securityRules", build.owner.rule(part, "deny"))
@@ -38,41 +38,47 @@ def closing_gate(build: Build, way: WayIn) -> Gate | None:
     ready = any(endpoint.ready for endpoint in way.endpoints) or way.hosts.holds
     waits = "" if in_force or ready else "the bastion to be ready"
     description = "Closes SSH to the internet; the bastion is the way in"
-    deny = Rule("deny", description, Ends.tag("Internet"), access="Deny", final=True, waits=waits)
-    return Gate(nsg_id, part, ranges_of(subnet), (deny,), shuts_others_out=not in_force)
+    deny = Rule(
+        "deny", description, RuleSide.tag("Internet"), access="Deny", final=True, waits=waits
+    )
+    return RuleSet(nsg_id, part, ranges_of(subnet), (deny,), shuts_others_out=not in_force)
 
 
-def keep_closed(build: Build, *, is_missing: bool) -> Judgement:
+def keep_closed(build: BastionBuilder, *, is_missing: bool) -> ConditionResult:
     """Put back a deleted deny. One that is there stays put: we can't see whom a move shuts out."""
-    firewall = Firewall(build)
-    closing = closing_gate(build, WayIn("nodes", (), not_yet("NotObserved", "")))
+    firewall = RulePlanner(build)
+    closing = closing_gate(build, StrategyResult("nodes", (), not_yet("NotObserved", "")))
     if closing and is_missing:
         firewall.gates.append(closing)
         firewall.write()
     return judge_public_ssh(firewall, closing)
 
 
-def judge_public_ssh(firewall: Firewall, closing: Gate | None) -> Judgement:
+def judge_public_ssh(firewall: RulePlanner, closing: RuleSet | None) -> ConditionResult:
     """Whether the world can reach port 22 on the control plane, as Azure has it now."""
     build = firewall.build
     subnet = control_plane_subnet(build)
     if subnet is None:
-        return Judgement(None, Finding("NoControlPlane", "there is no control plane subnet"))
+        return ConditionResult(None, Finding("NoControlPlane", "there is no control plane subnet"))
     if not (nsg_id := link(subnet, "networkSecurityGroup")):
         cause = f"subnet {subnet['name']} has no NSG, so only NSGs on its NICs decide"
-        return Judgement(None, Finding("NoSecurityGroup", cause, "attach one to the subnet"))
-    per_target = firewall.flows(Gate(nsg_id, "close", ranges_of(subnet), ()))
+        return ConditionResult(None, Finding("NoSecurityGroup", cause, "attach one to the subnet"))
+    per_target = firewall.flows(RuleSet(nsg_id, "close", ranges_of(subnet), ()))
     for found in per_target:
-        if opener := world_opener(found, "open"):
-            return Judgement(False, _why_open(build, closing, opener))
+        if opener := first_open_to_world(found, "open"):
+            return ConditionResult(False, _why_open(build, closing, opener))
     for found in per_target:
-        if doubt := world_opener(found, "open", "unknown"):
+        if doubt := first_open_to_world(found, "open", "unknown"):
             cause = f"we can't tell whom {doubt} lets in"
-            return Judgement(None, Finding("UnknownExposure", cause, "check that rule by hand"))
-    return Judgement(True, Finding("Closed", "port 22 on the control plane is shut to the world"))
+            return ConditionResult(
+                None, Finding("UnknownExposure", cause, "check that rule by hand")
+            )
+    return ConditionResult(
+        True, Finding("Closed", "port 22 on the control plane is shut to the world")
+    )
 
 
-def _why_open(build: Build, closing: Gate | None, opener: Flow) -> Finding:
+def _why_open(build: BastionBuilder, closing: RuleSet | None, opener: Flow) -> Finding:
     asked, cause = build.subject.spec.close_public_ssh, f"{opener} opens port 22 to the internet"
     if opener.rule.startswith(RULE_PREFIX):
         return Finding("OpenToWorld", cause, "narrow the bastion's sources")

@@ -9,25 +9,32 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from capz_bastion.api.base import Json
-from capz_bastion.api.inventory import Claim, Part
+from capz_bastion.api.inventory import Component, InventoryEntry
 from capz_bastion.errors import BastionError
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import AddressSet, is_world
 from capz_bastion.model.azure import children, is_settled, merged, reach_of
-from capz_bastion.network.nsg import Flow, distinct_targets, flows, has, priority_of, world_opener
-from capz_bastion.planner.builder import Build
+from capz_bastion.network.nsg import (
+    Flow,
+    distinct_targets,
+    first_open_to_world,
+    flows,
+    has,
+    priority_of,
+)
+from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.nsg.grants import is_grant_rule
 from capz_bastion.planner.nsg.priorities import LAST, Slot, assign, band_below
 from capz_bastion.planner.nsg.rules import Rule, meaning
-from capz_bastion.planner.plan import Action, Step
+from capz_bastion.planner.plan import Step, Verb
 
 
 @dataclass(frozen=True)
-class Gate:
+class RuleSet:
     """The rules of one part in one NSG, and the addresses and port that they guard."""
 
     security_group: str
-    part: Part
+    part: Component
     target: AddressSet
     rules: tuple[Rule, ...]
     port: int = 22
@@ -43,26 +50,26 @@ class Gate:
 @dataclass(frozen=True)
 class _Wanted:
     name: str
-    gate: Gate
+    gate: RuleSet
     rule: Rule
     properties: Json
 
 
 @dataclass
-class Firewall:
-    build: Build
-    gates: list[Gate] = field(default_factory=list)
+class RulePlanner:
+    build: BastionBuilder
+    gates: list[RuleSet] = field(default_factory=list)
     _judged: dict[tuple[str, AddressSet, int], list[list[Flow]]] = field(default_factory=dict)
 
     def write(self) -> None:
         """Add the steps for all gates. Those in one NSG share its priorities."""
-        by_group: dict[str, list[Gate]] = {}
+        by_group: dict[str, list[RuleSet]] = {}
         for gate in self.gates:
             by_group.setdefault(gate.security_group.lower(), []).append(gate)
         for gates in by_group.values():
             self._write_group(gates[0].security_group, gates)
 
-    def flows(self, gate: Gate) -> list[list[Flow]]:
+    def flows(self, gate: RuleSet) -> list[list[Flow]]:
         """Who passes the gate's NSG now, for each address that its rules tell apart."""
         key = gate.security_group.lower(), gate.target, gate.port
         if key not in self._judged:
@@ -70,11 +77,11 @@ class Firewall:
             self._judged[key] = list(self._flows(nsg, gate))
         return self._judged[key]
 
-    def _flows(self, nsg: Json, gate: Gate) -> Iterator[list[Flow]]:
+    def _flows(self, nsg: Json, gate: RuleSet) -> Iterator[list[Flow]]:
         vnet = reach_of(self.build.vnet())
         return (flows(nsg, vnet, to, gate.port) for to in distinct_targets(nsg, vnet, gate.target))
 
-    def _write_group(self, nsg_id: str, gates: list[Gate]) -> None:
+    def _write_group(self, nsg_id: str, gates: list[RuleSet]) -> None:
         build = self.build
         nsg = build.world.azure(nsg_id)
         live = {rule["name"].lower(): rule for rule in children(nsg, "securityRules")}
@@ -85,7 +92,7 @@ class Firewall:
                 build.add(step)
 
         creation = build.steps.get(nsg_id.lower()) if nsg is None else None
-        inline, earlier, deferred = [], set[str](), set[Part]()
+        inline, earlier, deferred = [], set[str](), set[Component]()
         for key, item in sorted(wanted.items(), key=lambda pair: priorities[pair[0]]):
             body = {"properties": item.properties | {"priority": priorities[key]}}
             rule_id, found = f"{nsg_id}/securityRules/{item.name}", live.get(key)
@@ -108,15 +115,15 @@ class Firewall:
             body = merged(creation.body, {"properties": {"securityRules": inline}})
             build.add(replace(creation, body=body))
         for part in {gate.part for gate in gates} - deferred:
-            build.claim(Claim(kind="SecurityRule", id=nsg_id, part=part, holds="rules"))
+            build.claim(InventoryEntry(kind="SecurityRule", id=nsg_id, part=part, holds="rules"))
 
-    def _allows_pending(self, gate: Gate) -> str:
+    def _allows_pending(self, gate: RuleSet) -> str:
         """What a gate that shuts others out waits for: the rules that open the other way in."""
         writes = (step.body or {} for step in self.build.steps.values())
         pending = self.build.busy or any(has(body, "access", "allow") for body in writes)
         return "our allow rules" if gate.shuts_others_out and pending else ""
 
-    def _expand(self, gate: Gate) -> Iterator[_Wanted]:
+    def _expand(self, gate: RuleSet) -> Iterator[_Wanted]:
         for rule in gate.rules:
             if not gate.exclusive and not gate.target:
                 rule = replace(rule, waits=rule.waits or "the VM to get its address")
@@ -126,7 +133,7 @@ class Firewall:
                 yield _Wanted(self.build.owner.rule(gate.part, label), gate, rule, properties)
 
     def _stale(
-        self, nsg_id: str, gate: Gate, live: dict[str, Json], wanted: dict[str, _Wanted]
+        self, nsg_id: str, gate: RuleSet, live: dict[str, Json], wanted: dict[str, _Wanted]
     ) -> Iterator[Step]:
         prefix = self.build.owner.rule(gate.part)
         for key, rule in live.items():
@@ -139,7 +146,7 @@ class Firewall:
                 yield Step("delete", "SecurityRule", rule_id, gate.part, why, for_grant=grant)
 
     def _priorities(
-        self, nsg_id: str, gates: list[Gate], wanted: dict[str, _Wanted], live: dict[str, Json]
+        self, nsg_id: str, gates: list[RuleSet], wanted: dict[str, _Wanted], live: dict[str, Json]
     ) -> dict[str, int]:
         prefixes = tuple(self.build.owner.rule(gate.part) for gate in gates)
         chosen: dict[str, int] = {}
@@ -171,7 +178,7 @@ class Firewall:
             if ids.same(subnet.security_group, ids.last(nsg_id)):
                 yield from (priority for way, priority in subnet.priorities if way == direction)
 
-    def _ceilings(self, gates: list[Gate], foreign: list[Json], our_last: int) -> Iterator[int]:
+    def _ceilings(self, gates: list[RuleSet], foreign: list[Json], our_last: int) -> Iterator[int]:
         """The priorities to get ahead of, best first. Without room we settle for the next."""
         while True:
             nsg = {"properties": {"securityRules": foreign}}
@@ -188,8 +195,8 @@ class Firewall:
             foreign = [rule for rule in foreign if priority_of(rule) != ceiling]
 
 
-def _barriers(gate: Gate, found: list[Flow], our_last: int) -> Iterator[Flow]:
-    if any(rule.final for rule in gate.rules) and (opener := world_opener(found, "open")):
+def _barriers(gate: RuleSet, found: list[Flow], our_last: int) -> Iterator[Flow]:
+    if any(rule.final for rule in gate.rules) and (opener := first_open_to_world(found, "open")):
         yield opener
     # A rule that someone put ahead of ours is deliberate, so only those behind ours count.
     for flow in (flow for flow in found if flow.priority > our_last):
@@ -219,7 +226,7 @@ def _matches(live: Json | None, body: Json) -> bool:
 
 
 def _write_step(rule_id: str, item: _Wanted, body: Json, live: Json | None) -> Step:
-    action: Action = "update" if live else "create"
+    action: Verb = "update" if live else "create"
     why = item.rule.description or "an ingress rule of the spec"
     if live and priority_of(live) != priority_of(body):
         why = f"it has to move from priority {priority_of(live)}"

@@ -18,18 +18,18 @@ _PORTS = re.compile(r"\*|([0-9]{1,5})(?:-([0-9]{1,5}))?")
 
 
 @dataclass(frozen=True)
-class Ends:
+class RuleSide:
     """One side of a rule: addresses and service tags, in no order."""
 
     addresses: AddressSet = field(default_factory=AddressSet)
     tags: frozenset[str] = frozenset()
 
     @classmethod
-    def tag(cls, name: str) -> "Ends":
+    def tag(cls, name: str) -> "RuleSide":
         return cls(tags=frozenset([name]))
 
     @classmethod
-    def parse(cls, texts: dict[str, str], *, service_tags: bool = False) -> "Ends":
+    def parse(cls, texts: dict[str, str], *, service_tags: bool = False) -> "RuleSide":
         """Parse texts that are keyed by their field. Raises every mistake at once."""
         ranges, tags, findings = [], set[str](), list[Finding]()
         for at, text in texts.items():
@@ -64,16 +64,16 @@ class Ends:
                 yield "-v6" if version == 6 else "", version, cidrs
 
 
-ANYWHERE = Ends.tag("*")
+ANYWHERE = RuleSide.tag("*")
 
 
 @dataclass(frozen=True)
 class Rule:
     label: str
     description: str
-    source: Ends
+    source: RuleSide
     ports: tuple[str, ...] = ("22",)
-    destination: Ends = ANYWHERE
+    destination: RuleSide = ANYWHERE
     protocol: str = "Tcp"
     direction: str = "Inbound"
     access: str = "Allow"
@@ -102,7 +102,7 @@ class Rule:
                 f"set its {'destination' if inbound else 'source'} to *",
                 self.at,
             )
-        near = Ends(target) if near.tags else near
+        near = RuleSide(target) if near.tags else near
         return replace(self, destination=near) if inbound else replace(self, source=near)
 
     def bodies(self) -> Iterator[tuple[str, Json]]:
@@ -151,7 +151,9 @@ def indexed(field: str, texts: Iterable[str]) -> dict[str, str]:
 
 def allow_listed(cidrs: list[str], at: str) -> Rule:
     field = f"{at}.allowedCIDRs"
-    return Rule("allow", "The bastion's allowedCIDRs", Ends.parse(indexed(field, cidrs)), at=field)
+    return Rule(
+        "allow", "The bastion's allowedCIDRs", RuleSide.parse(indexed(field, cidrs)), at=field
+    )
 
 
 def ingress_rule(written: IngressRule, at: str) -> Rule:
@@ -159,8 +161,8 @@ def ingress_rule(written: IngressRule, at: str) -> Rule:
     return Rule(
         label=f"rule_{written.name}",
         description=written.description,
-        source=Ends.parse(sources or {f"{at}.source": written.source or ""}, service_tags=True),
-        destination=Ends.parse({f"{at}.destination": written.destination}, service_tags=True),
+        source=RuleSide.parse(sources or {f"{at}.source": written.source or ""}, service_tags=True),
+        destination=RuleSide.parse({f"{at}.destination": written.destination}, service_tags=True),
         ports=(_ports(written.destination_ports, f"{at}.destinationPorts"),),
         source_ports=_ports(written.source_ports, f"{at}.sourcePorts"),
         protocol=written.protocol,

@@ -5,22 +5,28 @@ from dataclasses import replace
 
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import Part
-from capz_bastion.api.spec import PublicIP
+from capz_bastion.api.inventory import Component
+from capz_bastion.api.spec import PublicIPSpec
 from capz_bastion.errors import SpecError
 from capz_bastion.model import ids
 from capz_bastion.model.azure import children, holder_of, primary_config, tag
 from capz_bastion.model.names import numbered
-from capz_bastion.planner.builder import Build
+from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.plan import Step
 
 
-def dns_label(spec: PublicIP) -> str:
+def dns_label(spec: PublicIPSpec) -> str:
     return (spec.dns_name or "").partition(".")[0].lower()
 
 
 def hold_public_ip(
-    build: Build, spec: PublicIP, default_name: str, part: Part, *, index: int = 0, holder: str = ""
+    build: BastionBuilder,
+    spec: PublicIPSpec,
+    default_name: str,
+    part: Component,
+    *,
+    index: int = 0,
+    holder: str = "",
 ) -> str:
     """Create or borrow an IP, and return its ID. Only our hosts and `holder` may have it."""
     # CAPZ looks for a VM's IP in the cluster's resource group, and fails if it is elsewhere.
@@ -46,7 +52,9 @@ def hold_public_ip(
     return ip_id
 
 
-def _check_usable(build: Build, live: Json, part: Part, holder: str, field: str) -> None:
+def _check_usable(
+    build: BastionBuilder, live: Json, part: Component, holder: str, field: str
+) -> None:
     name, held_by = live["name"], holder_of(live)
     is_expected = ids.same(held_by, holder) or (part == "jump" and _is_jump_nic(build, held_by))
     # Our own IP may be on its way from one of the user's machines to another.
@@ -66,7 +74,7 @@ def _check_usable(build: Build, live: Json, part: Part, holder: str, field: str)
         raise SpecError("UnsuitablePublicIP", cause, "name another", field)
 
 
-def _is_jump_nic(build: Build, resource_id: str) -> bool:
+def _is_jump_nic(build: BastionBuilder, resource_id: str) -> bool:
     return ids.type_of(resource_id) == "networkinterfaces" and build.is_our_host(resource_id)
 
 
@@ -96,7 +104,7 @@ def released(nic: Json, keep: str = "") -> Json:
     return body | {"tags": {k: v for k, v in tags if not ids.same(k, marks.ATTACHED_TAG)}}
 
 
-def attach(build: Build, step: Step, ip_id: str, *, runs: bool) -> None:
+def attach(build: BastionBuilder, step: Step, ip_id: str, *, runs: bool) -> None:
     """Add a step that puts an IP on a NIC, once whoever has the IP has let go of it.
 
     We take it off a host of ours only for a VM that `runs`, so that the old way in lasts until

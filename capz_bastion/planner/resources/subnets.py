@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json
-from capz_bastion.api.inventory import Claim, Part
+from capz_bastion.api.inventory import Component, InventoryEntry
 from capz_bastion.errors import SpecError, Waiting
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import FAMILY, AddressSet, Network, free_block, parse_range
@@ -21,7 +21,7 @@ from capz_bastion.model.azure import (
     values,
 )
 from capz_bastion.model.names import RULE_PREFIX
-from capz_bastion.planner.builder import Build, Draft
+from capz_bastion.planner.builder import BastionBuilder, PlanBuilder
 from capz_bastion.planner.nsg.rules import indexed
 from capz_bastion.planner.plan import Step
 
@@ -31,7 +31,7 @@ _CAPZ_BASTION_RANGE = "10.255.255.192/26"
 
 @dataclass(frozen=True)
 class SubnetRequest:
-    part: Part
+    part: Component
     name: str
     # Whether the user chose the name, which allows borrowing.
     named: bool
@@ -71,14 +71,14 @@ def rules_marking(nsg: Json | None, subnet: Json) -> list[str]:
     ]
 
 
-def bears_our_mark(draft: Draft, subnet: Json) -> bool:
+def bears_our_mark(draft: PlanBuilder, subnet: Json) -> bool:
     """A subnet has no tags, so its NSG bears the mark: our tag, or our rule for its range."""
     nsg = draft.world.azure(link(subnet, "networkSecurityGroup"))
     marking = rules_marking(nsg, subnet)
     return draft.is_ours(nsg) or any(n.startswith(draft.owner.rule_prefix) for n in marking)
 
 
-def outgoing_ranges(build: Build, nsg_id: str) -> AddressSet:
+def outgoing_ranges(build: BastionBuilder, nsg_id: str) -> AddressSet:
     """Earlier jump subnets of ours behind this NSG. They need its rules until they are gone."""
     ranges = AddressSet()
     for subnet in children(build.vnet(), "subnets"):
@@ -89,7 +89,7 @@ def outgoing_ranges(build: Build, nsg_id: str) -> AddressSet:
     return ranges
 
 
-def place_subnet(build: Build, request: SubnetRequest) -> Placement:
+def place_subnet(build: BastionBuilder, request: SubnetRequest) -> Placement:
     subnet_id = f"{build.cluster.vnet_id}/subnets/{request.name}"
     live = child(build.vnet(), "subnets", request.name)
     if live is None and any(ids.same(s.name, request.name) for s in build.cluster.subnets):
@@ -107,7 +107,9 @@ def place_subnet(build: Build, request: SubnetRequest) -> Placement:
     return _borrow(build, request, subnet_id, live)
 
 
-def hold_security_group(build: Build, nsg_id: str, part: Part, *, named: bool, field: str) -> bool:
+def hold_security_group(
+    build: BastionBuilder, nsg_id: str, part: Component, *, named: bool, field: str
+) -> bool:
     """Create or borrow an NSG, and say whether it is ours. The firewall adds the rules."""
     owned = build.may_own(nsg_id, named=named, field=field)
     if owned:
@@ -115,7 +117,7 @@ def hold_security_group(build: Build, nsg_id: str, part: Part, *, named: bool, f
     return owned
 
 
-def _is_ours(build: Build, request: SubnetRequest, subnet_id: str, live: Json) -> bool:
+def _is_ours(build: BastionBuilder, request: SubnetRequest, subnet_id: str, live: Json) -> bool:
     recorded = build.recorded(subnet_id) is not None
     if bears_our_mark(build, live):
         return recorded or not request.named
@@ -125,18 +127,20 @@ def _is_ours(build: Build, request: SubnetRequest, subnet_id: str, live: Json) -
     return recorded and undisputed and bool(occupants) and all(map(build.is_our_host, occupants))
 
 
-def _wanted_group(build: Build, request: SubnetRequest) -> str:
+def _wanted_group(build: BastionBuilder, request: SubnetRequest) -> str:
     name = request.security_group or request.default_security_group
     return build.cluster.vnet_group.network("networkSecurityGroups", name)
 
 
-def _hold_wanted_group(build: Build, request: SubnetRequest) -> tuple[str, bool]:
+def _hold_wanted_group(build: BastionBuilder, request: SubnetRequest) -> tuple[str, bool]:
     nsg_id, named = _wanted_group(build, request), request.security_group is not None
     field = request.security_group_field
     return nsg_id, hold_security_group(build, nsg_id, request.part, named=named, field=field)
 
 
-def _own(build: Build, request: SubnetRequest, subnet_id: str, live: Json | None) -> Placement:
+def _own(
+    build: BastionBuilder, request: SubnetRequest, subnet_id: str, live: Json | None
+) -> Placement:
     ranges = _choose_ranges(build, request, live)
     nsg_id, owns_nsg = _hold_wanted_group(build, request)
     table = _route_table(build, request)
@@ -153,14 +157,14 @@ def _own(build: Build, request: SubnetRequest, subnet_id: str, live: Json | None
     elif not table and attached and before and ids.same(attached, before.linked):
         # Only one that we attached: a policy may have put another there.
         changes["routeTable"], table = None, attached
-    build.claim(Claim(kind="Subnet", id=subnet_id, part=request.part, linked=table))
+    build.claim(InventoryEntry(kind="Subnet", id=subnet_id, part=request.part, linked=table))
     if changes or not is_settled(live):
         why = "it differs from the spec" if live else "the bastion lives apart from the nodes"
         _write(build, request.part, subnet_id, live, changes, nsg_id, why)
     return Placement(subnet_id, ranges, True, nsg_id, owns_nsg)
 
 
-def _borrow(build: Build, request: SubnetRequest, subnet_id: str, live: Json) -> Placement:
+def _borrow(build: BastionBuilder, request: SubnetRequest, subnet_id: str, live: Json) -> Placement:
     at, ranges = f"{build.at}.subnet", ranges_of(live)
     written = _written_ranges(build, request)
     table = _route_table(build, request)
@@ -186,12 +190,14 @@ def _borrow(build: Build, request: SubnetRequest, subnet_id: str, live: Json) ->
         _write(build, request.part, subnet_id, live, changes, nsg_id, "it has no NSG")
     if owns_nsg or ours_to_undo or not link(live, "networkSecurityGroup"):
         build.claim(
-            Claim(kind="Subnet", id=subnet_id, part=request.part, holds="attachment", linked=nsg_id)
+            InventoryEntry(
+                kind="Subnet", id=subnet_id, part=request.part, holds="attachment", linked=nsg_id
+            )
         )
     return Placement(subnet_id, ranges, False, nsg_id, owns_nsg)
 
 
-def _keep_group(build: Build, request: SubnetRequest, subnet: Json, nsg_id: str) -> bool:
+def _keep_group(build: BastionBuilder, request: SubnetRequest, subnet: Json, nsg_id: str) -> bool:
     check_group_name(request.security_group, nsg_id, subnet, request.security_group_field)
     marking = rules_marking(build.world.azure(nsg_id), subnet)
     if any(not name.startswith(build.owner.rule_prefix) for name in marking):
@@ -208,7 +214,13 @@ def check_group_name(written: str | None, nsg_id: str, subnet: Json, field: str)
 
 
 def _write(
-    build: Build, part: Part, subnet_id: str, live: Json | None, changes: Json, nsg: str, why: str
+    build: BastionBuilder,
+    part: Component,
+    subnet_id: str,
+    live: Json | None,
+    changes: Json,
+    nsg: str,
+    why: str,
 ) -> None:
     if build.hold_off(subnet_id, live):
         return
@@ -219,7 +231,7 @@ def _write(
     )
 
 
-def _route_table(build: Build, request: SubnetRequest) -> str:
+def _route_table(build: BastionBuilder, request: SubnetRequest) -> str:
     if request.route_table is None:
         return ""
     group = build.cluster.vnet_group
@@ -230,12 +242,12 @@ def _route_table(build: Build, request: SubnetRequest) -> str:
     return table
 
 
-def _written_ranges(build: Build, request: SubnetRequest) -> dict[str, Network]:
+def _written_ranges(build: BastionBuilder, request: SubnetRequest) -> dict[str, Network]:
     written = indexed(f"{build.at}.subnet.cidrBlocks", request.cidr_blocks)
     return {field: parse_range(text, field) for field, text in written.items()}
 
 
-def _choose_ranges(build: Build, request: SubnetRequest, live: Json | None) -> AddressSet:
+def _choose_ranges(build: BastionBuilder, request: SubnetRequest, live: Json | None) -> AddressSet:
     written, field = _written_ranges(build, request), f"{build.at}.subnet.cidrBlocks"
     if len({network.version for network in written.values()}) < len(written):
         raise SpecError("InvalidCIDR", "two ranges are of one IP family", "keep one", field)
@@ -273,7 +285,7 @@ def _choose_ranges(build: Build, request: SubnetRequest, live: Json | None) -> A
     return ranges
 
 
-def neighbours_of(build: Build, name: str) -> dict[str, list[str]]:
+def neighbours_of(build: BastionBuilder, name: str) -> dict[str, list[str]]:
     """The other subnets' ranges: those in Azure, and those that CAPZ has yet to create."""
     found = {subnet.name.lower(): list(subnet.cidrs) for subnet in build.cluster.subnets}
     found |= {s["name"].lower(): prefixes_of(s) for s in children(build.vnet(), "subnets")}
@@ -304,7 +316,7 @@ def check_range(
         raise SpecError("SubnetTooSmall", cause, fix, field)
 
 
-def _check_live_size(build: Build, request: SubnetRequest, live: Json) -> None:
+def _check_live_size(build: BastionBuilder, request: SubnetRequest, live: Json) -> None:
     ranges = ranges_of(live) & FAMILY[4]
     if ranges.size >= 1 << (32 - request.longest_length):
         return

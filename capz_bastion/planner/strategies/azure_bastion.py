@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import Part
-from capz_bastion.api.spec import AzureBastion
+from capz_bastion.api.inventory import Component
+from capz_bastion.api.spec import AzureBastionSpec
 from capz_bastion.api.status import Endpoint
 from capz_bastion.errors import SpecError, Waiting
 from capz_bastion.model import ids
@@ -19,9 +19,9 @@ from capz_bastion.model.azure import (
     space_of,
     state_of,
 )
-from capz_bastion.planner.builder import Build
-from capz_bastion.planner.nsg.rule_sets import Gate
-from capz_bastion.planner.nsg.rules import Ends, Rule, allow_listed
+from capz_bastion.planner.builder import BastionBuilder
+from capz_bastion.planner.nsg.rule_sets import RuleSet
+from capz_bastion.planner.nsg.rules import Rule, RuleSide, allow_listed
 from capz_bastion.planner.resources.public_ips import hold_public_ip
 from capz_bastion.planner.resources.subnets import (
     SubnetRequest,
@@ -30,7 +30,7 @@ from capz_bastion.planner.resources.subnets import (
     neighbours_of,
     place_subnet,
 )
-from capz_bastion.planner.strategies.base import HOSTS_READY, WayIn, not_yet
+from capz_bastion.planner.strategies.base import HOSTS_READY, StrategyResult, not_yet
 
 SUBNET = "AzureBastionSubnet"
 CAPZ_DEFAULT_RANGE = "10.255.255.224/27"
@@ -40,7 +40,9 @@ _REBUILD = "remove the azureBastion and add it again"
 
 def _flow(label: str, way: str, source: str, to: str, ports: str, protocol: str = "Tcp") -> Rule:
     about = "Azure Bastion requires this flow"
-    return Rule(label, about, Ends.tag(source), tuple(ports.split()), Ends.tag(to), protocol, way)
+    return Rule(
+        label, about, RuleSide.tag(source), tuple(ports.split()), RuleSide.tag(to), protocol, way
+    )
 
 
 # Azure refuses an NSG on the subnet unless it allows these, and clients on port 443.
@@ -55,13 +57,13 @@ _REQUIRED = (
 )
 
 
-def plan_azure_bastion(build: Build, spec: AzureBastion) -> WayIn:
+def plan_azure_bastion(build: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult:
     if spec.existing:
         return _hub(build, spec.existing.id)
     return _beside_capz(build, spec) if build.subject.built_by_capz else _ours(build, spec)
 
 
-def _request(build: Build, spec: AzureBastion) -> SubnetRequest:
+def _request(build: BastionBuilder, spec: AzureBastionSpec) -> SubnetRequest:
     return SubnetRequest(
         part="host",
         name=SUBNET,
@@ -76,14 +78,14 @@ def _request(build: Build, spec: AzureBastion) -> SubnetRequest:
     )
 
 
-def _clients(build: Build, spec: AzureBastion) -> Rule:
+def _clients(build: BastionBuilder, spec: AzureBastionSpec) -> Rule:
     listed = allow_listed(spec.allowed_cidrs, build.at)
     if listed.source:
         return replace(listed, ports=("443",))
-    return Rule("allow", "Clients, whom Azure asks to log in", Ends.tag("Internet"), ("443",))
+    return Rule("allow", "Clients, whom Azure asks to log in", RuleSide.tag("Internet"), ("443",))
 
 
-def _ours(build: Build, spec: AzureBastion) -> WayIn:
+def _ours(build: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult:
     if build.cluster.has_capz_bastion:
         cause = "CAPZ manages an Azure Bastion in this vnet, which can hold only one"
         raise SpecError("Conflict", cause, "choose another strategy", build.at)
@@ -117,13 +119,13 @@ def _ours(build: Build, spec: AzureBastion) -> WayIn:
     if came_with_subnet and link(before, "networkSecurityGroup") and not subnet.owns_security_group:
         # Azure has already found that NSG compliant, and its owner chose who gets in.
         rules = rules[:1] if spec.allowed_cidrs else ()
-    gate = Gate(
+    gate = RuleSet(
         subnet.security_group, "host", subnet.ranges, rules, 443, subnet.owns_security_group
     )
     return replace(_report("host", host_id, live), gates=[gate])
 
 
-def _check_vacant(build: Build, subnet: Json | None, host_id: str) -> None:
+def _check_vacant(build: BastionBuilder, subnet: Json | None, host_id: str) -> None:
     for occupant in occupants_of(subnet):
         if ids.same(occupant, host_id):
             continue
@@ -133,7 +135,7 @@ def _check_vacant(build: Build, subnet: Json | None, host_id: str) -> None:
         raise SpecError("Conflict", cause, f"use it by setting existing.id to {occupant}", build.at)
 
 
-def _features(build: Build, spec: AzureBastion, live: Json | None) -> Json:
+def _features(build: BastionBuilder, spec: AzureBastionSpec, live: Json | None) -> Json:
     current = dig(live, "sku", "name")
     sku = spec.sku or current or "Standard"
     if current in _SKUS and _SKUS.index(sku) < _SKUS.index(current):
@@ -147,14 +149,14 @@ def _features(build: Build, spec: AzureBastion, live: Json | None) -> Json:
     return {"sku": {"name": sku}, "properties": {} if unchanged else {"enableTunneling": tunneling}}
 
 
-def _warn_if_portal_only(build: Build, tunneling: bool) -> None:
+def _warn_if_portal_only(build: BastionBuilder, tunneling: bool) -> None:
     if not tunneling:
         cause = "the host will work only in the Azure portal, not with ssh"
         fix = "set sku: Standard and enableTunneling: true"
         build.warn("PortalOnly", cause, fix, f"{build.at}.sku")
 
 
-def _beside_capz(build: Build, spec: AzureBastion) -> WayIn:
+def _beside_capz(build: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult:
     """CAPZ builds subnet, IP and host, but not the NSG that the subnet names."""
     # CAPZ stops at the missing NSG, so waiting for the AzureCluster to be ready would deadlock.
     if not build.cluster.groups_ready:
@@ -166,13 +168,13 @@ def _beside_capz(build: Build, spec: AzureBastion) -> WayIn:
         field = f"{build.at}.subnet.securityGroup.name"
         if hold_security_group(build, nsg_id, "capz", named=True, field=field):
             rules = (_clients(build, spec), *_REQUIRED)
-            gates.append(Gate(nsg_id, "capz", ranges, rules, 443, exclusive=True))
+            gates.append(RuleSet(nsg_id, "capz", ranges, rules, 443, exclusive=True))
     host_name = spec.name or f"{build.cluster.name}-azure-bastion"
     host_id = build.cluster.group.network("bastionHosts", host_name)
     return replace(_report("capz", host_id, build.world.azure(host_id)), gates=gates)
 
 
-def _warn_of_capz_traps(build: Build, spec: AzureBastion) -> AddressSet:
+def _warn_of_capz_traps(build: BastionBuilder, spec: AzureBastionSpec) -> AddressSet:
     """CAPZ checks none of this and allows no later change, so all that we can do is warn."""
     _warn_if_portal_only(build, bool(spec.enable_tunneling))
     field = f"{build.at}.subnet.cidrBlocks"
@@ -187,7 +189,7 @@ def _warn_of_capz_traps(build: Build, spec: AzureBastion) -> AddressSet:
     return AddressSet.of([wanted])
 
 
-def _hub(build: Build, host_id: str) -> WayIn:
+def _hub(build: BastionBuilder, host_id: str) -> StrategyResult:
     field = f"{build.at}.existing.id"
     live = build.world.azure(host_id)
     if live is None:
@@ -210,7 +212,7 @@ def _hub(build: Build, host_id: str) -> WayIn:
     return _report("hub", host_id, live)
 
 
-def _report(part: Part, host_id: str, live: Json | None) -> WayIn:
+def _report(part: Component, host_id: str, live: Json | None) -> StrategyResult:
     endpoint = Endpoint(
         name=ids.last(host_id),
         address=dig(live, "properties", "dnsName") or "",
@@ -222,4 +224,4 @@ def _report(part: Part, host_id: str, live: Json | None) -> WayIn:
     )
     state = f"is in state {state_of(live)}" if live else "doesn't exist yet"
     waiting = not_yet("WaitingForHosts", f"Azure Bastion host {endpoint.name} {state}")
-    return WayIn(part, [endpoint], HOSTS_READY if endpoint.ready else waiting)
+    return StrategyResult(part, [endpoint], HOSTS_READY if endpoint.ready else waiting)

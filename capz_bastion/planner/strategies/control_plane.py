@@ -3,29 +3,29 @@
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json, dig
 from capz_bastion.api.meta import name_of
-from capz_bastion.api.spec import ControlPlaneNode
+from capz_bastion.api.spec import ControlPlaneNodeSpec
 from capz_bastion.api.status import Endpoint
 from capz_bastion.errors import SpecError, Waiting
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import FAMILY
 from capz_bastion.model.azure import child, link, ranges_of
-from capz_bastion.planner.builder import Build
-from capz_bastion.planner.nsg.rule_sets import Gate
+from capz_bastion.planner.builder import BastionBuilder
+from capz_bastion.planner.nsg.rule_sets import RuleSet
 from capz_bastion.planner.nsg.rules import written_rules
 from capz_bastion.planner.resources.public_ips import address_of
 from capz_bastion.planner.resources.subnets import check_group_name
-from capz_bastion.planner.strategies.base import HOSTS_READY, WayIn, not_yet
+from capz_bastion.planner.strategies.base import HOSTS_READY, StrategyResult, not_yet
 from capz_bastion.planner.strategies.jump_vm.cloud_init import USER
 from capz_bastion.planner.strategies.vms import internal_address, is_healthy
 
 
-def control_plane_subnet(build: Build) -> Json | None:
+def control_plane_subnet(build: BastionBuilder) -> Json | None:
     """The live subnet. Its NSG counts, not the spec's: in the user's vnet CAPZ creates none."""
     written = build.cluster.control_plane_subnet
     return child(build.vnet(), "subnets", written.name) if written else None
 
 
-def plan_control_plane(build: Build, spec: ControlPlaneNode) -> WayIn:
+def plan_control_plane(build: BastionBuilder, spec: ControlPlaneNodeSpec) -> StrategyResult:
     if build.cluster.control_plane_subnet is None:
         cause = "the cluster's control plane doesn't run on its own VMs"
         raise SpecError("NoControlPlane", cause, "choose another strategy", build.at)
@@ -43,16 +43,16 @@ def plan_control_plane(build: Build, spec: ControlPlaneNode) -> WayIn:
     endpoints = [_endpoint(build, machine) for machine in machines]
     ready = any(endpoint.ready for endpoint in endpoints)
     rules = written_rules(spec, build.at)
-    return WayIn(
+    return StrategyResult(
         "nodes",
         endpoints,
         HOSTS_READY if ready else not_yet("WaitingForHosts", "no control plane VM is ready yet"),
-        [Gate(nsg_id, "nodes", ranges_of(subnet), tuple(rules))],
+        [RuleSet(nsg_id, "nodes", ranges_of(subnet), tuple(rules))],
         has_ipv6=build.cluster.is_private and bool(ranges_of(subnet) & FAMILY[6]),
     )
 
 
-def _endpoint(build: Build, machine: Json) -> Endpoint:
+def _endpoint(build: BastionBuilder, machine: Json) -> Endpoint:
     name = name_of(machine)
     address, port = (
         (internal_address(machine), 22) if build.cluster.is_private else _nat(build, name)
@@ -68,7 +68,7 @@ def _endpoint(build: Build, machine: Json) -> Endpoint:
     )
 
 
-def _zone(build: Build, name: str) -> str:
+def _zone(build: BastionBuilder, name: str) -> str:
     labels = {marks.CLUSTER_NAME: build.owner.cluster, marks.CONTROL_PLANE: None}
     for machine in build.world.objects("Machine", labels):
         if dig(machine, "spec", "infrastructureRef", "name") == name:
@@ -76,7 +76,7 @@ def _zone(build: Build, name: str) -> str:
     return ""
 
 
-def _nat(build: Build, vm: str) -> tuple[str, int]:
+def _nat(build: BastionBuilder, vm: str) -> tuple[str, int]:
     """Only Azure records which port CAPZ gave a VM."""
     balancer_id = build.cluster.group.network("loadBalancers", build.cluster.api_server_lb)
     balancer = build.world.azure(balancer_id)

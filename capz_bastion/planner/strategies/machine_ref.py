@@ -2,9 +2,9 @@
 
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import Claim
+from capz_bastion.api.inventory import InventoryEntry
 from capz_bastion.api.meta import labels_of
-from capz_bastion.api.spec import AzureMachine
+from capz_bastion.api.spec import AzureMachineSpec
 from capz_bastion.api.status import Endpoint
 from capz_bastion.errors import SpecError, Waiting
 from capz_bastion.model import ids
@@ -18,8 +18,8 @@ from capz_bastion.model.azure import (
     private_addresses,
     tag,
 )
-from capz_bastion.planner.builder import Build
-from capz_bastion.planner.nsg.rule_sets import Gate
+from capz_bastion.planner.builder import BastionBuilder
+from capz_bastion.planner.nsg.rule_sets import RuleSet
 from capz_bastion.planner.nsg.rules import ANYWHERE, Rule, written_rules
 from capz_bastion.planner.plan import Step
 from capz_bastion.planner.resources.public_ips import (
@@ -29,7 +29,7 @@ from capz_bastion.planner.resources.public_ips import (
     with_public_ip,
 )
 from capz_bastion.planner.resources.subnets import check_group_name
-from capz_bastion.planner.strategies.base import HOSTS_READY, WayIn, not_yet
+from capz_bastion.planner.strategies.base import HOSTS_READY, StrategyResult, not_yet
 from capz_bastion.planner.strategies.jump_vm.cloud_init import USER
 from capz_bastion.planner.strategies.vms import is_healthy, nic_id, power_state
 
@@ -37,7 +37,7 @@ from capz_bastion.planner.strategies.vms import is_healthy, nic_id, power_state
 DENY_OTHER_SSH = Rule("deny", "No other source may use SSH", ANYWHERE, access="Deny", final=True)
 
 
-def plan_machine_ref(build: Build, spec: AzureMachine, name: str) -> WayIn:
+def plan_machine_ref(build: BastionBuilder, spec: AzureMachineSpec, name: str) -> StrategyResult:
     field = f"{build.at}.machineRef.name"
     machine = _machine(build, name, field)
     nic = build.world.azure(interface := nic_id(build, machine))
@@ -46,7 +46,7 @@ def plan_machine_ref(build: Build, spec: AzureMachine, name: str) -> WayIn:
     rules = written_rules(spec, build.at)
     target = AddressSet.of(private_addresses(nic))
     gates = [
-        Gate(nsg_id, "machine", target, (*rules, DENY_OTHER_SSH), strict=True)
+        RuleSet(nsg_id, "machine", target, (*rules, DENY_OTHER_SSH), strict=True)
         for nsg_id in _security_groups(build, spec, nic, field)
     ]
     state = power_state(build, machine) if is_healthy(machine) else "not ready"
@@ -63,7 +63,7 @@ def plan_machine_ref(build: Build, spec: AzureMachine, name: str) -> WayIn:
         name=name, machine=name, address=address, port=22, user=USER, zone=zone, ready=ready
     )
     waiting = not_yet("WaitingForHosts", f"{name} is {state if attached else 'without its IP'}")
-    return WayIn(
+    return StrategyResult(
         "machine",
         [endpoint],
         HOSTS_READY if ready else waiting,
@@ -72,7 +72,7 @@ def plan_machine_ref(build: Build, spec: AzureMachine, name: str) -> WayIn:
     )
 
 
-def _machine(build: Build, name: str, field: str) -> Json:
+def _machine(build: BastionBuilder, name: str, field: str) -> Json:
     machine = build.world.object("AzureMachine", name)
     labels, fix = labels_of(machine), "name a worker of this cluster"
     if machine is None:
@@ -87,7 +87,9 @@ def _machine(build: Build, name: str, field: str) -> Json:
     return machine
 
 
-def _security_groups(build: Build, spec: AzureMachine, nic: Json, field: str) -> list[str]:
+def _security_groups(
+    build: BastionBuilder, spec: AzureMachineSpec, nic: Json, field: str
+) -> list[str]:
     """Traffic has to pass the subnet's NSG and the NIC's."""
     subnet_name = ids.last(link(primary_config(nic), "subnet"))
     subnet = child(build.vnet(), "subnets", subnet_name) or {"name": subnet_name}
@@ -105,7 +107,13 @@ def _security_groups(build: Build, spec: AzureMachine, nic: Json, field: str) ->
 
 
 def _attach(
-    build: Build, interface: str, nic: Json, ip_id: str, gates: list[Gate], *, runs: bool
+    build: BastionBuilder,
+    interface: str,
+    nic: Json,
+    ip_id: str,
+    gates: list[RuleSet],
+    *,
+    runs: bool,
 ) -> bool:
     """Put the IP on the NIC, and say whether it is there already."""
     field = f"{build.at}.machineRef.name"
@@ -123,7 +131,7 @@ def _attach(
         raise SpecError("PublicIPInUse", cause, "name that one in publicIP.name", field)
     if not current or marked or before:
         build.claim(
-            Claim(
+            InventoryEntry(
                 kind="NetworkInterface",
                 id=interface,
                 part="machine",
@@ -144,7 +152,7 @@ def _attach(
     return False
 
 
-def _refuse_outbound_pools(build: Build, nic: Json, field: str) -> None:
+def _refuse_outbound_pools(build: BastionBuilder, nic: Json, field: str) -> None:
     for config in children(nic, "ipConfigurations"):
         for pool in children(config, "loadBalancerBackendAddressPools"):
             rules = children(build.world.azure(ids.top(pool["id"])), "outboundRules")

@@ -3,7 +3,7 @@
 from capz_bastion.api.base import Json, dig
 from capz_bastion.api.meta import is_deleting, name_of
 from capz_bastion.model.azure import power_of
-from capz_bastion.planner.builder import Build
+from capz_bastion.planner.builder import BastionBuilder
 
 
 def failure_of(machine: Json | None) -> str:
@@ -25,13 +25,13 @@ def internal_address(machine: Json) -> str:
     return next((entry["address"] for entry in addresses if entry["type"] == "InternalIP"), "")
 
 
-def nic_id(build: Build, machine: Json) -> str:
+def nic_id(build: BastionBuilder, machine: Json) -> str:
     several = len(dig(machine, "spec", "networkInterfaces") or []) > 1
     name = f"{name_of(machine)}-nic{'-0' if several else ''}"
     return build.cluster.group.network("networkInterfaces", name)
 
 
-def power_state(build: Build, machine: Json) -> str:
+def power_state(build: BastionBuilder, machine: Json) -> str:
     """Such as `running` or `deallocated`. CAPZ's status says nothing of it."""
     vm = build.world.azure(build.cluster.group.virtual_machine(name_of(machine)))
     return power_of(vm) or ("unknown" if vm else "gone")

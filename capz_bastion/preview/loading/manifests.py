@@ -10,7 +10,7 @@ from capz_bastion.api import marks
 from capz_bastion.api.base import Json, dig
 from capz_bastion.errors import Finding
 from capz_bastion.model.keys import is_private
-from capz_bastion.preview.loading import schemas as shapes
+from capz_bastion.preview.loading import schemas
 from capz_bastion.preview.loading.documents import Document, Reader
 from capz_bastion.preview.loading.files import read_texts
 from capz_bastion.preview.loading.lines import Map, Seq, follow
@@ -152,8 +152,8 @@ def _problems(manifest: Manifest) -> Iterable[Finding]:
         cause = f"this is not a version of {manifest.kind} that we read"
         fix = f"convert it to {' or '.join(supported)}"
         yield Finding("UnsupportedVersion", cause, fix, "apiVersion")
-    yield from shapes.check(body, {"metadata": shapes.METADATA})
-    yield from shapes.check(body, shapes.BY_KIND.get(manifest.kind, {}))
+    yield from schemas.check(body, {"metadata": schemas.METADATA})
+    yield from schemas.check(body, schemas.BY_KIND.get(manifest.kind, {}))
     if dig(body, "metadata", "name") in (None, ""):
         yield Finding("MissingField", "the field is required", "add it", "metadata.name")
     if manifest.kind == "AzureCluster":

@@ -8,8 +8,8 @@ import typer
 from capz_bastion.api.base import Json, dig
 from capz_bastion.errors import Finding
 from capz_bastion.model.azure import children, prefixes_of, values
-from capz_bastion.planner.plan import Action, Step
-from capz_bastion.preview import cost as prices
+from capz_bastion.planner.plan import Step, Verb
+from capz_bastion.preview import cost
 from capz_bastion.preview.effect import Effect
 from capz_bastion.preview.exposure import Access
 from capz_bastion.preview.report import (
@@ -23,7 +23,7 @@ from capz_bastion.preview.report import (
 )
 from capz_bastion.text import printable
 
-_SIGNS: dict[Action, tuple[str, str]] = {
+_SIGNS: dict[Verb, tuple[str, str]] = {
     "create": ("+", "green"),
     "update": ("~", "yellow"),
     "delete": ("-", "red"),
@@ -101,13 +101,13 @@ def _cost(effect: Effect) -> Iterator[str]:
     for what, items in rows.items():
         price = "no price known" if items[0].hourly is None else _dollars(items)
         yield f"  {what:<{max(map(len, rows))}}  {price}"
-    basis = f"Second-hand list prices for {prices.REGION}, noted {prices.DATE}; no traffic."
+    basis = f"Second-hand list prices for {cost.REGION}, noted {cost.DATE}; no traffic."
     yield typer.style(f"  {basis}", dim=True)
 
 
-def _dollars(items: Sequence[prices.Item]) -> str:
+def _dollars(items: Sequence[cost.Item]) -> str:
     floor = "at least " if any(item.hourly is None for item in items) else ""
-    return f"{floor}${prices.total(items):,.2f}"
+    return f"{floor}${cost.total(items):,.2f}"
 
 
 def _step(step: Step) -> Iterator[str]:

@@ -13,7 +13,7 @@ from capz_bastion.clients.azure.clouds import Endpoints
 from capz_bastion.doctor.diagnose import Complaint, diagnose
 from capz_bastion.doctor.keys import Keyring
 from capz_bastion.model.keys import encode_host_key
-from capz_bastion.reconcile.reader import connect
+from capz_bastion.reconcile.reader import open_reader
 from tests.support.lab import eventually
 from tests.support.site import IN_OFFICE
 
@@ -53,7 +53,7 @@ class Clinic:
         async def main():
             endpoints = Endpoints(azure.endpoint, azure.endpoint, azure.ca_file)
             kubeconfig = Path((env or self.env)["KUBECONFIG"])
-            async with connect(kubeconfig, None, endpoints, use_cluster_identity=True) as live:
+            async with open_reader(kubeconfig, None, endpoints, use_cluster_identity=True) as live:
                 ring = await Keyring.read(self.env)
                 return await diagnose(live, Complaint(site.namespace, keyring=ring, **fields))
 

@@ -1,7 +1,7 @@
 import pytest
 
-from capz_bastion.clients.azure import polling as pace
-from capz_bastion.reconcile import executor as runner
+from capz_bastion.clients.azure import polling
+from capz_bastion.reconcile import executor
 
 pytest.register_assert_rewrite("tests.faults.sequence")
 
@@ -12,7 +12,7 @@ def bench(shared_lab, monkeypatch):
     from tests.integration.faults.rig import Bench
 
     shared_lab.stop_controller()
-    monkeypatch.setattr(runner, "pause_after", lambda error, attempts: 0)
-    monkeypatch.setattr(pace, "_SHORTEST", 0.01)
+    monkeypatch.setattr(executor, "pause_after", lambda error, attempts: 0)
+    monkeypatch.setattr(polling, "_SHORTEST", 0.01)
     with Bench(shared_lab) as bench:
         yield bench

@@ -12,8 +12,8 @@ from capz_bastion.clients.azure.clouds import Endpoints
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.errors import BastionError
-from capz_bastion.model.names import Owner
-from capz_bastion.reconcile.reconciler import Reconciler, Result
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.reconcile.reconciler import Reconciler, ReconcileResult
 from tests.support.lab import PATIENCE
 
 
@@ -40,7 +40,7 @@ class Controller:
         self.site, self.warden, self.fate = site, warden, Fate()
         # Every write that left.
         self.sent = []
-        self._owner, self._task = Owner(site.namespace, site.name), None
+        self._owner, self._task = ClusterKey(site.namespace, site.name), None
 
     async def open(self):
         lab = self.site.lab
@@ -116,7 +116,7 @@ class Controller:
         try:
             result = await self._reconciler.reconcile(self._owner)
         except BastionError as error:
-            result = Result(trouble=error)
+            result = ReconcileResult(trouble=error)
         while finish and self._busy():
             self._woken.clear()
             await self._woken.wait()

@@ -12,8 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from capz_bastion.cli import connect_options as visit
-from capz_bastion.cli import main
+from capz_bastion.cli import connect_options, main
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import BASTION
 from capz_bastion.connect import grants
@@ -22,7 +21,7 @@ from capz_bastion.connect.routes import all_hosts
 from capz_bastion.connect.session import Session
 from capz_bastion.connect.ssh_config import Preferences, include_file
 from capz_bastion.errors import BastionError, Transient
-from capz_bastion.planner.nsg.grants import sort_out
+from capz_bastion.planner.nsg.grants import validate_grants
 from capz_bastion.sandbox.binaries import ensure_binaries
 from capz_bastion.text import timestamp
 from tests.unit.connect.test_targets_and_routes import DOOR, HUB, NODE, OWNER, entrance
@@ -119,7 +118,7 @@ def test_a_target_after_the_dashes_is_not_run_on_the_bastion(monkeypatch, capsys
     async def find_entrance(*_):
         return entrance(DOOR)
 
-    monkeypatch.setattr(visit, "find_entrance", find_entrance)
+    monkeypatch.setattr(connect_options, "find_entrance", find_entrance)
     assert run_cli(monkeypatch, Api(), "ssh", "--print", "--", "prod", "node", "uptime") == 0
     assert capsys.readouterr().out.endswith("-- node.prod.team.capz uptime\n")
 
@@ -127,7 +126,7 @@ def test_a_target_after_the_dashes_is_not_run_on_the_bastion(monkeypatch, capsys
 async def test_neighbouring_ranges_make_a_grant_that_the_controller_accepts():
     ranges = ["198.18.0.0/24", "198.18.1.0/24"]
     grant = await grants.open_grant(Api(), OWNER, ranges, timedelta(hours=1))
-    assert sort_out([grant], datetime.now(UTC))[1] == {}
+    assert validate_grants([grant], datetime.now(UTC))[1] == {}
 
 
 @pytest.mark.parametrize("moment", ["create", "delete"])

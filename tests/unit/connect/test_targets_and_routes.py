@@ -7,17 +7,17 @@ import pytest
 import yaml
 
 from capz_bastion.api import marks
-from capz_bastion.connect.endpoints import Entrance
+from capz_bastion.connect.endpoints import ClusterEndpoints
 from capz_bastion.connect.kubeconfig import ApiServer
 from capz_bastion.connect.routes import all_hosts, routes_to
 from capz_bastion.connect.session import Session
 from capz_bastion.connect.ssh_config import Preferences, include_file
 from capz_bastion.connect.targets import Target, choose, read_targets, targets_among
 from capz_bastion.errors import BastionError
-from capz_bastion.model.names import Owner
+from capz_bastion.model.names import ClusterKey
 from tests.support.keys import KEY
 
-OWNER = Owner("team", "prod")
+OWNER = ClusterKey("team", "prod")
 HOST_KEY = KEY.rpartition(" ")[0]
 DOOR = {"name": "door", "address": "192.0.2.1", "port": 22, "hostKey": HOST_KEY, "ready": True}
 COMPUTE = "/subscriptions/s/resourceGroups/prod/providers/Microsoft.Compute"
@@ -52,7 +52,7 @@ def home(tmp_path, monkeypatch):
 
 
 def entrance(*endpoints, targets=(NODE,)):
-    return Entrance.of(OWNER, {"status": {"endpoints": list(endpoints)}}, list(targets))
+    return ClusterEndpoints.of(OWNER, {"status": {"endpoints": list(endpoints)}}, list(targets))
 
 
 def obj(kind, name, metadata=None, **fields):

@@ -13,8 +13,8 @@ from capz_bastion.clients.azure.polling import Pace
 from capz_bastion.controller import queue
 from capz_bastion.controller.queue import Urgency, WorkQueue
 from capz_bastion.errors import Transient
-from capz_bastion.model.names import Owner
-from capz_bastion.reconcile.reconciler import Result
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.reconcile.reconciler import ReconcileResult
 
 
 @pytest.fixture
@@ -101,10 +101,10 @@ class Passes:
         self.started.append(owner.cluster)
         self._ends[owner.cluster] = asyncio.Event()
         await self._ends[owner.cluster].wait()
-        return Result()
+        return ReconcileResult()
 
     async def add(self, name, urgency, shard="one"):
-        self.queue.add(Owner("default", name), urgency, shard)
+        self.queue.add(ClusterKey("default", name), urgency, shard)
         await self._turn()
 
     async def end(self, name):
@@ -186,11 +186,11 @@ async def test_slow_removals_in_one_shard_stop_no_resync_in_another(passes, monk
 
 async def test_a_cluster_learns_its_shard_from_its_pass_and_a_retry_stays_urgent(monkeypatch):
     async def work(owner):
-        return Result(shard="found", trouble=Transient("AzureUnavailable", "a blip"))
+        return ReconcileResult(shard="found", trouble=Transient("AzureUnavailable", "a blip"))
 
     ours, timers = WorkQueue(work, 1000), []
     monkeypatch.setattr(ours, "_later", lambda _, seconds, urgency: timers.append(urgency))
-    ours.add(owner := Owner("default", "a"), Urgency.URGENT)
+    ours.add(owner := ClusterKey("default", "a"), Urgency.URGENT)
     await asyncio.sleep(0)
     assert ours._entries[owner].shard == "found"
     assert timers == [Urgency.RESYNC, Urgency.URGENT]

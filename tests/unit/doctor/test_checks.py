@@ -16,8 +16,8 @@ from capz_bastion.doctor.controller import neglect
 from capz_bastion.doctor.identity import permits
 from capz_bastion.doctor.probe import check_answer
 from capz_bastion.doctor.report import Hop
-from capz_bastion.model.names import Owner
-from capz_bastion.reconcile.cluster_objects import Scene
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.reconcile.cluster_objects import ClusterObjects
 
 
 def on_loopback(port):
@@ -74,7 +74,9 @@ def test_an_edit_is_neglected_only_after_a_while_and_unless_paused(minutes, paus
         "metadata": metadata | {"managedFields": [edit]},
         "status": {"observedGeneration": 1},
     }
-    scene = Scene(Owner("default", "demo"), {"spec": {"paused": paused}}, None, [bastion], [])
+    scene = ClusterObjects(
+        ClusterKey("default", "demo"), {"spec": {"paused": paused}}, None, [bastion], []
+    )
     now = datetime(2030, 1, 2, tzinfo=UTC) + timedelta(minutes=minutes)
     assert len(list(neglect(scene, now))) == signs
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capz_bastion.model.addresses import AddressSet
-from capz_bastion.network.reachability import entrances
+from capz_bastion.network.reachability import frontends
 from tests.support.network import Network, allow
 from tests.unit.planner.support import seeded
 from tests.unit.planner.test_properties import VNET, names, rules
@@ -80,7 +80,7 @@ def test_entrances_agree_with_a_packet_by_packet_check(on_subnet, on_nic, direct
     nsgs = [written for written in (on_subnet, on_nic) if written is not None]
 
     for port in (22, 3389):
-        found = entrances(network.nic, port, network.look_up)
+        found = frontends(network.nic, port, network.look_up)
         expected = [outer for outer, (_, inner) in landings.items() if inner == port]
         assert sorted((e.address, e.port) for e in found) == sorted(expected)
         for entrance in found:
@@ -99,10 +99,10 @@ def test_entrances_agree_with_a_packet_by_packet_check(on_subnet, on_nic, direct
 def test_what_cannot_be_read_is_unknown(unreadable):
     network = Network([allow("*")], [allow("*", to="10.0.0.0/24")])
     network.forward()
-    assert entrances(network.nic, 22, network.look_up)[0].opener
+    assert frontends(network.nic, 22, network.look_up)[0].opener
 
     network.hide(unreadable)
-    (entrance,) = entrances(network.nic, 22, network.look_up)
+    (entrance,) = frontends(network.nic, 22, network.look_up)
     assert entrance.doubt and {flow.verdict for flow in entrance.flows} == {"unknown"}
 
 
@@ -110,7 +110,7 @@ def test_a_readable_deny_settles_it_whatever_the_other_nsg_says():
     network = Network([allow("*")], [])
     network.attach(4)
     network.hide("subnet-nsg")
-    (entrance,) = entrances(network.nic, 22, network.look_up)
+    (entrance,) = frontends(network.nic, 22, network.look_up)
     assert [(f.verdict, f.rule) for f in entrance.flows] == [("closed", "DenyAllInBound")]
 
 
@@ -118,10 +118,10 @@ def test_a_nic_without_an_address_is_not_closed():
     network = Network([allow("*", to="10.0.0.0/24")])
     network.attach(4)
     del network.configs[4]["privateIPAddress"]
-    assert entrances(network.nic, 22, network.look_up)[0].doubt
+    assert frontends(network.nic, 22, network.look_up)[0].doubt
 
 
 def test_an_address_without_a_sku_is_basic_and_open_without_an_nsg():
     network = Network(sku=None)
     network.attach(4)
-    assert entrances(network.nic, 22, network.look_up)[0].opener
+    assert frontends(network.nic, 22, network.look_up)[0].opener

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from hypothesis import HealthCheck, settings
 
 from capz_bastion.api.parse import parse
-from capz_bastion.api.spec import Union
-from capz_bastion.model.cluster_info import Cluster
-from capz_bastion.model.names import Owner
-from capz_bastion.planner.inputs import Subject
+from capz_bastion.api.spec import BastionConfig
+from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.preview.assumptions import Assumptions, as_built
 
 seeded = settings(
@@ -18,12 +18,12 @@ seeded = settings(
 AZURE_CLUSTER, _ = as_built(
     {"metadata": {"name": "prod"}, "spec": {"location": "eastus", "subscriptionID": "sub"}}
 )
-CLUSTER = Cluster.of(AZURE_CLUSTER)
+CLUSTER = AzureClusterInfo.of(AZURE_CLUSTER)
 
 
 def subject_of(union, **fields):
-    spec, now = parse(Union, union, "spec"), datetime(2026, 1, 1, tzinfo=UTC)
-    return Subject(Owner("default", "prod"), spec, CLUSTER, now, copied=False, **fields)
+    spec, now = parse(BastionConfig, union, "spec"), datetime(2026, 1, 1, tzinfo=UTC)
+    return PlanInput(ClusterKey("default", "prod"), spec, CLUSTER, now, copied=False, **fields)
 
 
 def assumed_plan(union):

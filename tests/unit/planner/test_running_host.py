@@ -2,12 +2,12 @@
 
 import pytest
 
-from capz_bastion.api.inventory import Record
+from capz_bastion.api.inventory import Inventory
 from capz_bastion.errors import SpecError
-from capz_bastion.model.ids import Group
-from capz_bastion.model.names import Owner
-from capz_bastion.planner.builder import Draft
-from capz_bastion.planner.observed import Resource, World
+from capz_bastion.model.ids import ResourceGroup
+from capz_bastion.model.names import ClusterKey
+from capz_bastion.planner.builder import PlanBuilder
+from capz_bastion.planner.observed import Observed, ResourceQuery
 from capz_bastion.planner.plan import Step
 from capz_bastion.planner.planner import plan_bastion
 from tests.unit.planner.support import CLUSTER, subject_of
@@ -37,7 +37,7 @@ def world_with_host(prefix):
             "ipConfigurations": [{"properties": {"publicIPAddress": {"id": ADDRESS}}}],
         },
     }
-    return World({Resource(CLUSTER.vnet_id): vnet, Resource(HOST): host})
+    return Observed({ResourceQuery(CLUSTER.vnet_id): vnet, ResourceQuery(HOST): host})
 
 
 def test_standard_cannot_become_basic():
@@ -57,8 +57,8 @@ def test_a_small_subnet_that_already_works_is_only_a_warning():
 
 
 def test_a_subnet_waits_while_one_of_our_rules_in_its_nsg_is_being_written():
-    draft = Draft(Owner("default", "prod"), Record(), World())
-    group = Group("s", "g")
+    draft = PlanBuilder(ClusterKey("default", "prod"), Inventory(), Observed())
+    group = ResourceGroup("s", "g")
     nsg = group.network("networkSecurityGroups", "ours")
     subnet = group.network("virtualNetworks", "v") + "/subnets/new"
     draft.add(Step("create", "Subnet", subnet, "jump", "", {}, needs=frozenset([nsg.lower()])))

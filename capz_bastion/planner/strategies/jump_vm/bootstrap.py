@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json, dig
 from capz_bastion.api.meta import annotations_of, name_of
-from capz_bastion.api.spec import AzureMachine
+from capz_bastion.api.spec import AzureMachineSpec
 from capz_bastion.errors import SpecError, Waiting
 from capz_bastion.model.keys import HostKey, PublicKey, parse_keys
 from capz_bastion.model.names import digest
-from capz_bastion.planner.builder import Build
+from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.nsg.rules import indexed
-from capz_bastion.planner.observed import NewHostKey
+from capz_bastion.planner.observed import HostKeyQuery
 from capz_bastion.planner.plan import key_of
-from capz_bastion.planner.strategies.jump_vm import cloud_init
-from capz_bastion.planner.strategies.jump_vm import manifests as trio
+from capz_bastion.planner.strategies.jump_vm import cloud_init, manifests
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Bootstrap:
     revision: str
 
 
-def login_keys(build: Build, spec: AzureMachine) -> list[PublicKey]:
+def login_keys(build: BastionBuilder, spec: AzureMachineSpec) -> list[PublicKey]:
     """The keys for our cloud-init; none if the user brings their own."""
     field = f"{build.at}.sshPublicKeys"
     if spec.bootstrap_data_secret_name:
@@ -42,7 +41,7 @@ def login_keys(build: Build, spec: AzureMachine) -> list[PublicKey]:
     return keys
 
 
-def control_plane_key(build: Build) -> str:
+def control_plane_key(build: BastionBuilder) -> str:
     """The key in the control plane's AzureMachineTemplate, or else on its newest machine."""
     reference, machine = build.cluster.control_plane_ref, None
     if reference.get("kind") == "KubeadmControlPlane":
@@ -58,11 +57,15 @@ def control_plane_key(build: Build) -> str:
             key=lambda found: (found["metadata"].get("creationTimestamp", ""), name_of(found)),
             default=None,
         )
-    return trio.decode(dig(machine, "spec", "sshPublicKey"))
+    return manifests.decode(dig(machine, "spec", "sshPublicKey"))
 
 
 def plan_bootstrap(
-    build: Build, spec: AzureMachine, keys: list[PublicKey], replica: str, deployed: Json | None
+    build: BastionBuilder,
+    spec: AzureMachineSpec,
+    keys: list[PublicKey],
+    replica: str,
+    deployed: Json | None,
 ) -> Bootstrap:
     if name := spec.bootstrap_data_secret_name:
         return _users_own(build, name)
@@ -82,12 +85,12 @@ def plan_bootstrap(
     why = "cloud-init with the keys and a hardened sshd"
     needs = [key_of("Secret", f"{replica}-host-key")]
     _hold_secret(
-        build, trio.secret(name, {"value": text, "format": "cloud-config"}, facts), why, needs
+        build, manifests.secret(name, {"value": text, "format": "cloud-config"}, facts), why, needs
     )
     return Bootstrap(name, name)
 
 
-def _users_own(build: Build, name: str) -> Bootstrap:
+def _users_own(build: BastionBuilder, name: str) -> Bootstrap:
     field = f"{build.at}.bootstrapDataSecretName"
     found = build.world.object("Secret", name)
     if not (value := dig(found, "data", "value")):
@@ -99,17 +102,19 @@ def _users_own(build: Build, name: str) -> Bootstrap:
     return Bootstrap(name, digest([name, value]))
 
 
-def _host_key(build: Build, replica: str, deployed: Json | None) -> tuple[HostKey, str]:
+def _host_key(build: BastionBuilder, replica: str, deployed: Json | None) -> tuple[HostKey, str]:
     """The replica's host key, and an epoch that changes only if a key was lost for good."""
     name = f"{replica}-host-key"
     kept = build.find_object("Secret", name)
-    in_use = deployed and build.our_object("Secret", trio.Revision.of_deployment(deployed).secret)
-    key = HostKey.load(trio.decode(dig(kept, "data", trio.HOST_KEY_FIELD)))
+    in_use = deployed and build.our_object(
+        "Secret", manifests.Revision.of_deployment(deployed).secret
+    )
+    key = HostKey.load(manifests.decode(dig(kept, "data", manifests.HOST_KEY_FIELD)))
     if key is None:
-        kept, key = in_use, cloud_init.host_key_in(trio.decode(dig(in_use, "data", "value")))
+        kept, key = in_use, cloud_init.host_key_in(manifests.decode(dig(in_use, "data", "value")))
     epoch = annotations_of(kept).get(marks.HOST_KEY_EPOCH, "")
     if key is None:
-        key = HostKey.load(build.world.ask(NewHostKey(replica)) or "")
+        key = HostKey.load(build.world.ask(HostKeyQuery(replica)) or "")
         if key is None:
             raise Waiting("WaitingForHosts", f"{replica} has no host key yet")
         epoch = digest(key.public) if deployed else ""
@@ -117,10 +122,12 @@ def _host_key(build: Build, replica: str, deployed: Json | None) -> tuple[HostKe
         epoch = digest(key.public)  # The user put in a key of their own.
     facts = {marks.HOST_KEY: key.public, marks.HOST_KEY_EPOCH: epoch}
     why = "a host key that outlives the VM"
-    _hold_secret(build, trio.secret(name, {trio.HOST_KEY_FIELD: key.private}, facts), why, [])
+    _hold_secret(
+        build, manifests.secret(name, {manifests.HOST_KEY_FIELD: key.private}, facts), why, []
+    )
     return key, epoch
 
 
-def _hold_secret(build: Build, secret: Json, why: str, needs: list[str]) -> None:
+def _hold_secret(build: BastionBuilder, secret: Json, why: str, needs: list[str]) -> None:
     changes = {"metadata": secret["metadata"], "data": secret["data"]}
     build.own_object("Secret", secret, why, changes=changes, needs=needs)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from capz_bastion.api import marks
 from capz_bastion.api.base import Json, dig
 from capz_bastion.api.meta import annotations_of
-from capz_bastion.api.spec import AzureMachine
+from capz_bastion.api.spec import AzureMachineSpec
 from capz_bastion.model.azure import merged
 from capz_bastion.model.keys import PublicKey
-from capz_bastion.planner.inputs import Subject
+from capz_bastion.planner.inputs import PlanInput
 
 DEFAULT_SIZE = "Standard_B2als_v2"
 HOST_KEY_FIELD = "ssh-privatekey"
@@ -71,7 +71,13 @@ def secret(name: str, data: dict[str, str], annotations: dict[str, str]) -> Json
 
 
 def machine_template(
-    name: str, spec: AzureMachine, base: Json, subnet: str, keys: list[PublicKey], *, arm64: bool
+    name: str,
+    spec: AzureMachineSpec,
+    base: Json,
+    subnet: str,
+    keys: list[PublicKey],
+    *,
+    arm64: bool,
 ) -> Json:
     """`base` is the machine spec in one of the user's templates, or empty."""
     ubuntu = {"publisher": "Canonical", "offer": "ubuntu-24_04-lts", "version": "latest"}
@@ -98,11 +104,11 @@ def machine_template(
     }
 
 
-def size_of(spec: AzureMachine, base: Json) -> str:
+def size_of(spec: AzureMachineSpec, base: Json) -> str:
     return spec.vm_size or base.get("vmSize") or DEFAULT_SIZE
 
 
-def deployment(subject: Subject, name: str) -> Json:
+def deployment(subject: PlanInput, name: str) -> Json:
     """The parts of a MachineDeployment that are set once."""
     return {
         "apiVersion": f"{marks.CAPI_GROUP}/{subject.capi_version}",
@@ -116,7 +122,9 @@ def deployment(subject: Subject, name: str) -> Json:
     }
 
 
-def deployment_settings(subject: Subject, spec: AzureMachine, name: str, live: Json | None) -> Json:
+def deployment_settings(
+    subject: PlanInput, spec: AzureMachineSpec, name: str, live: Json | None
+) -> Json:
     """The changes that reach a running Machine in place."""
     metadata: dict[str, dict[str, str]] = {
         "labels": {
@@ -162,7 +170,7 @@ def _applied_before(live: Json | None, kind: str) -> list[str]:
         return []
 
 
-def deployment_revision(subject: Subject, revision: Revision, derived_from: str) -> Json:
+def deployment_revision(subject: PlanInput, revision: Revision, derived_from: str) -> Json:
     """The changes that replace the Machine."""
     legacy = subject.capi_version == "v1beta1"
     group = {"apiVersion": marks.CAPZ_API_VERSION} if legacy else {"apiGroup": marks.CAPZ_GROUP}

@@ -11,7 +11,7 @@ from capz_bastion.api.status import Endpoint
 from capz_bastion.errors import Finding
 from capz_bastion.model import ids
 from capz_bastion.model.azure import is_settled, link, primary_config, private_addresses
-from capz_bastion.planner.builder import Build
+from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.plan import Step
 from capz_bastion.planner.resources.public_ips import address_of, attach, with_public_ip
 from capz_bastion.planner.strategies.jump_vm.cloud_init import USER
@@ -35,7 +35,7 @@ class Replica:
     power: str
 
     @classmethod
-    def observe(cls, build: Build, name: str, public_ip: str) -> "Replica":
+    def observe(cls, build: BastionBuilder, name: str, public_ip: str) -> "Replica":
         machines = [
             machine
             for machine in build.our_objects("Machine")
@@ -74,7 +74,7 @@ class Replica:
         gone = "its VM no longer exists" if self.power == "gone" and abandoned else ""
         return "" if is_deleting(self.machine) else failure_of(self.azure_machine) or gone
 
-    def trouble(self, build: Build) -> Finding:
+    def trouble(self, build: BastionBuilder) -> Finding:
         """Why it isn't ready."""
         if self.failure:
             return Finding("HostFailed", f"{self.name} failed: {self.failure}")
@@ -89,7 +89,7 @@ class Replica:
         detail = f" (CAPZ says: {said[:500]})" if said else ""
         return Finding("WaitingForHosts", f"{self.name} is waiting for {waiting}{detail}")
 
-    def endpoint(self, build: Build) -> Endpoint:
+    def endpoint(self, build: BastionBuilder) -> Endpoint:
         facts = annotations_of(build.our_object("Secret", self.running.secret))
         private = next(iter(private_addresses(self.nic)), "")
         return Endpoint(
@@ -105,7 +105,7 @@ class Replica:
         )
 
 
-def attach_address(build: Build, replica: Replica, nsg_id: str) -> None:
+def attach_address(build: BastionBuilder, replica: Replica, nsg_id: str) -> None:
     """Put the replica's IP on its NIC, or take off one that it no longer has."""
     nic, ip_id = replica.nic, replica.public_ip
     needs = frozenset(need.lower() for need in (ip_id, nsg_id) if need)
@@ -126,7 +126,7 @@ def attach_address(build: Build, replica: Replica, nsg_id: str) -> None:
         attach(build, step, ip_id, runs=replica.power == "running")
 
 
-def replace_if_failed(build: Build, replica: Replica) -> Replacement | None:
+def replace_if_failed(build: BastionBuilder, replica: Replica) -> Replacement | None:
     """Delete a Machine that CAPZ has given up on, more slowly each time. Returns the tally."""
     before = build.record.replacements.get(replica.name)
     if not replica.failure or replica.machine is None:

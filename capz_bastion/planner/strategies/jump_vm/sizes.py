@@ -7,8 +7,8 @@ from difflib import get_close_matches
 
 from capz_bastion.api.base import Json, dig
 from capz_bastion.errors import SpecError
-from capz_bastion.planner.builder import Build
-from capz_bastion.planner.observed import Sizes
+from capz_bastion.planner.builder import BastionBuilder
+from capz_bastion.planner.observed import SizesQuery
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,10 @@ class Size:
     arm64: bool = False
 
 
-def look_up(build: Build, name: str) -> Size:
+def look_up(build: BastionBuilder, name: str) -> Size:
     """This proves neither quota nor capacity."""
     location, field = build.cluster.location, f"{build.at}.vmSize"
-    offered: dict[str, Json] | None = build.world.ask(Sizes(location))
+    offered: dict[str, Json] | None = build.world.ask(SizesQuery(location))
     if offered is None:
         return Size(build.cluster.zones)
     fix = f"choose one from `az vm list-skus --location {location}`"
@@ -44,7 +44,9 @@ def look_up(build: Build, name: str) -> Size:
     return Size(usable, can.get("CpuArchitectureType") == "Arm64")
 
 
-def check_zones(build: Build, written: Sequence[str], real: Sequence[str], where: str) -> None:
+def check_zones(
+    build: BastionBuilder, written: Sequence[str], real: Sequence[str], where: str
+) -> None:
     for index, zone in enumerate(written):
         if zone not in real:
             cause = f"{where} has no zone {zone[:20]!r}"

@@ -10,16 +10,16 @@ from capz_bastion.api import marks
 from capz_bastion.api.base import Json, dig
 from capz_bastion.api.inventory import Replacement
 from capz_bastion.api.meta import annotations_of
-from capz_bastion.api.spec import AzureMachine
+from capz_bastion.api.spec import AzureMachineSpec
 from capz_bastion.errors import Finding, SpecError
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import AddressSet
 from capz_bastion.model.azure import merged, private_addresses
 from capz_bastion.model.names import digest
-from capz_bastion.planner.builder import Build
-from capz_bastion.planner.nsg.rule_sets import Gate
+from capz_bastion.planner.builder import BastionBuilder
+from capz_bastion.planner.nsg.rule_sets import RuleSet
 from capz_bastion.planner.nsg.rules import ANYWHERE, Rule, written_rules
-from capz_bastion.planner.plan import Judgement, key_of
+from capz_bastion.planner.plan import ConditionResult, key_of
 from capz_bastion.planner.resources.public_ips import hold_public_ip
 from capz_bastion.planner.resources.subnets import (
     Placement,
@@ -27,8 +27,8 @@ from capz_bastion.planner.resources.subnets import (
     outgoing_ranges,
     place_subnet,
 )
-from capz_bastion.planner.strategies.base import HOSTS_READY, WayIn, not_yet
-from capz_bastion.planner.strategies.jump_vm import manifests as trio
+from capz_bastion.planner.strategies.base import HOSTS_READY, StrategyResult, not_yet
+from capz_bastion.planner.strategies.jump_vm import manifests
 from capz_bastion.planner.strategies.jump_vm.bootstrap import login_keys, plan_bootstrap
 from capz_bastion.planner.strategies.jump_vm.manifests import Revision
 from capz_bastion.planner.strategies.jump_vm.replicas import (
@@ -64,7 +64,7 @@ class _Target:
         return self.replica.ready and self.replica.running == self.revision
 
 
-def plan_azure_machine(build: Build, spec: AzureMachine) -> WayIn:
+def plan_azure_machine(build: BastionBuilder, spec: AzureMachineSpec) -> StrategyResult:
     if spec.machine_ref:
         return plan_machine_ref(build, spec, spec.machine_ref.name)
     check_zones(build, spec.failure_domains, build.cluster.zones, build.cluster.location)
@@ -78,7 +78,7 @@ def plan_azure_machine(build: Build, spec: AzureMachine) -> WayIn:
     for replica in replicas:
         attach_address(build, replica, subnet.security_group)
     rules = written_rules(spec, build.at)
-    return WayIn(
+    return StrategyResult(
         "jump",
         [replica.endpoint(build) for replica in replicas],
         _judge(build, targets),
@@ -88,7 +88,7 @@ def plan_azure_machine(build: Build, spec: AzureMachine) -> WayIn:
     )
 
 
-def _subnet_request(build: Build, spec: AzureMachine) -> SubnetRequest:
+def _subnet_request(build: BastionBuilder, spec: AzureMachineSpec) -> SubnetRequest:
     return SubnetRequest(
         part="jump",
         name=spec.subnet.name or f"{build.owner.jump}-subnet",
@@ -106,17 +106,19 @@ def _subnet_request(build: Build, spec: AzureMachine) -> SubnetRequest:
     )
 
 
-def _public_ip(build: Build, spec: AzureMachine, index: int) -> str:
+def _public_ip(build: BastionBuilder, spec: AzureMachineSpec, index: int) -> str:
     if not spec.public_ip.enabled:
         return ""
     return hold_public_ip(build, spec.public_ip, f"{build.owner.jump}-pip", "jump", index=index)
 
 
-def _gate(build: Build, subnet: Placement, replicas: list[Replica], rules: list[Rule]) -> Gate:
+def _gate(
+    build: BastionBuilder, subnet: Placement, replicas: list[Replica], rules: list[Rule]
+) -> RuleSet:
     nsg_id, shared = subnet.security_group, not subnet.owns_security_group
     if subnet.owned:
         closed = (*rules, _DENY_THE_REST)
-        return Gate(
+        return RuleSet(
             nsg_id,
             "jump",
             subnet.ranges | outgoing_ranges(build, nsg_id),
@@ -129,12 +131,12 @@ def _gate(build: Build, subnet: Placement, replicas: list[Replica], rules: list[
     nics = (build.world.azure(nic_id(build, machine)) for machine in machines)
     addresses = AddressSet.of(address for nic in nics for address in private_addresses(nic))
     expected = replicas and not build.subject.suspended
-    return Gate(
+    return RuleSet(
         nsg_id, "jump", addresses, (*rules, DENY_OTHER_SSH) if expected else (), strict=True
     )
 
 
-def _users_templates(build: Build, spec: AzureMachine) -> dict[str, Json]:
+def _users_templates(build: BastionBuilder, spec: AzureMachineSpec) -> dict[str, Json]:
     found = {}
     for index, reference in enumerate(spec.azure_machine_templates):
         name, field = reference.name, f"{build.at}.azureMachineTemplates[{index}].name"
@@ -151,7 +153,7 @@ def _users_templates(build: Build, spec: AzureMachine) -> dict[str, Json]:
 
 
 def _targets(
-    build: Build, spec: AzureMachine, subnet: Placement, replicas: list[Replica]
+    build: BastionBuilder, spec: AzureMachineSpec, subnet: Placement, replicas: list[Replica]
 ) -> list[_Target]:
     """Add each replica's Secrets and template, and choose its zone."""
     keys, bases = login_keys(build, spec), _users_templates(build, spec)
@@ -166,9 +168,11 @@ def _targets(
         inputs = [bootstrap.revision, spec.vm_size, image, base, (spec.subnet.name or "").lower()]
         name = f"{replica.name}-{digest(inputs)}"
         live = build.find_object("AzureMachineTemplate", name)
-        size = dig(live, "spec", "template", "spec", "vmSize") or trio.size_of(spec, base)
+        size = dig(live, "spec", "template", "spec", "vmSize") or manifests.size_of(spec, base)
         arm64 = live is None and look_up(build, size).arm64
-        template = trio.machine_template(name, spec, base, ids.last(subnet.id), keys, arm64=arm64)
+        template = manifests.machine_template(
+            name, spec, base, ids.last(subnet.id), keys, arm64=arm64
+        )
         # CAPZ makes a template immutable, so we only ever create it.
         build.own_object("AzureMachineTemplate", template, f"a {size} VM", changes={})
         names.append((bootstrap.secret, name))
@@ -181,8 +185,8 @@ def _targets(
 
 
 def _zones(
-    build: Build,
-    spec: AzureMachine,
+    build: BastionBuilder,
+    spec: AzureMachineSpec,
     deployed: list[Json | None],
     templates: list[str],
     sizes: set[str],
@@ -212,7 +216,7 @@ def _zones(
 
 
 def _roll_out(
-    build: Build, spec: AzureMachine, subnet: Placement, targets: list[_Target]
+    build: BastionBuilder, spec: AzureMachineSpec, subnet: Placement, targets: list[_Target]
 ) -> dict[str, Replacement]:
     queue = sorted((t for t in targets if t.outdated), key=lambda target: target.replica.ready)
     # A new VM that isn't healthy stops the rollout, which keeps the old ones as a way in.
@@ -230,16 +234,16 @@ def _roll_out(
 
 
 def _deploy(
-    build: Build, spec: AzureMachine, subnet: Placement, target: _Target, waits: str
+    build: BastionBuilder, spec: AzureMachineSpec, subnet: Placement, target: _Target, waits: str
 ) -> None:
     name, live, subject = target.replica.name, target.replica.deployment, build.subject
-    settings = trio.deployment_settings(subject, spec, name, live)
+    settings = manifests.deployment_settings(subject, spec, name, live)
     if live and waits and merged(live, settings) != live:
         # Its turn to be replaced is no reason to hold back what changes in place.
         build.own_object("MachineDeployment", live, "", changes=settings)
         return
     changes = _overlay(
-        settings, trio.deployment_revision(subject, target.revision, target.derived_from)
+        settings, manifests.deployment_revision(subject, target.revision, target.derived_from)
     )
     revision = target.revision
     needs = [
@@ -249,7 +253,7 @@ def _deploy(
     ]
     build.own_object(
         "MachineDeployment",
-        merged(trio.deployment(subject, name), changes),
+        merged(manifests.deployment(subject, name), changes),
         "its keys, size, image, subnet or zone changed" if live else "it runs one jump VM",
         changes=changes,
         needs=needs if live is None or target.outdated else (),
@@ -264,17 +268,17 @@ def _overlay(first: Json, second: Json) -> Json:
     return first | second | both
 
 
-def _judge(build: Build, targets: list[_Target]) -> Judgement:
+def _judge(build: BastionBuilder, targets: list[_Target]) -> ConditionResult:
     if build.subject.suspended:
         left = len(build.our_objects("Machine"))
         if left:
             return not_yet("Suspending", f"{left} jump Machine(s) are on their way out")
         return not_yet("Suspended", "the jump VMs are gone", "run `capz-bastion resume`")
     if not targets:
-        return Judgement(True, Finding("ScaledToZero", "no jump VM is wanted"))
+        return ConditionResult(True, Finding("ScaledToZero", "no jump VM is wanted"))
     for target in targets:
         if not target.replica.ready:
-            return Judgement(False, target.replica.trouble(build))
+            return ConditionResult(False, target.replica.trouble(build))
         if not target.outdated and not target.arrived:
             return not_yet("WaitingForHosts", f"{target.replica.name} is being replaced")
     return HOSTS_READY
