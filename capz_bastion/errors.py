@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from capz_bastion.reasons import Reason
+
 
 @dataclass(frozen=True)
 class Finding:
     """Something to tell the user: a stable word, where it is, what is wrong, the way out."""
 
-    reason: str
+    reason: Reason
     cause: str
     fix: str = ""
     field: str = ""
@@ -22,11 +24,11 @@ class Finding:
 class BastionError(Exception):
     """Someone has to act. The controller reports it and looks again slowly."""
 
-    def __init__(self, reason: str, cause: str, fix: str = "", field: str = "") -> None:
+    def __init__(self, reason: Reason, cause: str, fix: str = "", field: str = "") -> None:
         self.findings: tuple[Finding, ...] = (Finding(reason, cause, fix, field),)
 
     @property
-    def reason(self) -> str:
+    def reason(self) -> Reason:
         return self.findings[0].reason
 
     def __str__(self) -> str:

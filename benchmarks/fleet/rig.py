@@ -18,6 +18,7 @@ from capz_bastion.api.base import Json
 from capz_bastion.api.meta import condition_of, name_of
 from capz_bastion.errors import BastionError
 from capz_bastion.install import manifests
+from capz_bastion.reasons import Reason
 from capz_bastion.sandbox.examples import CLIENT_ID
 from capz_bastion.sandbox.harness import Sandbox
 from capz_bastion.sandbox.standin.cache import Cache, Key
@@ -44,7 +45,9 @@ class Rig:
         """Call the fake as CAPZ's stand-in, which no rate limit counts."""
         async with self._http.request(method, path, json=body) as response:
             if not response.ok:
-                raise BastionError("SandboxFailed", f"{method} {path}: {await response.text()}")
+                raise BastionError(
+                    Reason.SANDBOX_FAILED, f"{method} {path}: {await response.text()}"
+                )
             return await response.json()
 
     async def begin(self) -> None:
@@ -90,7 +93,7 @@ class Rig:
         while not await holds():
             self.controller.check()
             if time.monotonic() > deadline:
-                raise BastionError("TimedOut", f"waited {seconds:.0f} s for {what}")
+                raise BastionError(Reason.TIMED_OUT, f"waited {seconds:.0f} s for {what}")
             await asyncio.sleep(every)
 
     def _note(self, key: Key, _: object) -> None:

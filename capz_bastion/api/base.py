@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict
 
 from capz_bastion.errors import Finding
+from capz_bastion.reasons import Reason
 
 Json = dict[str, Any]
 
@@ -35,7 +36,7 @@ def dig(value: Any, *path: str) -> Any:
 class OneOf:
     fields: tuple[str, ...]
     required: bool = True
-    reason: str = "ConflictingFields"
+    reason: Reason = Reason.CONFLICTING_FIELDS
 
     @property
     def message(self) -> str:
@@ -51,7 +52,7 @@ class OneOf:
         if len(found) > 1:
             return Finding(self.reason, f"{' and '.join(found)} are set together", self.message)
         if self.required and not found:
-            return Finding("MissingField", "nothing is chosen", self.message)
+            return Finding(Reason.MISSING_FIELD, "nothing is chosen", self.message)
         return None
 
 
@@ -75,7 +76,7 @@ class Excludes:
         if self.field not in present or not found:
             return None
         cause = f"{self.field} {self.why}, so {found} would have no effect"
-        return Finding("ConflictingFields", cause, f"remove either {self.field} or {found}")
+        return Finding(Reason.CONFLICTING_FIELDS, cause, f"remove either {self.field} or {found}")
 
 
 class Model(BaseModel):

@@ -14,6 +14,7 @@ from capz_bastion.api.base import Json, Model
 from capz_bastion.api.meta import annotations_of
 from capz_bastion.api.spec import ObjectName
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 ResourceKind = Literal[
     "SecurityGroup",
@@ -112,7 +113,7 @@ def _decode(model: type[S], bastion: Json, annotation: str) -> S | None:
         return None if text is None else model.model_validate_json(text)
     except ValidationError:
         raise BastionError(
-            "InvalidRecord",
+            Reason.INVALID_RECORD,
             "the annotation is damaged, or a newer release wrote it",
             "run the release that wrote it, or restore it from a backup",
             f"metadata.annotations[{annotation}]",

@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 from capz_bastion.api.base import Json, Model, dig
 from capz_bastion.api.spec import AZURE_NAME, OBJECT_NAME
 from capz_bastion.errors import Finding, SpecError
+from capz_bastion.reasons import Reason
 
 M = TypeVar("M", bound=Model)
 
@@ -46,7 +47,7 @@ def unresolved_variables(value: Any, at: str) -> Iterator[Finding]:
             yield from unresolved_variables(item, f"{at}[{index}]")
     elif isinstance(value, str) and (match := _VARIABLE.search(value)):
         yield Finding(
-            "UnresolvedVariable",
+            Reason.UNRESOLVED_VARIABLE,
             f"the variable {match[1]} was never filled in",
             "render the template with `clusterctl generate cluster` or `clusterctl generate yaml`",
             at,
@@ -109,7 +110,7 @@ def _check_shape(model: type[Model], raw: Any, at: str) -> Iterator[Finding]:
     for key, value in raw.items():
         if key not in fields:
             fix = _suggest(str(key), list(fields))
-            yield Finding("UnknownField", "there is no such field", fix, f"{at}.{key}")
+            yield Finding(Reason.UNKNOWN_FIELD, "there is no such field", fix, f"{at}.{key}")
         elif nested := model_in(fields[key].annotation):
             yield from _check_shape(nested, value, f"{at}.{key}")
 
@@ -127,14 +128,14 @@ def _explain(detail: ErrorDetails, at: str) -> Finding | None:
         case "extra_forbidden" | "invalid_key":
             return None  # `_check_shape` says it better.
         case "missing":
-            return Finding("MissingField", "the field is required", "add it", field)
+            return Finding(Reason.MISSING_FIELD, "the field is required", "add it", field)
         case "string_pattern_mismatch":
             fix = _PATTERNS[detail["ctx"]["pattern"]]
-            return Finding("InvalidValue", "this is not a valid name", fix, field)
+            return Finding(Reason.INVALID_VALUE, "this is not a valid name", fix, field)
         case "model_type":
             cause = "this is not a mapping"
-            return Finding("InvalidValue", cause, "write its fields, or {} for none", field)
+            return Finding(Reason.INVALID_VALUE, cause, "write its fields, or {} for none", field)
         case "string_type":
-            return Finding("InvalidValue", "this is not a string", "put it in quotes", field)
+            return Finding(Reason.INVALID_VALUE, "this is not a string", "put it in quotes", field)
     cause = detail["msg"].replace("Input", "the value", 1)
-    return Finding("InvalidValue", cause[0].lower() + cause[1:], "correct the value", field)
+    return Finding(Reason.INVALID_VALUE, cause[0].lower() + cause[1:], "correct the value", field)

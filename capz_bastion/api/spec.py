@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, WithJsonSchema
 
 from capz_bastion.api.base import Excludes, Model, OneOf
+from capz_bastion.reasons import Reason
 
 StrategyName = Literal["azureBastion", "azureMachine", "controlPlaneNode"]
 STRATEGIES: tuple[StrategyName, ...] = ("azureBastion", "azureMachine", "controlPlaneNode")
@@ -256,7 +257,7 @@ class AzureBastionSpec(Model):
 
 
 class BastionConfig(Model):
-    constraints = (OneOf(STRATEGIES, required=False, reason="MultipleStrategies"),)
+    constraints = (OneOf(STRATEGIES, required=False, reason=Reason.MULTIPLE_STRATEGIES),)
 
     azure_bastion: AzureBastionSpec | None = Field(
         None, description="Azure's managed Bastion host."
@@ -285,7 +286,7 @@ class BastionConfig(Model):
 
 
 class BastionSpec(BastionConfig):
-    constraints = (OneOf(STRATEGIES, reason="MultipleStrategies"),)
+    constraints = (OneOf(STRATEGIES, reason=Reason.MULTIPLE_STRATEGIES),)
 
     cluster_name: Annotated[str, Field(max_length=63, pattern=OBJECT_NAME)] = Field(
         description="The Cluster, in the same namespace. Immutable."

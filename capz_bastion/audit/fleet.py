@@ -27,6 +27,7 @@ from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import ids
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.names import ClusterKey
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.cluster_objects import ClusterObjects
 from capz_bastion.reconcile.inputs import require_clusters
 from capz_bastion.reconcile.reader import LiveReader
@@ -77,13 +78,13 @@ class Audit:
             where = f"namespace {scope.namespace}" if scope.namespace else "any namespace"
             which = f"Cluster {scope.cluster}" if scope.cluster else "Cluster"
             cause = f"nothing was audited: there is no {which} with an AzureCluster in {where}"
-            raise BastionError("ClusterNotFound", cause, "check the name, -n and --context")
+            raise BastionError(Reason.CLUSTER_NOT_FOUND, cause, "check the name, -n and --context")
         return found
 
     async def _audit(self, cluster: Json) -> ClusterReport:
         owner = owner_of_cluster(cluster)
         if kind := _foreign_kind(cluster):
-            why = Finding("UnsupportedCluster", f"its infrastructure is of kind {kind}")
+            why = Finding(Reason.UNSUPPORTED_CLUSTER, f"its infrastructure is of kind {kind}")
             return ClusterReport(owner, problems=[why], unjudged="skipped")
         try:
             async with self._turns:
@@ -142,7 +143,7 @@ class Audit:
             seen_namespace = self._scope.namespace
             clusters = await kube.list(CLUSTER, seen_namespace)
             cause = f"you may list Clusters only in {seen_namespace}, so rules weren't judged"
-            report.warnings.append(Finding("LeftoversIncomplete", cause))
+            report.warnings.append(Finding(Reason.LEFTOVERS_INCOMPLETE, cause))
         owners = [owner_of_cluster(cluster) for cluster in clusters]
         resources = (found[key] for key in sorted(found))
         report.leftovers = list(leftovers_in(resources, owners, seen_namespace))
@@ -158,7 +159,9 @@ class Audit:
                     return await self._listings.read(arm, path)
             except BastionError as error:
                 cause = f"{ids.last(scope)} couldn't be searched for leftovers ({error.reason})"
-                report.warnings.append(Finding("LeftoversIncomplete", cause, problem_of(error).fix))
+                report.warnings.append(
+                    Finding(Reason.LEFTOVERS_INCOMPLETE, cause, problem_of(error).fix)
+                )
                 return None
 
         # No cluster names the resource group of one that is gone.

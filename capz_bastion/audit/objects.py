@@ -11,6 +11,7 @@ from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import Kind
 from capz_bastion.errors import BastionError
 from capz_bastion.model.names import ClusterKey
+from capz_bastion.reasons import Reason
 
 MACHINE_POOL = Kind("MachinePool", marks.CAPI_GROUP, None, "machinepools")
 KUBEADM_CONFIG = Kind("KubeadmConfig", f"bootstrap.{marks.CAPI_GROUP}", None, "kubeadmconfigs")
@@ -33,7 +34,7 @@ class Objects:
             try:
                 self.add(kind, await kube.list(kind, namespace))
             except BastionError as error:
-                if error.reason != "NotInstalled":
+                if error.reason != Reason.NOT_INSTALLED:
                     self._errors[kind] = error
 
         await asyncio.gather(*map(read_kind, kinds))

@@ -13,6 +13,7 @@ from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.names import ClusterKey
 from capz_bastion.network.reachability import LookUp
 from capz_bastion.planner.observed import Observed, ResourceQuery
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.observe import Observer
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ T = TypeVar("T")
 
 def problem_of(error: BastionError) -> Finding:
     finding = error.findings[0]
-    if finding.reason == "AuthorizationFailed":
+    if finding.reason == Reason.AUTHORIZATION_FAILED:
         return replace(finding, fix="give this login the Reader role there")
     return finding
 
@@ -38,7 +39,7 @@ class Listings:
         try:
             return await self._reads[key]
         except BastionError as error:
-            if error.reason == "ResourceGroupNotFound":
+            if error.reason == Reason.RESOURCE_GROUP_NOT_FOUND:
                 return []
             raise
 

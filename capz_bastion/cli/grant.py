@@ -10,6 +10,7 @@ from capz_bastion.cli.connect_options import Cluster
 from capz_bastion.cli.options import Context, Format, Kubeconfig, Namespace, Output
 from capz_bastion.cli.output import print_findings, print_json
 from capz_bastion.errors import BastionError, Finding
+from capz_bastion.reasons import Reason
 from capz_bastion.text import printable
 
 Timeout = Annotated[int, typer.Option(min=1, help="Seconds to wait for Azure.")]
@@ -114,15 +115,15 @@ def revoke(
             if not found:
                 # A mistyped name must not pass for a closed bastion.
                 await grants.require_bastion(kube, owner)
-            current = [g for g in found if condition_of(g, "Ready").get("reason") != "Expired"]
+            current = [g for g in found if condition_of(g, "Ready").get("reason") != Reason.EXPIRED]
             chosen = [g for g in found if name_of(g) == name] if name else current
             choices = ", ".join(f"{name_of(g)} ({' '.join(g['spec']['cidrs'])})" for g in current)
             if name and not chosen:
                 cause = f"{owner} has no grant {name}"
-                raise BastionError("NotFound", cause, f"its grants are: {choices or 'none'}")
+                raise BastionError(Reason.NOT_FOUND, cause, f"its grants are: {choices or 'none'}")
             if len(chosen) > 1 and not everything:
                 cause = f"{owner} has several grants: {choices}"
-                raise BastionError("Ambiguous", cause, "name one, or pass --all")
+                raise BastionError(Reason.AMBIGUOUS, cause, "name one, or pass --all")
             await grants.revoke(kube, chosen, timeout)
             for revoked in chosen:
                 typer.echo(f"grant {name_of(revoked)} is closed")

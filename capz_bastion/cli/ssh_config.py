@@ -5,6 +5,7 @@ import typer
 from capz_bastion.cli import connect_options
 from capz_bastion.cli.options import Context, Kubeconfig, Namespace
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 
 def ssh_config(
@@ -37,7 +38,7 @@ def ssh_config(
 
     entrance = asyncio.run(read())
     if not (hosts := all_hosts(entrance, user)):
-        raise BastionError("NoTarget", f"no machine of {entrance.owner} has a VM yet")
+        raise BastionError(Reason.NO_TARGET, f"no machine of {entrance.owner} has a VM yet")
     preferences = Preferences(None, overrides, options or (), identities or ())
     text = include_file(hosts, preferences, state_directory(entrance.owner))
     typer.echo(f"# {entrance.owner}, from `capz-bastion ssh-config`. Renew it after a rollout.\n")

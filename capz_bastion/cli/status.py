@@ -7,6 +7,7 @@ import typer
 from capz_bastion.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace, Output
 from capz_bastion.cli.output import print_json, print_table
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 from capz_bastion.text import printable
 
 
@@ -38,7 +39,7 @@ def status(
     rows = [_summary(b) for b in found if cluster in (None, b["spec"]["clusterName"])]
     if cluster and not rows:
         cause = f"no cluster {cluster} in {where} has a bastion"
-        raise BastionError("NoBastion", cause, "check the name and -n, or list all with -A")
+        raise BastionError(Reason.NO_BASTION, cause, "check the name and -n, or list all with -A")
     if output is Format.JSON:
         print_json({"version": 1, "bastions": rows})
     elif not rows:

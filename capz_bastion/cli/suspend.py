@@ -7,6 +7,7 @@ import typer
 
 from capz_bastion.cli.options import AllNamespaces, Context, Kubeconfig, Namespace
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 Cluster = Annotated[str | None, typer.Argument(help="Defaults to every one in the namespace.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Return only once it has taken effect.")]
@@ -68,7 +69,7 @@ def _switch(
             chosen = [b for b in listed if cluster in (None, b["spec"]["clusterName"])]
             if cluster and not chosen:
                 cause = f"no cluster {cluster} here has a bastion"
-                raise BastionError("NoBastion", cause, "check the name and -n")
+                raise BastionError(Reason.NO_BASTION, cause, "check the name and -n")
             if not chosen:
                 typer.echo("No bastions found.", err=True)
             for bastion in chosen:

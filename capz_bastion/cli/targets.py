@@ -4,6 +4,7 @@ from capz_bastion.cli.connect_options import Cluster, say
 from capz_bastion.cli.options import Context, Format, Kubeconfig, Namespace, Output
 from capz_bastion.cli.output import print_json, print_table
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 _COLUMNS = ("name", "address", "role", "os", "zone", "phase")
 
@@ -32,7 +33,7 @@ def targets(
             found = await read_targets(kube, owner)
             if not found and not await kube.get(CLUSTER, owner.namespace, cluster):
                 cause = f"there is no cluster {owner}"
-                raise BastionError("NoCluster", cause, "check the name and -n")
+                raise BastionError(Reason.NO_CLUSTER, cause, "check the name and -n")
             return found
 
     rows = [

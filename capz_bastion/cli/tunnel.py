@@ -9,6 +9,7 @@ import typer
 
 from capz_bastion.cli import connect_options
 from capz_bastion.cli.options import Context, Kubeconfig, Namespace
+from capz_bastion.reasons import Reason
 
 
 def tunnel(
@@ -87,6 +88,6 @@ def tunnel(
             connect_options.say(f"{LOOPBACK}:{local} leads to {where}. Ctrl-C closes it.")
             typer.echo(answer)
             cause = f"the tunnel ended with status {await exit_status(process)}"
-            raise BastionError("TunnelClosed", cause, "run the command again")
+            raise BastionError(Reason.TUNNEL_CLOSED, cause, "run the command again")
 
     raise typer.Exit(run_until_signalled(main()))

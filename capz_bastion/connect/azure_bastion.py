@@ -13,17 +13,20 @@ from capz_bastion.connect import sanitize
 from capz_bastion.connect.processes import listens, running
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 
 def check_native_client(host: Endpoint) -> None:
     if not host.sku:
         cause = f"Azure Bastion host {host.name} doesn't exist yet"
-        raise BastionError("NoEndpoint", cause, "wait: Azure takes about 10 minutes to build one")
+        raise BastionError(
+            Reason.NO_ENDPOINT, cause, "wait: Azure takes about 10 minutes to build one"
+        )
     if host.sku in ("Basic", "Developer") or not host.tunneling:
         why = "has tunneling off" if host.sku in ("Standard", "Premium") else f"is {host.sku}"
         cause = f"Azure Bastion host {host.name} {why}, so it works only from the portal"
         fix = "use the portal now; for ssh, set `sku: Standard` and `enableTunneling: true` on it"
-        raise BastionError("PortalOnly", cause, fix)
+        raise BastionError(Reason.PORTAL_ONLY, cause, fix)
 
 
 def tunnel_arguments(host: Endpoint, target: Target, port: int) -> list[str]:
@@ -33,7 +36,7 @@ def tunnel_arguments(host: Endpoint, target: Target, port: int) -> list[str]:
     elif sanitize.is_ip(target.address):
         where = f"--target-ip-address={target.address}"
     else:
-        raise BastionError("NoAddress", f"{target.name} has no VM yet", "give its IP address")
+        raise BastionError(Reason.NO_ADDRESS, f"{target.name} has no VM yet", "give its IP address")
     parts = host.resource_id.split("/")
     located = [f"--subscription={parts[2]}", f"--resource-group={parts[4]}", f"--name={parts[-1]}"]
     return [*located, where, f"--resource-port={port}"]
@@ -56,5 +59,5 @@ async def tunnel(arguments: Sequence[str], local_port: int) -> AsyncIterator[Pro
                     "run `az login` and `az extension add --name bastion`; you need Reader on "
                     "the host, the VM, its NIC and its vnet"
                 )
-                raise BastionError("TunnelFailed", f"az opened no tunnel: {said}", fix)
+                raise BastionError(Reason.TUNNEL_FAILED, f"az opened no tunnel: {said}", fix)
             yield az

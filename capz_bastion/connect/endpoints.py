@@ -13,6 +13,7 @@ from capz_bastion.connect.targets import Target, read_targets
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model.names import ClusterKey
 from capz_bastion.planner.strategies.jump_vm.cloud_init import USER
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.cluster_objects import ClusterObjects
 
 
@@ -32,7 +33,7 @@ class ClusterEndpoints:
         )
         if scene.way_in is None:
             fix = "check the name and -n; `capz-bastion status -A` lists all bastions"
-            raise BastionError("NoBastion", f"{owner} has no bastion", fix)
+            raise BastionError(Reason.NO_BASTION, f"{owner} has no bastion", fix)
         return cls.of(owner, scene.way_in, targets)
 
     @classmethod
@@ -48,7 +49,9 @@ class ClusterEndpoints:
         if not endpoints:
             said = " ".join(map(str, warnings)) or condition_of(bastion, "Ready").get("message")
             cause = f"the bastion of {owner} has no endpoint to try: {said or 'it has no status'}"
-            raise BastionError("NoEndpoint", cause, f"run `capz-bastion doctor {owner.cluster}`")
+            raise BastionError(
+                Reason.NO_ENDPOINT, cause, f"run `capz-bastion doctor {owner.cluster}`"
+            )
         # One that isn't ready may answer all the same, and is better than a refusal.
         return cls(owner, sorted(endpoints, key=lambda e: not e.ready), targets, warnings)
 
@@ -60,7 +63,7 @@ class ClusterEndpoints:
         if chosen := [endpoint for endpoint in self.endpoints if endpoint.name == name]:
             return replace(self, endpoints=chosen)
         fix = f"name one of: {', '.join(endpoint.name for endpoint in self.endpoints)}"
-        raise BastionError("NoEndpoint", f"there is no endpoint {name!r}", fix, "--via")
+        raise BastionError(Reason.NO_ENDPOINT, f"there is no endpoint {name!r}", fix, "--via")
 
     def endpoint_on(self, target: Target) -> Endpoint | None:
         """The endpoint that is this very machine, which then takes no jump."""

@@ -20,6 +20,7 @@ from capz_bastion.errors import BastionError, SpecError, Transient, Waiting
 from capz_bastion.model.addresses import parse_range
 from capz_bastion.model.names import ClusterKey
 from capz_bastion.planner.nsg.grants import grant_sources
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.cluster_objects import of_cluster
 from capz_bastion.text import timestamp
 
@@ -27,7 +28,14 @@ T = TypeVar("T")
 
 PATIENCE = 120
 # The reasons for which waiting can help. With any other, somebody has to act first.
-_PASSING = (None, "Opening", "AzureBusy", "AzureChanged", "AzureThrottled", "AzureUnavailable")
+_PASSING = (
+    None,
+    Reason.OPENING,
+    Reason.AZURE_BUSY,
+    Reason.AZURE_CHANGED,
+    Reason.AZURE_THROTTLED,
+    Reason.AZURE_UNAVAILABLE,
+)
 _CHECK_CONTROLLER = "check that the controller runs; `capz-bastion status` says what it is doing"
 
 
@@ -42,7 +50,7 @@ async def open_grant(
     """Return the grant once its rule is in force. One that doesn't get there is taken back."""
     if not timedelta(0) < duration <= LONGEST_GRANT:
         cause = "a grant lasts from a second to 24 hours"
-        raise SpecError("GrantTooLong", cause, "ask for a time in that range", "--for")
+        raise SpecError(Reason.GRANT_TOO_LONG, cause, "ask for a time in that range", "--for")
     grant_sources(cidrs, "--from")
     spec = {
         "clusterName": owner.cluster,
@@ -68,7 +76,7 @@ async def open_grant(
 
 async def require_bastion(kube: Kube, owner: ClusterKey) -> None:
     if not await of_cluster(kube, BASTION, owner):
-        raise BastionError("NoBastion", f"{owner} has no bastion", "check the name and -n")
+        raise BastionError(Reason.NO_BASTION, f"{owner} has no bastion", "check the name and -n")
 
 
 async def revoke(kube: Kube, grants: list[Json], patience: float = PATIENCE) -> None:
@@ -137,14 +145,14 @@ async def _within(seconds: float, look: Callable[[], Awaitable[T]]) -> T:
 async def _in_force(kube: Kube, grant: Json) -> Json:
     live = await kube.get(GRANT, grant["metadata"]["namespace"], name_of(grant))
     if live is None:
-        raise BastionError("Revoked", f"someone deleted grant {name_of(grant)}")
+        raise BastionError(Reason.REVOKED, f"someone deleted grant {name_of(grant)}")
     ready = condition_of(live, "Ready")
     # Without a ready host the rule is in place all the same, and the host may yet answer.
-    if ready.get("status") == "True" or ready.get("reason") == "NoReadyEndpoint":
+    if ready.get("status") == "True" or ready.get("reason") == Reason.NO_READY_ENDPOINT:
         return live
     if ready.get("reason") in _PASSING:
         cause = f"the grant didn't take effect in time: {ready.get('message', 'it has no status')}"
-        raise Waiting("TimedOut", cause, _CHECK_CONTROLLER)
+        raise Waiting(Reason.TIMED_OUT, cause, _CHECK_CONTROLLER)
     raise BastionError(ready["reason"], f"the grant can't take effect: {ready.get('message')}")
 
 
@@ -152,4 +160,4 @@ async def _gone(kube: Kube, grant: Json) -> None:
     if live := await kube.get(GRANT, grant["metadata"]["namespace"], name_of(grant)):
         said = condition_of(live, "Ready").get("message", "")
         cause = f"grant {name_of(grant)} is revoked, but its rule may still be there: {said}"
-        raise Waiting("TimedOut", cause, _CHECK_CONTROLLER)
+        raise Waiting(Reason.TIMED_OUT, cause, _CHECK_CONTROLLER)

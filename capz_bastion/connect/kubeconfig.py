@@ -18,6 +18,7 @@ from capz_bastion.connect import sanitize
 from capz_bastion.connect.processes import LOOPBACK
 from capz_bastion.errors import BastionError
 from capz_bastion.model.names import ClusterKey
+from capz_bastion.reasons import Reason
 
 # The other ways to log in run a program or read a file of the user's, at the Secret's say-so.
 _INLINE = ("client-certificate-data", "client-key-data", "token")
@@ -39,10 +40,12 @@ class ApiServer:
         except Forbidden:
             cause = f"--api needs to read Secret {name}, which the on-call role doesn't allow"
             fix = "ask for `get` on it, or tunnel to a control plane machine with --port 6443"
-            raise Forbidden("KubernetesForbidden", cause, fix) from None
+            raise Forbidden(Reason.KUBERNETES_FORBIDDEN, cause, fix) from None
         if secret is None:
             cause = f"there is no Secret {name} in namespace {owner.namespace}"
-            raise BastionError("NoKubeconfig", cause, "wait until the control plane has started")
+            raise BastionError(
+                Reason.NO_KUBECONFIG, cause, "wait until the control plane has started"
+            )
         return cls.of(secret)
 
     @classmethod
@@ -63,7 +66,9 @@ class ApiServer:
             # The error's own text may quote a key.
             pass
         cause = "the cluster's kubeconfig Secret lacks an HTTPS server, a CA or an inline login"
-        raise BastionError("NoKubeconfig", cause, "tunnel to a control plane machine's port 6443")
+        raise BastionError(
+            Reason.NO_KUBECONFIG, cause, "tunnel to a control plane machine's port 6443"
+        )
 
     @contextmanager
     def kubeconfig(self, path: Path, name: str, local_port: int) -> Iterator[None]:
@@ -85,7 +90,7 @@ class ApiServer:
             descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         except OSError as error:
             cause, fix = f"can't create {path}: {error.strerror}", "name a file that doesn't exist"
-            raise BastionError("Unwritable", cause, fix, "--write-kubeconfig") from None
+            raise BastionError(Reason.UNWRITABLE, cause, fix, "--write-kubeconfig") from None
         try:
             with os.fdopen(descriptor, "w") as file:
                 yaml.safe_dump(config, file)

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 VARIABLE = "CAPZ_BASTION_ECHO_URL"
 DEFAULT_URL = "https://api.ipify.org"
@@ -28,7 +29,7 @@ async def _own_address(url: str) -> str:
         parts = urlsplit(url)
         # Whoever can change the answer gets a way in.
         if parts.scheme != "https" and parts.hostname not in ("127.0.0.1", "localhost"):
-            raise BastionError("EchoFailed", f"{url} is not an HTTPS URL", fix, VARIABLE)
+            raise BastionError(Reason.ECHO_FAILED, f"{url} is not an HTTPS URL", fix, VARIABLE)
         # No proxy, and IPv4: what counts is the address that ssh will come from.
         async with (
             aiohttp.ClientSession(connector=aiohttp.TCPConnector(family=AF_INET)) as session,
@@ -39,6 +40,8 @@ async def _own_address(url: str) -> str:
             answer.raise_for_status()
             return str(ip_address((await answer.content.read(64)).decode().strip()))
     except (aiohttp.ClientError, OSError) as error:
-        raise BastionError("EchoFailed", f"{url}: {str(error) or 'timed out'}", fix) from None
+        raise BastionError(Reason.ECHO_FAILED, f"{url}: {str(error) or 'timed out'}", fix) from None
     except ValueError:
-        raise BastionError("EchoFailed", f"{url} didn't answer with an address", fix) from None
+        raise BastionError(
+            Reason.ECHO_FAILED, f"{url} didn't answer with an address", fix
+        ) from None

@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 LOOPBACK = "127.0.0.1"
 _INSTALL = {
@@ -21,7 +22,9 @@ _INSTALL = {
 
 def require(program: str) -> None:
     if not shutil.which(program):
-        raise BastionError("ProgramMissing", f"{program} is not on the PATH", _INSTALL[program])
+        raise BastionError(
+            Reason.PROGRAM_MISSING, f"{program} is not on the PATH", _INSTALL[program]
+        )
 
 
 def run_until_signalled(work: Coroutine[Any, Any, int]) -> int:
@@ -90,7 +93,7 @@ def free_port(wanted: int = 0) -> int:
         except OSError as error:
             cause = f"can't listen on {LOOPBACK}:{wanted}: {error.strerror}"
             fix = "choose another port, or leave it out"
-            raise BastionError("PortTaken", cause, fix, "--local-port") from None
+            raise BastionError(Reason.PORT_TAKEN, cause, fix, "--local-port") from None
         return int(listener.getsockname()[1])
 
 

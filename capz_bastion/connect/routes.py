@@ -9,6 +9,7 @@ from capz_bastion.connect.endpoints import ClusterEndpoints
 from capz_bastion.connect.ssh_config import Host
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 
 def routes_to(entrance: ClusterEndpoints, target: Target | None) -> list[list[Host]]:
@@ -24,7 +25,9 @@ def routes_to(entrance: ClusterEndpoints, target: Target | None) -> list[list[Ho
         return [[own], *([door, replace(inside, jump=door.alias)] for door in others)]
     if not target.address:
         cause = f"{target.name} has no address yet"
-        raise BastionError("NoAddress", cause, "if its VM exists, give the IP address instead")
+        raise BastionError(
+            Reason.NO_ADDRESS, cause, "if its VM exists, give the IP address instead"
+        )
     return [[door, Host.of(entrance, target, door.alias)] for door in doors]
 
 

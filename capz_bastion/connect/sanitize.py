@@ -8,6 +8,7 @@ from contextlib import suppress
 from ipaddress import ip_address
 
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 _NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
 _SEGMENT = r"[\w()][\w().-]*"
@@ -58,4 +59,6 @@ def _matching(pattern: str, value: object, what: str) -> str:
 
 
 def _unsafe(value: object, what: str) -> BastionError:
-    return BastionError("InvalidValue", f"{value!r:.100} is not {what}", "correct it at its source")
+    return BastionError(
+        Reason.INVALID_VALUE, f"{value!r:.100} is not {what}", "correct it at its source"
+    )

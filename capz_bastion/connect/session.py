@@ -16,6 +16,7 @@ from capz_bastion.connect.routes import as_user, routes_to
 from capz_bastion.connect.ssh_config import Host, Preferences, state_directory, write_config
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 # Offers no key and learns none, so it costs no prompt and no touch of a token.
 _KNOCK = (
@@ -48,7 +49,9 @@ class Session:
             azure_bastion.check_native_client(self._bastion)
             if target is None:
                 fix = f"name a machine; `capz-bastion targets {entrance.owner.cluster}` lists them"
-                raise BastionError("NoTarget", "an Azure Bastion host has no shell of its own", fix)
+                raise BastionError(
+                    Reason.NO_TARGET, "an Azure Bastion host has no shell of its own", fix
+                )
             self._az_port = free_port()
             routes = [[replace(Host.of(entrance, target), address=LOOPBACK, port=self._az_port)]]
         else:
@@ -86,7 +89,9 @@ class Session:
         async with self.ssh(options) as ssh:
             if not await listens(ssh, local_port):
                 cause = f"ssh ended with status {ssh.returncode} before the tunnel was open"
-                raise BastionError("TunnelFailed", cause, "see above, or run `capz-bastion doctor`")
+                raise BastionError(
+                    Reason.TUNNEL_FAILED, cause, "see above, or run `capz-bastion doctor`"
+                )
             yield ssh
 
     @asynccontextmanager

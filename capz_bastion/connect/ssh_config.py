@@ -20,6 +20,7 @@ from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
 from capz_bastion.model.names import ClusterKey
 from capz_bastion.planner.strategies.jump_vm.cloud_init import USER
+from capz_bastion.reasons import Reason
 
 _PINS = {
     "ForwardAgent": "no",
@@ -91,7 +92,7 @@ def state_directory(owner: ClusterKey) -> Path:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         fix = "point XDG_STATE_HOME at a folder that you can write to"
-        raise BastionError("Unwritable", f"host keys can't be kept: {error}", fix) from None
+        raise BastionError(Reason.UNWRITABLE, f"host keys can't be kept: {error}", fix) from None
     return path.absolute()
 
 
@@ -165,10 +166,10 @@ def _block(head: str, lines: Sequence[str]) -> str:
 def _option(text: str) -> str:
     if not (text.isprintable() and (match := re.fullmatch(r"([A-Za-z0-9]+)=(.+)", text))):
         fix = "write it like ConnectTimeout=30"
-        raise BastionError("InvalidValue", f"{text!r} is not KEY=VALUE", fix, "--ssh-option")
+        raise BastionError(Reason.INVALID_VALUE, f"{text!r} is not KEY=VALUE", fix, "--ssh-option")
     if match[1].lower() in _RESERVED:
         cause = f"{match[1]} could weaken host key checking or lend out your agent"
-        raise BastionError("InvalidValue", cause, "leave it out", "--ssh-option")
+        raise BastionError(Reason.INVALID_VALUE, cause, "leave it out", "--ssh-option")
     return f"{match[1]} {match[2]}"
 
 
@@ -177,5 +178,5 @@ def _quoted(path: Path) -> str:
     # Which of these ssh expands, and how to escape them, differs from release to release.
     if not text.isprintable() or re.search(r'["\\%$*?\[]', text):
         fix = 'use a path without any of " \\ % $ * ? ['
-        raise BastionError("InvalidValue", f"ssh would misread the path {text!r}", fix)
+        raise BastionError(Reason.INVALID_VALUE, f"ssh would misread the path {text!r}", fix)
     return f'"{text}"'

@@ -15,6 +15,7 @@ from capz_bastion.clients.kube.client import Kube
 from capz_bastion.connect import sanitize
 from capz_bastion.errors import BastionError
 from capz_bastion.model.names import ClusterKey
+from capz_bastion.reasons import Reason
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ async def read_targets(kube: Kube, owner: ClusterKey) -> list[Target]:
         try:
             return await kube.list(kind, owner.namespace)
         except BastionError as error:
-            if error.reason == "NotInstalled" and "Pool" in kind.name:
+            if error.reason == Reason.NOT_INSTALLED and "Pool" in kind.name:
                 return []
             raise
 
@@ -95,9 +96,11 @@ def choose(targets: Sequence[Target], text: str) -> Target:
         return found[0]
     choices = ", ".join(t.name for t in found or targets)
     if found:
-        raise BastionError("Ambiguous", f"{text} could be: {choices}", "write more of the name")
+        raise BastionError(
+            Reason.AMBIGUOUS, f"{text} could be: {choices}", "write more of the name"
+        )
     fix = f"give an IP address, or one of: {choices}" if choices else "give an IP address"
-    raise BastionError("NoTarget", f"no machine's name starts with {text!r}", fix)
+    raise BastionError(Reason.NO_TARGET, f"no machine's name starts with {text!r}", fix)
 
 
 def _target(machine: Json, azure: Json, pool: Json) -> Target:

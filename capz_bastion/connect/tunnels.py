@@ -13,6 +13,7 @@ from capz_bastion.connect.session import Session
 from capz_bastion.connect.ssh_config import Preferences
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Tunnel:
             through = min(nodes, key=lambda node: node.phase != "Running", default=None)
             if through is None:
                 fix = "name a machine to go through"
-                raise BastionError("NoTarget", "no control plane machine has a VM", fix)
+                raise BastionError(Reason.NO_TARGET, "no control plane machine has a VM", fix)
         return cls(Session(entrance, through, preferences, say), api.address, api.port)
 
     def open(self, local_port: int) -> AbstractAsyncContextManager[Process]:

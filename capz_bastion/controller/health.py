@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 Page = Callable[[], web.Response]
 
@@ -36,7 +37,7 @@ async def serving(address: str | None, pages: Mapping[str, Page], flag: str) -> 
                 await web.TCPSite(runner, host.strip("[]") or None, int(port)).start()
             except (ValueError, OverflowError, OSError) as error:
                 cause, fix = f"can't listen on {address}: {error}", "give a free [HOST]:PORT"
-                raise BastionError("InvalidValue", cause, fix, flag) from None
+                raise BastionError(Reason.INVALID_VALUE, cause, fix, flag) from None
         yield
     finally:
         await runner.cleanup()

@@ -18,6 +18,7 @@ from capz_bastion.clients.kube.client import Kube, NotFound
 from capz_bastion.clients.kube.kinds import LEASE
 from capz_bastion.errors import BastionError, Stale, Transient
 from capz_bastion.model.names import digest
+from capz_bastion.reasons import Reason
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class Lease:
     def fence(self) -> None:
         """Called before every write: a process that was frozen may not have noticed yet."""
         if time.monotonic() >= self._ours_until:
-            raise Transient("LeaseLost", f"we no longer hold Lease {self._name}")
+            raise Transient(Reason.LEASE_LOST, f"we no longer hold Lease {self._name}")
 
     async def acquire(self) -> None:
         log.info("waiting for Lease %s/%s", self._namespace, self._name)
@@ -55,7 +56,9 @@ class Lease:
                 # Short enough that one request that stalls leaves time for another.
                 async with asyncio.timeout(self._seconds / 5):
                     await self._try(take=False)
-        raise BastionError("LeaseLost", f"Lease {self._name} couldn't be renewed, so we stopped")
+        raise BastionError(
+            Reason.LEASE_LOST, f"Lease {self._name} couldn't be renewed, so we stopped"
+        )
 
     async def release(self) -> None:
         """Let the next leader start at once. Call it only when all writing has stopped."""

@@ -96,12 +96,12 @@ class Manager:
             logs.cluster.set(str(owner))
             began, outcome = time.monotonic(), "failed"
             try:
-                result = await reconciler.reconcile(owner)
-                outcome = "unsettled" if result.trouble else "ok"
+                result = await reconciler.reconcile(owner, urgent=queue.is_running_urgently(owner))
+                outcome = "unsettled" if result.error else "ok"
             finally:
                 self._metrics.passes.labels(outcome).observe(time.monotonic() - began)
             if result.tracked:
-                self._metrics.fleet[owner] = result.census
+                self._metrics.fleet[owner] = result.stats
             else:
                 self._metrics.fleet.pop(owner, None)
             return result

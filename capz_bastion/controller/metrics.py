@@ -49,12 +49,12 @@ class Metrics(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         fleet, now = self.fleet.values(), datetime.now(UTC)
         # Judged now, so that a grant goes overdue even when no pass gets through.
-        overdue = Tally(end <= now for census in fleet for end in census.grant_ends)
+        overdue = Tally(end <= now for stats in fleet for end in stats.grant_ends)
         yield _gauge(
             "bastions",
             "Bastions, by the reason of their Ready condition.",
             ["strategy", "state"],
-            Tally(state for census in fleet for state in census.bastions),
+            Tally(state for stats in fleet for state in stats.bastions),
         )
         yield _gauge(
             "grants",
@@ -62,7 +62,7 @@ class Metrics(Collector):
             ["state"],
             {("open",): overdue[False], ("overdue",): overdue[True]},
         )
-        exposed = sum(census.ssh_open for census in fleet)
+        exposed = sum(stats.ssh_open for stats in fleet)
         yield _gauge("clusters_ssh_open", "Clusters with PublicSSHClosed false.", [], {(): exposed})
         waiting = {(urgency,): count for urgency, count in self.queue_depth().items()}
         yield _gauge("queue_depth", "Clusters that wait for a pass.", ["urgency"], waiting)

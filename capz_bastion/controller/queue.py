@@ -12,9 +12,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from capz_bastion.clients.azure import budget
 from capz_bastion.errors import BastionError, Stale, Transient
 from capz_bastion.model.names import ClusterKey
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.backoff import pause_after
 from capz_bastion.reconcile.reconciler import ReconcileResult
 
@@ -40,7 +40,8 @@ class _Entry:
     shard: str = ""
     # How urgently it wants a pass, or another one after that which is running.
     wanted: Urgency | None = None
-    running: bool = False
+    # The urgency of the pass that is running, if one is.
+    running: Urgency | None = None
     setbacks: int = 0
     timers: dict[str, asyncio.TimerHandle] = field(default_factory=dict)
 
@@ -61,6 +62,9 @@ class WorkQueue:
     def __contains__(self, owner: ClusterKey) -> bool:
         return owner in self._entries
 
+    def is_running_urgently(self, owner: ClusterKey) -> bool:
+        return self._entries[owner].running is Urgency.URGENT
+
     def depth(self) -> dict[str, int]:
         return {u.name.lower(): sum(map(len, lines.values())) for u, lines in self._waiting.items()}
 
@@ -79,7 +83,7 @@ class WorkQueue:
             return
         self._withdraw(owner, entry)
         entry.wanted = urgency if entry.wanted is None else min(urgency, entry.wanted)
-        if not entry.running:
+        if entry.running is None:
             entry.shard = shard or entry.shard
             self._waiting[entry.wanted].setdefault(entry.shard, {})[owner] = None
             self._dispatch()
@@ -91,7 +95,7 @@ class WorkQueue:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _withdraw(self, owner: ClusterKey, entry: _Entry) -> None:
-        if entry.wanted is not None and not entry.running:
+        if entry.wanted is not None and entry.running is None:
             shards = self._waiting[entry.wanted]
             line = shards.pop(entry.shard)
             del line[owner]
@@ -125,7 +129,7 @@ class WorkQueue:
         entry = self._entries[owner]
         self._withdraw(owner, entry)
         urgency = Urgency.RESYNC if entry.wanted is None else entry.wanted
-        entry.wanted, entry.running = None, True
+        entry.wanted, entry.running = None, urgency
         self._busy[entry.shard] += 1
         task = asyncio.create_task(self._run(owner, entry, urgency))
         self._tasks.add(task)
@@ -145,7 +149,6 @@ class WorkQueue:
         self._dispatch()
 
     async def _run(self, owner: ClusterKey, entry: _Entry, urgency: Urgency) -> None:
-        budget.urgent.set(urgency is Urgency.URGENT)
         shard = entry.shard
         try:
             result = await self._work(owner)
@@ -157,8 +160,8 @@ class WorkQueue:
             self._back_off(owner, entry, error, urgency)
         except Exception:
             log.exception("the pass over %s failed", owner)
-            self._back_off(owner, entry, Transient("InternalError", "see the log"), urgency)
-        entry.running = False
+            self._back_off(owner, entry, Transient(Reason.INTERNAL_ERROR, "see the log"), urgency)
+        entry.running = None
         self._busy -= Counter([shard])
         if (again := entry.wanted) is not None:
             entry.wanted = None
@@ -169,7 +172,7 @@ class WorkQueue:
     ) -> None:
         while entry.timers:
             entry.timers.popitem()[1].cancel()
-        if not result.tracked and result.trouble is None:
+        if not result.tracked and result.error is None:
             del self._entries[owner]
             return
         # The jitter spreads out a fleet that was first seen all at once.
@@ -179,8 +182,8 @@ class WorkQueue:
             entry.timers["step"] = self._later(owner, result.retry_in, min(urgency, Urgency.CHANGE))
         if result.deadline_in is not None:
             entry.timers["grant"] = self._later(owner, result.deadline_in, Urgency.URGENT)
-        if result.trouble:
-            self._back_off(owner, entry, result.trouble, urgency)
+        if result.error:
+            self._back_off(owner, entry, result.error, urgency)
         else:
             entry.setbacks = 0
 

@@ -22,6 +22,7 @@ from capz_bastion.clients.kube.kinds import CRD
 from capz_bastion.clients.proxies import proxy_for
 from capz_bastion.controller.triggers import WATCHES, Trigger, Triggers, Watch
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +90,7 @@ class Watches:
             cause = f"{cause}: {error}"
         finally:
             stop.set()
-        raise BastionError("WatchFailed", cause, "check the API server and our permissions")
+        raise BastionError(Reason.WATCH_FAILED, cause, "check the API server and our permissions")
 
     def _settings(self) -> kopf.OperatorSettings:
         settings = kopf.OperatorSettings()

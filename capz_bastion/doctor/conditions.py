@@ -11,6 +11,7 @@ from capz_bastion.api.parse import union_of
 from capz_bastion.api.spec import STRATEGIES
 from capz_bastion.doctor.commands import Tools
 from capz_bastion.doctor.report import Check, Hop
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_copy, is_paused
 from capz_bastion.reconcile.suspension import is_suspended
 
@@ -26,24 +27,28 @@ def check_conditions(
     name, ready = f"Bastion {name_of(bastion)}", condition_of(bastion, "Ready")
     written = scene.azure_cluster if is_copy(bastion) and scene.azure_cluster else bastion
     if scene.paused or is_paused(bastion):
-        yield hop.warning("Paused", f"{name} is paused: nothing is repaired and no grant opens")
+        yield hop.warning(
+            Reason.PAUSED, f"{name} is paused: nothing is repaired and no grant opens"
+        )
     if (lost := condition_of(bastion, "SourceLost")).get("status") == "True":
-        yield hop.warning("SourceLost", lost["message"])
+        yield hop.warning(Reason.SOURCE_LOST, lost["message"])
 
     if is_deleting(bastion) or scene.going:
-        yield hop.failed("Removing", f"{name} is being removed", "create it again once it is gone")
+        yield hop.failed(
+            Reason.REMOVING, f"{name} is being removed", "create it again once it is gone"
+        )
     elif is_suspended(bastion) and "azureMachine" in bastion["spec"]:
         command = tools.ours("resume", owner.cluster, "-n", owner.namespace, "--wait")
-        yield hop.failed("Suspended", f"{name} is suspended", "resume it", command)
+        yield hop.failed(Reason.SUSPENDED, f"{name} is suspended", "resume it", command)
     elif ready.get("status") == "True":
         yield hop.ok(f"{name} is ready")
     else:
-        reason = ready.get("reason", "Progressing")
+        reason = ready.get("reason", Reason.PROGRESSING)
         cause = f"{name} is not ready: {ready.get('message', 'it has no status yet')}"
-        passing = reason in ("Progressing", condition_of(bastion, "HostsReady").get("reason"))
+        passing = reason in (Reason.PROGRESSING, condition_of(bastion, "HostsReady").get("reason"))
         if passing and explained:
             yield hop.warning(reason, cause)
-        elif reason == "Progressing" or reason.startswith("Waiting"):
+        elif reason == Reason.PROGRESSING or reason.startswith(Reason.WAITING):
             wait = tools.on("wait", bastion, "--for=condition=Ready", "--timeout=15m")
             yield hop.failed(reason, cause, "wait for it", wait)
         else:
@@ -55,7 +60,7 @@ def _no_bastion(scene: ClusterObjects, source: str, tools: Tools) -> Check:
     if any(member in union_of(scene.azure_cluster or {}) for member in STRATEGIES):
         cause = "the AzureCluster asks for a bastion, but the controller has made no Bastion of it"
         fix = "check that the controller runs and serves this cluster, and that it isn't paused"
-        return Hop.CONDITIONS.failed("NoBastion", cause, fix)
+        return Hop.CONDITIONS.failed(Reason.NO_BASTION, cause, fix)
     bastion: Json = {
         "apiVersion": marks.API_VERSION,
         "kind": "Bastion",
@@ -69,4 +74,4 @@ def _no_bastion(scene: ClusterObjects, source: str, tools: Tools) -> Check:
     }
     command = f"echo {shlex.quote(json.dumps(bastion))} | {tools.kubectl('create', '-f', '-')}"
     fix = "add one; the quickest uses the control plane's nodes, and builds no VM"
-    return Hop.CONDITIONS.failed("NoBastion", f"{owner} has no bastion", fix, command)
+    return Hop.CONDITIONS.failed(Reason.NO_BASTION, f"{owner} has no bastion", fix, command)

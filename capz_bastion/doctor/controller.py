@@ -13,6 +13,7 @@ from capz_bastion.doctor.commands import Tools
 from capz_bastion.doctor.install import DEPLOYMENT
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.install.manifests import NAME, Install
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_paused
 
 # For a pass that is under way, and for a laptop's clock.
@@ -34,14 +35,14 @@ async def check_controller(
     if dig(deployment, "spec", "replicas") == 0 and not held:
         cause = f"Deployment {install.namespace}/{NAME} is scaled to 0"
         command = tools.kubectl("scale", *where, "--replicas=1")
-        return Hop.CONTROLLER.failed("ControllerDown", cause, "scale it up", command)
+        return Hop.CONTROLLER.failed(Reason.CONTROLLER_DOWN, cause, "scale it up", command)
     signs = [sign for scene in scenes for sign in neglect(scene, now)]
     if leases and not held:
         signs.insert(0, f"nobody renews Lease {install.namespace}/{name_of(leases[0])}")
     if signs:
         fix = "restart the controller; if that doesn't help, read its log and its watch filter"
         command = tools.kubectl("rollout", "restart", *where)
-        return Hop.CONTROLLER.failed("ControllerDown", signs[0], fix, command)
+        return Hop.CONTROLLER.failed(Reason.CONTROLLER_DOWN, signs[0], fix, command)
     if held:
         return Hop.CONTROLLER.ok(f"{held[0]['spec']['holderIdentity']} holds the Lease")
     if any(scene.bastions for scene in scenes):

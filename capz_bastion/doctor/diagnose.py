@@ -23,6 +23,7 @@ from capz_bastion.errors import BastionError
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.names import ClusterKey
 from capz_bastion.planner.observed import Observed
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.cluster_objects import ClusterObjects
 from capz_bastion.reconcile.inputs import require_clusters
 from capz_bastion.reconcile.reader import LiveReader
@@ -104,7 +105,7 @@ async def _way_in(
     except BastionError as error:
         # Having seen nothing of Azure, we must not report that nothing is wrong there.
         found = error.findings[0]
-        own_login = found.reason == "LoginFailed" and not live.use_cluster_identity
+        own_login = found.reason == Reason.LOGIN_FAILED and not live.use_cluster_identity
         commands = [az("login")] if own_login else []
         fix = found.fix if own_login else "try again, with a login that has Reader on the network"
         yield Hop.IDENTITY.failed(found.reason, f"Azure is unread: {found.cause}", fix, *commands)
@@ -118,5 +119,7 @@ def _no_endpoint(
 ) -> Check:
     if (bastion["spec"].get("azureMachine") or {}).get("replicas") == 0:
         command = asked.tools.edit_spec(scene, bastion, {"azureMachine": {"replicas": 1}})
-        return Hop.HOST.failed("NoReplicas", "the bastion has 0 replicas", "scale it up", command)
+        return Hop.HOST.failed(
+            Reason.NO_REPLICAS, "the bastion has 0 replicas", "scale it up", command
+        )
     return Hop.CONDITIONS.failed(error.reason, error.findings[0].cause, "wait until it is ready")

@@ -14,6 +14,7 @@ from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import BastionError, Transient, Waiting
 from capz_bastion.install.azure_role import ACTIONS, definition
 from capz_bastion.model.ids import ResourceGroup
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.identity import access_of, principal_for
 from capz_bastion.reconcile.reader import LiveReader
 
@@ -54,7 +55,7 @@ async def _check_actions(live: LiveReader, access: AzureAccess, principal: Princ
         try:
             roles = await arm.list(f"{group.id}/providers/Microsoft.Authorization/permissions")
         except BastionError as error:
-            if error.reason != "AuthorizationFailed":
+            if error.reason != Reason.AUTHORIZATION_FAILED:
                 raise
             roles = []
         if missing := [a for a in ACTIONS if not any(permits(role, a) for role in roles)]:
@@ -65,7 +66,7 @@ async def _check_actions(live: LiveReader, access: AzureAccess, principal: Princ
     create = az("role definition create", role_definition="@-")
     role = definition(subscription)["Name"]
     return Hop.IDENTITY.failed(
-        "MissingAction",
+        Reason.MISSING_ACTION,
         f"{principal.origin} lacks, {said}",
         "create our role, unless it exists, and assign it",
         f"{manifests(f'--azure-role={subscription}')} | {create}",
@@ -85,12 +86,12 @@ def permits(role: Json, action: str) -> bool:
 
 def _repair(error: BastionError, identity: Json, namespace: str, tools: Tools) -> Check:
     spec = identity["spec"]
-    if error.reason == "IdentityNotAllowed":
+    if error.reason == Reason.IDENTITY_NOT_ALLOWED:
         listed = [*(dig(spec, "allowedNamespaces", "list") or []), namespace]
         changes = {"spec": {"allowedNamespaces": {"list": listed}}}
         return _failed(error, tools.patch(identity, changes))
     secret = spec.get("clientSecret") or {}
-    if error.reason in ("IdentityNotFound", "LoginFailed") and secret.get("name"):
+    if error.reason in (Reason.IDENTITY_NOT_FOUND, Reason.LOGIN_FAILED) and secret.get("name"):
         where = "-n", secret.get("namespace") or identity["metadata"]["namespace"]
         # From a file, which keeps the secret out of the shell's history.
         flags = "--from-file=clientSecret", "--dry-run=client", "-o", "yaml"

@@ -14,6 +14,7 @@ from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import BastionError
 from capz_bastion.install import rbac
 from capz_bastion.install.manifests import NAME, NAMESPACE, Install
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.cluster_objects import is_copy
 
 DEPLOYMENT = Kind("Deployment", "apps", "v1", "deployments")
@@ -27,7 +28,7 @@ async def check_kinds(kube: Kube, namespace: str, tools: Tools) -> Check:
         try:
             await kube.probe(kind, namespace)
         except BastionError as error:
-            if error.reason != "NotInstalled":
+            if error.reason != Reason.NOT_INSTALLED:
                 raise
             cause = error.findings[0].cause
             if kind in (kinds.BASTION, kinds.GRANT):
@@ -50,7 +51,7 @@ async def check_extension(kube: Kube, bastions: list[Json], tools: Tools) -> Che
     cause, command = f"our fields are missing from {' and '.join(plain)}", tools.ours("extend-crd")
     if any(is_copy(found) and set(crds.OUR_FIELDS) & set(found["spec"]) for found in bastions):
         fix = "extend them again, as after each upgrade of CAPZ"
-        return Hop.INSTALL.failed("NotExtended", cause, fix, command)
+        return Hop.INSTALL.failed(Reason.NOT_EXTENDED, cause, fix, command)
     return Hop.INSTALL.ok(f"{cause}; only a bastion written in an AzureCluster needs them")
 
 
@@ -104,7 +105,7 @@ async def check_permissions(kube: Kube, install: Install, tools: Tools) -> Check
     flags += [f"--watch-namespace={scope}"] if scope else []
     # `auth reconcile` takes only the roles and bindings, and leaves the Deployment as it is.
     command = f"{manifests(*flags)} | {tools.kubectl('auth', 'reconcile', '-f', '-')}"
-    return Hop.INSTALL.failed("MissingPermission", cause, fix, command)
+    return Hop.INSTALL.failed(Reason.MISSING_PERMISSION, cause, fix, command)
 
 
 async def _may(kube: Kube, install: Install, group: str, path: str, verb: str, name: str) -> bool:

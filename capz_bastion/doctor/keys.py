@@ -17,6 +17,7 @@ from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import SpecError
 from capz_bastion.model.keys import PublicKey, parse_keys
 from capz_bastion.planner.strategies.jump_vm.cloud_init import USER
+from capz_bastion.reasons import Reason
 
 # What ssh offers without being told to.
 _DEFAULT_FILES = ("id_rsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk")
@@ -112,11 +113,11 @@ def _judge(ring: Keyring, name: str, trusted: list[str]) -> Check | None:
     if paths:
         cause = f"{name} trusts {paths[0]}, which your agent doesn't hold"
         return Hop.KEY.failed(
-            "KeyNotLoaded", cause, "add it", shlex.join(["ssh-add", str(paths[0])])
+            Reason.KEY_NOT_LOADED, cause, "add it", shlex.join(["ssh-add", str(paths[0])])
         )
     return None
 
 
 def _untrusted(name: str, trusted: list[str], fix: str, *commands: str) -> Check:
     cause = f"your agent holds none of the keys that {name} was given: {', '.join(trusted)}"
-    return Hop.KEY.failed("KeyNotTrusted", cause, fix, *commands)
+    return Hop.KEY.failed(Reason.KEY_NOT_TRUSTED, cause, fix, *commands)

@@ -17,6 +17,7 @@ from capz_bastion.model.names import digest
 from capz_bastion.network.nsg import Flow, flows, has, priority_of
 from capz_bastion.planner.nsg.grants import validate_grants
 from capz_bastion.planner.nsg.rules import RuleSide, indexed
+from capz_bastion.reasons import Reason
 
 _FIRST_PRIORITY, _LAST_PRIORITY = 100, 4096
 
@@ -61,7 +62,9 @@ def check_arrival(survey: Survey, place: Place, port: int, *, public: bool) -> I
     if not place.security_groups:
         if public and place.nic:
             cause = f"{place.name} has no NSG, and without one a Standard address admits nobody"
-            yield hop.failed("NoSecurityGroup", cause, "have it attached again", survey.nudge)
+            yield hop.failed(
+                Reason.NO_SECURITY_GROUP, cause, "have it attached again", survey.nudge
+            )
         else:
             yield hop.ok(f"no NSG stands before {place.name}")
     elif not survey.source:
@@ -110,12 +113,12 @@ def _judge(survey: Survey, hop: Hop, crossing: _Crossing) -> Check:
             destination_port_ranges=crossing.port,
         )
         fix = "allow just this connection ahead of it; the new rule stays until you delete it"
-        return hop.failed("DeniedByRule", cause, fix, allow)
+        return hop.failed(Reason.DENIED_BY_RULE, cause, fix, allow)
     if _is_ours(survey, fate.rule):
-        return hop.failed("DeniedByRule", cause, "change the bastion's ingressRules")
+        return hop.failed(Reason.DENIED_BY_RULE, cause, "change the bastion's ingressRules")
     delete = az("network nsg rule delete", nsg["id"], nsg_name=nsg["name"], name=fate.rule)
     fix = "no priority is free ahead of it, so ask its owner to narrow it, or delete it"
-    return hop.failed("DeniedByRule", cause, fix, delete)
+    return hop.failed(Reason.DENIED_BY_RULE, cause, fix, delete)
 
 
 def _is_ours(survey: Survey, rule: str) -> bool:
@@ -136,7 +139,7 @@ def _is_up_to_us(survey: Survey, place: Place, crossing: _Crossing) -> bool:
 def _admit(survey: Survey, denied: Check, client: AddressSet) -> Check:
     if client <= _promised(survey):
         cause = f"{denied.message}, although allowedCIDRs or a grant names that address"
-        return Hop.NSG.failed("RuleMissing", cause, "have our rule put back", survey.nudge)
+        return Hop.NSG.failed(Reason.RULE_MISSING, cause, "have our rule put back", survey.nudge)
     owner = survey.scene.owner
     grant = survey.tools.ours(
         "grant", owner.cluster, "-n", owner.namespace, "--from", survey.source
@@ -145,7 +148,7 @@ def _admit(survey: Survey, denied: Check, client: AddressSet) -> Check:
     fix = "open it for an hour, or add the address to allowedCIDRs"
     if survey.scene.paused:
         fix = f"unpause the cluster, then {fix}"
-    return Hop.NSG.failed("SourceNotAllowed", cause, fix, grant)
+    return Hop.NSG.failed(Reason.SOURCE_NOT_ALLOWED, cause, fix, grant)
 
 
 def _promised(survey: Survey) -> AddressSet:

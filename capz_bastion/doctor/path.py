@@ -13,6 +13,7 @@ from capz_bastion.doctor.keys import Keyring
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import BastionError
 from capz_bastion.model import ids
+from capz_bastion.reasons import Reason
 
 
 def doors_to(entrance: ClusterEndpoints, target: Target | None) -> list[Endpoint]:
@@ -76,7 +77,7 @@ def _beyond(survey: Survey, door: Endpoint, target: Target, ring: Keyring) -> It
         there = survey.place_of_vm(target.name, vm)
     elif not target.address:
         fix = "wait for its VM; if that exists, give its IP address instead"
-        yield Hop.TARGET.failed("NoAddress", f"{target.name} has no address yet", fix)
+        yield Hop.TARGET.failed(Reason.NO_ADDRESS, f"{target.name} has no address yet", fix)
         return
     else:
         yield Hop.TARGET.unknown(f"the power state, NIC and keys of {target.name} are unchecked")

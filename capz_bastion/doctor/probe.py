@@ -5,6 +5,7 @@ from contextlib import closing
 
 from capz_bastion.api.status import Endpoint
 from capz_bastion.doctor.report import Check, Hop
+from capz_bastion.reasons import Reason
 
 
 async def check_answer(endpoint: Endpoint, seconds: float = 10) -> Check:
@@ -20,10 +21,10 @@ async def check_answer(endpoint: Endpoint, seconds: float = 10) -> Check:
                 while (line := await reader.readline()) and not line.startswith(b"SSH-"):
                     pass
     except ConnectionRefusedError:
-        return Hop.PROBE.failed("Refused", f"{at} refuses connections", sshd)
+        return Hop.PROBE.failed(Reason.REFUSED, f"{at} refuses connections", sshd)
     except (OSError, ValueError) as error:
         fix = "check that --from is this machine's address, and that your network lets SSH out"
-        return Hop.PROBE.failed("NoAnswer", f"{at}: {str(error) or 'timed out'}", fix)
+        return Hop.PROBE.failed(Reason.NO_ANSWER, f"{at}: {str(error) or 'timed out'}", fix)
     if not line:
-        return Hop.PROBE.failed("NoAnswer", f"{at} hung up without an SSH greeting", sshd)
+        return Hop.PROBE.failed(Reason.NO_ANSWER, f"{at} hung up without an SSH greeting", sshd)
     return Hop.PROBE.ok(f"{at} answers {line[:80].decode(errors='replace').strip()}")

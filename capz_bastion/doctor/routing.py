@@ -10,6 +10,7 @@ from capz_bastion.model import ids
 from capz_bastion.model.addresses import FAMILY, AddressSet
 from capz_bastion.model.azure import children, link
 from capz_bastion.model.names import digest
+from capz_bastion.reasons import Reason
 
 
 def check_return(survey: Survey, place: Place, *, public: bool) -> Check:
@@ -22,17 +23,17 @@ def check_return(survey: Survey, place: Place, *, public: bool) -> Check:
     if _next_hop(route).lower() == "internet" or not (public or _drops(route)):
         return hop.ok(said)
     if not public:
-        return hop.failed("RouteDrops", said, "delete that route", _change("delete", route))
+        return hop.failed(Reason.ROUTE_DROPS, said, "delete that route", _change("delete", route))
     cause = f"{said}, so they never leave by the public address"
     if not survey.source:
-        return hop.warning("ReturnPathBroken", f"{cause}; give --from to check your address")
+        return hop.warning(Reason.RETURN_PATH_BROKEN, f"{cause}; give --from to check your address")
     if _range(route) == to:
         command = _change("delete", route)
-        return hop.failed("ReturnPathBroken", cause, "delete that route", command)
+        return hop.failed(Reason.RETURN_PATH_BROKEN, cause, "delete that route", command)
     flags = {"address_prefix": to.cidrs()[0], "next_hop_type": "Internet"}
     command = _change("create", route, name=f"bastion-client-{digest(client, 6)}", **flags)
     fix = "route just your address straight to the internet; the route stays until you delete it"
-    return hop.failed("ReturnPathBroken", cause, fix, command)
+    return hop.failed(Reason.RETURN_PATH_BROKEN, cause, fix, command)
 
 
 def check_between(survey: Survey, door: Place, target: Place) -> Iterator[Check]:
@@ -43,7 +44,9 @@ def check_between(survey: Survey, door: Place, target: Place) -> Iterator[Check]
             yield hop.ok(f"no route diverts packets {way}")
         elif _drops(route):
             cause = f"{_describe(route)} drops packets {way}"
-            yield hop.failed("RouteDrops", cause, "delete that route", _change("delete", route))
+            yield hop.failed(
+                Reason.ROUTE_DROPS, cause, "delete that route", _change("delete", route)
+            )
         else:
             yield hop.unknown(f"{_describe(route)} sends packets {way} to a {_next_hop(route)}")
 

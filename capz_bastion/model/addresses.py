@@ -14,6 +14,7 @@ from ipaddress import (
 )
 
 from capz_bastion.errors import SpecError
+from capz_bastion.reasons import Reason
 
 Network = IPv4Network | IPv6Network
 
@@ -129,10 +130,12 @@ def parse_range(text: str, field: str) -> Network:
         network, host = ip_network(text, strict=False), ip_address(address)
     except ValueError:
         cause = f"{text!r} is not an address or a CIDR range"
-        raise SpecError("InvalidCIDR", cause, "write one like 203.0.113.0/24", field) from None
+        raise SpecError(
+            Reason.INVALID_CIDR, cause, "write one like 203.0.113.0/24", field
+        ) from None
     if host != network.network_address:
         fix = f"write {network} for the whole range, or {ip_network(host)} for the one address"
-        raise SpecError("InvalidCIDR", f"{text} has host bits set", fix, field)
+        raise SpecError(Reason.INVALID_CIDR, f"{text} has host bits set", fix, field)
     return network
 
 

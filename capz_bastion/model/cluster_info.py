@@ -9,6 +9,7 @@ from capz_bastion.api.meta import annotations_of, condition_of, labels_of, name_
 from capz_bastion.errors import SpecError
 from capz_bastion.model import ids
 from capz_bastion.model.ids import ResourceGroup
+from capz_bastion.reasons import Reason
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class AzureClusterInfo:
         if not group.subscription:
             cause = "CAPZ takes the subscription from its own environment, which we can't see"
             raise SpecError(
-                "MissingField", cause, "set it on the AzureCluster", "spec.subscriptionID"
+                Reason.MISSING_FIELD, cause, "set it on the AzureCluster", "spec.subscriptionID"
             )
         private = dig(network, "apiServerLB", "type") == "Internal"
         managed = marks.MANAGED_BY not in annotations_of(azure_cluster)
@@ -96,7 +97,9 @@ class AzureClusterInfo:
         )
         if not (ids.is_id(found.vnet_id) and ids.is_id(group.id)):
             cause = "the subscription, a resource group or the vnet has a name that Azure refuses"
-            raise SpecError("InvalidValue", cause, "correct the AzureCluster", "spec.resourceGroup")
+            raise SpecError(
+                Reason.INVALID_VALUE, cause, "correct the AzureCluster", "spec.resourceGroup"
+            )
         return found
 
 

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 
 from capz_bastion.errors import Finding, SpecError
+from capz_bastion.reasons import Reason
 
 _TYPES = (
     "ssh-ed25519",
@@ -58,7 +59,7 @@ def parse_keys(texts: Mapping[str, str]) -> list[PublicKey]:
             keys += _parse_item(text)
         except ValueError as error:
             fix = "paste the whole line of a .pub file, such as ~/.ssh/id_ed25519.pub"
-            findings.append(Finding("InvalidSSHKey", str(error), fix, at))
+            findings.append(Finding(Reason.INVALID_SSH_KEY, str(error), fix, at))
     SpecError.check(findings)
     return list({key.bare: key for key in sorted(keys)}.values())
 

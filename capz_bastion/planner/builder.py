@@ -14,6 +14,7 @@ from capz_bastion.model.names import ClusterKey
 from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import Step, Verb, key_of
+from capz_bastion.reasons import Reason
 
 
 class PlanBuilder:
@@ -37,7 +38,7 @@ class PlanBuilder:
         found = (c for c in self.record.claims if c.holds == holds and ids.same(c.id, resource_id))
         return next(found, None)
 
-    def warn(self, reason: str, cause: str, fix: str = "", field: str = "") -> None:
+    def warn(self, reason: Reason, cause: str, fix: str = "", field: str = "") -> None:
         self.warnings.append(Finding(reason, cause, fix, field))
 
     def is_ours(self, resource: Json | None) -> bool:
@@ -118,7 +119,9 @@ class BastionBuilder(PlanBuilder):
     def vnet(self) -> Json:
         found = self.world.azure(self.cluster.vnet_id)
         if found is None:
-            raise Waiting("WaitingForNetwork", f"vnet {self.cluster.vnet_name} doesn't exist yet")
+            raise Waiting(
+                Reason.WAITING_FOR_NETWORK, f"vnet {self.cluster.vnet_name} doesn't exist yet"
+            )
         return found
 
     def may_own(self, resource_id: str, *, named: bool, field: str) -> bool:
@@ -129,7 +132,7 @@ class BastionBuilder(PlanBuilder):
         self.check_borrowable(live, field)
         if not named:
             raise SpecError(
-                "NotOwned",
+                Reason.NOT_OWNED,
                 f"{live['name']} already exists, and we didn't create it",
                 f"name it here to borrow it, choose another name, or hand it over with the tag "
                 f"{marks.OWNER_TAG}={self.owner}",
@@ -140,7 +143,7 @@ class BastionBuilder(PlanBuilder):
     def check_borrowable(self, live: Json | None, field: str) -> None:
         if live and (other := owner_of(live)) and not self.is_ours(live):
             cause = f"{live['name']} belongs to the bastion of {other}"
-            raise SpecError("NotOwned", cause, "choose another name", field)
+            raise SpecError(Reason.NOT_OWNED, cause, "choose another name", field)
 
     def own(
         self,
@@ -182,7 +185,7 @@ class BastionBuilder(PlanBuilder):
         if live is None or holder == self.owner.cluster or (offered and holder is None):
             return live
         raise BastionError(
-            "NotOwned",
+            Reason.NOT_OWNED,
             f"{kind} {name} already exists, and we didn't create it",
             f"delete it, or hand it over with the annotation {marks.ADOPT}=true",
             self.at,

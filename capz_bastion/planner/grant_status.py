@@ -9,6 +9,7 @@ from capz_bastion.planner.nsg.priorities import LAST
 from capz_bastion.planner.nsg.rule_sets import RulePlanner, RuleSet
 from capz_bastion.planner.plan import ConditionResult
 from capz_bastion.planner.strategies.base import StrategyResult, not_yet
+from capz_bastion.reasons import Reason
 from capz_bastion.text import timestamp
 
 
@@ -16,19 +17,25 @@ def judge_grant(firewall: RulePlanner, way: StrategyResult, grant: ActiveGrant) 
     build = firewall.build
     if not way.gates:
         cause = "this bastion has no NSG that we control"
-        return not_yet("NoSecurityGroup", cause, "ask the host's owner for access")
+        return not_yet(Reason.NO_SECURITY_GROUP, cause, "ask the host's owner for access")
     if not way.can_serve(grant.sources):
-        return not_yet("NoIPv6", "the bastion has only an IPv4 address", "grant an IPv4 source")
+        return not_yet(
+            Reason.NO_IPV6, "the bastion has only an IPv4 address", "grant an IPv4 source"
+        )
     pending = (key.rpartition("/")[2] for key in (*build.steps, *build.busy))
     unwritten = {gate.security_group.lower() for gate in way.gates} & {*build.steps, *build.busy}
     if unwritten or any(is_rule_of(name, grant.name) for name in pending):
-        return not_yet("Opening", "the rule is being written")
+        return not_yet(Reason.OPENING, "the rule is being written")
     for gate in way.gates:
         if blocker := _blocker(firewall, gate, grant.sources):
-            return not_yet("Blocked", f"{blocker} comes first", "remove or narrow that rule")
+            return not_yet(Reason.BLOCKED, f"{blocker} comes first", "remove or narrow that rule")
     if not any(endpoint.ready for endpoint in way.endpoints):
-        return not_yet("NoReadyEndpoint", f"the rule is in place, but {way.hosts.finding.cause}")
-    return ConditionResult(True, Finding("InForce", f"open until {timestamp(grant.expires_at)}"))
+        return not_yet(
+            Reason.NO_READY_ENDPOINT, f"the rule is in place, but {way.hosts.finding.cause}"
+        )
+    return ConditionResult(
+        True, Finding(Reason.IN_FORCE, f"open until {timestamp(grant.expires_at)}")
+    )
 
 
 def warn_of_blocked_sources(firewall: RulePlanner, way: StrategyResult) -> None:
@@ -38,13 +45,13 @@ def warn_of_blocked_sources(firewall: RulePlanner, way: StrategyResult) -> None:
             blocker = rule.admits(gate.port) and _blocker(firewall, gate, rule.source.addresses)
             if blocker and not blocker.rule.startswith(build.owner.rule_prefix):
                 cause = f"{blocker} shuts out some of these sources"
-                build.warn("Blocked", cause, "remove or narrow that rule", rule.at)
+                build.warn(Reason.BLOCKED, cause, "remove or narrow that rule", rule.at)
         narrowed = any(rule.at for rule in gate.rules) or gate.port == 22
         for found in firewall.flows(gate) if narrowed and gate.part != "nodes" else ():
             opener = first_open_to_world(found, "open")
             if opener and not opener.rule.startswith(build.owner.rule_prefix):
                 cause = f"{opener} opens the bastion to the internet"
-                build.warn("OpenToWorld", cause, "remove or narrow that rule")
+                build.warn(Reason.OPEN_TO_WORLD, cause, "remove or narrow that rule")
 
 
 def _blocker(firewall: RulePlanner, gate: RuleSet, sources: AddressSet) -> Flow | None:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from capz_bastion.api.base import Json
 from capz_bastion.errors import BastionError, Waiting
+from capz_bastion.reasons import Reason
 
 T = TypeVar("T")
 
@@ -89,7 +90,7 @@ class Observed:
     def checkpoint(self) -> None:
         """End a run early that won't count anyway."""
         if self.unanswered and self._settling:
-            raise Waiting("NotObserved", "there are open questions")
+            raise Waiting(Reason.NOT_OBSERVED, "there are open questions")
 
     def settle(self, decide: Callable[[], T]) -> Generator[list[Query], None, T]:
         """Yield the questions that `decide` needs answered, until it needs none."""

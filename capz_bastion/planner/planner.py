@@ -24,6 +24,7 @@ from capz_bastion.planner.strategies.base import StrategyResult
 from capz_bastion.planner.strategies.control_plane import plan_control_plane
 from capz_bastion.planner.strategies.jump_vm.strategy import plan_azure_machine
 from capz_bastion.planner.validation import check_spec
+from capz_bastion.reasons import Reason
 
 
 def plan_bastion(subject: PlanInput, world: Observed) -> Plan:
@@ -114,7 +115,7 @@ def plan_safety(
 def _way_in(build: BastionBuilder) -> StrategyResult:
     spec = build.subject.spec
     if not build.cluster.ready and not build.subject.built_by_capz:
-        raise Waiting("WaitingForNetwork", "the AzureCluster is not ready yet")
+        raise Waiting(Reason.WAITING_FOR_NETWORK, "the AzureCluster is not ready yet")
     if spec.azure_bastion:
         return plan_azure_bastion(build, spec.azure_bastion)
     if spec.azure_machine:

@@ -29,6 +29,7 @@ from capz_bastion.planner.plan import KUBERNETES_KINDS, Step, key_of
 from capz_bastion.planner.resources.public_ips import released
 from capz_bastion.planner.resources.subnets import bears_our_mark
 from capz_bastion.planner.strategies.jump_vm.manifests import Revision
+from capz_bastion.reasons import Reason
 
 _WHY = "it is no longer wanted"
 # What each kind of claim may name, in the order of removal.
@@ -220,7 +221,9 @@ class Pruner:
             self.draft.add(Step("delete", "SecurityRule", rule_id, claim.part, why, waits=waits))
         if closing and rules and not self.cluster_is_going:
             cause = f"without our deny in {ids.last(claim.id)}, CAPZ's rule opens port 22 again"
-            self.draft.warn("ReopensSSH", cause, "restrict it in the AzureCluster's securityRules")
+            self.draft.warn(
+                Reason.REOPENS_SSH, cause, "restrict it in the AzureCluster's securityRules"
+            )
         return bool(rules)
 
     def _held_by(self, claim: InventoryEntry, users: list[str]) -> str:
@@ -230,12 +233,12 @@ class Pruner:
             if not (known or self.draft.is_our_host(user) or claim.part == "capz"):
                 cause = f"{claim.kind} {ids.last(claim.id)} is used by {ids.last(user)}, not ours"
                 fix = "move that away, or set deletionPolicy: Orphan to leave things standing"
-                self.draft.stuck.append(Finding("InUse", cause, fix))
+                self.draft.stuck.append(Finding(Reason.IN_USE, cause, fix))
         return f"{ids.last(users[0])} to release it" if users else ""
 
     def _leave(self, claim: InventoryEntry, why: str) -> bool:
         cause = f"{claim.kind} {ids.last(claim.id)} is left standing: {why}"
-        self.draft.warn("LeftBehind", cause, "delete it by hand once nothing needs it")
+        self.draft.warn(Reason.LEFT_BEHIND, cause, "delete it by hand once nothing needs it")
         return False
 
 

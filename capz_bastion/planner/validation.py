@@ -19,6 +19,7 @@ from capz_bastion.planner.nsg.rules import (
     written_rules,
 )
 from capz_bastion.planner.resources.public_ips import dns_label
+from capz_bastion.reasons import Reason
 
 _WORD = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 _DNS = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
@@ -53,7 +54,9 @@ def check_spec(spec: BastionConfig, path: str) -> list[Finding]:
         errors += _metadata(machine.metadata, f"{at}.metadata")
         if (machine.subnet.name or "").lower() in ("azurebastionsubnet", "gatewaysubnet"):
             cause = "Azure allows no VM in a subnet of that name"
-            errors.append(Finding("InvalidValue", cause, "choose another", f"{at}.subnet.name"))
+            errors.append(
+                Finding(Reason.INVALID_VALUE, cause, "choose another", f"{at}.subnet.name")
+            )
     if spec.azure_bastion:
         errors += _azure_bastion(spec.azure_bastion, at)
     SpecError.check(errors)
@@ -67,7 +70,7 @@ def move_warnings(subject: PlanInput) -> list[Finding]:
         return []
     cause = "jump VMs never become Nodes, so they block `clusterctl move` until suspended"
     fix = "run `capz-bastion suspend --wait` before a move, and `resume` after it"
-    return [Finding("BlocksMove", cause, fix, subject.member_path)]
+    return [Finding(Reason.BLOCKS_MOVE, cause, fix, subject.member_path)]
 
 
 def _caught(check: Callable[..., object], *arguments: Any) -> tuple[Finding, ...]:
@@ -87,10 +90,10 @@ def _access(access: SshAccess, at: str) -> Iterator[Finding]:
             yield from errors
         elif not any(ingress_rule(written, field).bodies()):
             cause = "its source and its destination are of different IP families"
-            yield Finding("InvalidCIDR", cause, "use one family", field)
+            yield Finding(Reason.INVALID_CIDR, cause, "use one family", field)
         if written.name.lower() in seen:
             cause = f"an earlier rule is also named {written.name}"
-            yield Finding("DuplicateRule", cause, "rename it", f"{field}.name")
+            yield Finding(Reason.DUPLICATE_RULE, cause, "rename it", f"{field}.name")
         seen.add(written.name.lower())
 
 
@@ -107,13 +110,15 @@ def _open_to_world(access: SshAccess, at: str) -> Iterator[Finding]:
         )
     if field:
         cause = "this opens port 22 to much or all of the internet"
-        yield Finding("OpenToWorld", cause, "list your own ranges, or use grants", field)
+        yield Finding(Reason.OPEN_TO_WORLD, cause, "list your own ranges, or use grants", field)
 
 
 def _dns_name(public_ip: PublicIPSpec, field: str) -> Iterator[Finding]:
     if public_ip.dns_name and not _DNS_LABEL.fullmatch(dns_label(public_ip)):
         fix = "use 3 to 63 letters, digits and dashes, starting with a letter"
-        yield Finding("InvalidValue", "this is not a DNS label that Azure accepts", fix, field)
+        yield Finding(
+            Reason.INVALID_VALUE, "this is not a DNS label that Azure accepts", fix, field
+        )
 
 
 def _metadata(metadata: Metadata, at: str) -> Iterator[Finding]:
@@ -121,15 +126,15 @@ def _metadata(metadata: Metadata, at: str) -> Iterator[Finding]:
     for key in metadata.annotations:
         if not _KEY.fullmatch(key.lower()):
             yield Finding(
-                "InvalidValue", "this is not a valid key", fix, f"{at}.annotations[{key}]"
+                Reason.INVALID_VALUE, "this is not a valid key", fix, f"{at}.annotations[{key}]"
             )
     for key, value in metadata.labels.items():
         field = f"{at}.labels[{key}]"
         if key in _RESERVED_LABELS:
             cause = "this label says which controller runs a Machine"
-            yield Finding("ReservedLabel", cause, "remove it", field)
+            yield Finding(Reason.RESERVED_LABEL, cause, "remove it", field)
         elif not _KEY.fullmatch(key) or not _LABEL_VALUE.fullmatch(value):
-            yield Finding("InvalidValue", "this is not a valid label", fix, field)
+            yield Finding(Reason.INVALID_VALUE, "this is not a valid label", fix, field)
 
 
 def _azure_bastion(spec: AzureBastionSpec, at: str) -> Iterator[Finding]:
@@ -137,13 +142,15 @@ def _azure_bastion(spec: AzureBastionSpec, at: str) -> Iterator[Finding]:
         yield from errors
     elif spec.allowed_cidrs and not allow_listed(spec.allowed_cidrs, at).source.known & FAMILY[4]:
         cause = "the host has a public IPv4 address, which none of these sources can reach"
-        yield Finding("InvalidCIDR", cause, "add a public IPv4 range", f"{at}.allowedCIDRs")
+        yield Finding(Reason.INVALID_CIDR, cause, "add a public IPv4 range", f"{at}.allowedCIDRs")
     if spec.enable_tunneling and spec.sku == "Basic":
         cause = "the Basic SKU has no tunnelling"
-        yield Finding("ConflictingFields", cause, "set sku: Standard", f"{at}.enableTunneling")
+        yield Finding(
+            Reason.CONFLICTING_FIELDS, cause, "set sku: Standard", f"{at}.enableTunneling"
+        )
     if spec.existing and not (
         ids.is_id(spec.existing.id) and ids.type_of(spec.existing.id) == "bastionhosts"
     ):
         cause = "this is not the resource ID of an Azure Bastion host"
         fix = "copy the ID from `az network bastion list`"
-        yield Finding("InvalidValue", cause, fix, f"{at}.existing.id")
+        yield Finding(Reason.INVALID_VALUE, cause, fix, f"{at}.existing.id")

@@ -5,15 +5,24 @@ from collections.abc import Iterator
 from capz_bastion.errors import Finding
 from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.planner.validation import move_warnings
+from capz_bastion.reasons import Reason
 
 # These hold for perfectly good input, so they fail no strict plan.
-NOTICES = frozenset({"Assumed", "BlocksMove", "NeverRemovable", "NotInstalled", "Paused"})
+NOTICES = frozenset(
+    {
+        Reason.ASSUMED,
+        Reason.BLOCKS_MOVE,
+        Reason.NEVER_REMOVABLE,
+        Reason.NOT_INSTALLED,
+        Reason.PAUSED,
+    }
+)
 
 
 def traps(subject: PlanInput) -> Iterator[Finding]:
     if subject.built_by_capz:
         yield Finding(
-            "NeverRemovable",
+            Reason.NEVER_REMOVABLE,
             "CAPZ allows an azureBastion to be neither changed nor removed, so it is billed for "
             "as long as the cluster lives",
             "to keep the choice, write it in a Bastion before it ever reaches the AzureCluster",
@@ -24,7 +33,7 @@ def traps(subject: PlanInput) -> Iterator[Finding]:
 
 def keyless(template: str, field: str) -> Finding:
     return Finding(
-        "NodesWithoutKey",
+        Reason.NODES_WITHOUT_KEY,
         f"{template} has no SSH key, so CAPZ makes one up, and nobody can log in to its nodes",
         "set it to a public key in base64; with clusterctl, set AZURE_SSH_PUBLIC_KEY_B64",
         field,

@@ -32,6 +32,7 @@ from capz_bastion.planner.plan import Plan
 from capz_bastion.planner.planner import plan_bastion
 from capz_bastion.planner.strategies.azure_bastion import CAPZ_DEFAULT_RANGE, SUBNET
 from capz_bastion.planner.strategies.jump_vm import manifests
+from capz_bastion.reasons import Reason
 
 T = TypeVar("T")
 
@@ -59,7 +60,7 @@ def as_built(azure_cluster: Json) -> tuple[Json, list[Finding]]:
         spec = spec | {"subscriptionID": PLACEHOLDER_SUBSCRIPTION}
         cause = "there is no subscription, so this plan uses a placeholder"
         fix = "set it: the controller needs one"
-        guesses.append(Finding("Assumed", cause, fix, "spec.subscriptionID"))
+        guesses.append(Finding(Reason.ASSUMED, cause, fix, "spec.subscriptionID"))
     zones = dig(azure_cluster, "status", "failureDomains")
     if zones is None:
         region = spec["location"].replace(" ", "").lower()
@@ -131,7 +132,7 @@ class Assumptions:
                 return _stand_in_key().private
         return None
 
-    def _assume(self, cause: str, fix: str, at: str, reason: str = "Assumed") -> None:
+    def _assume(self, cause: str, fix: str, at: str, reason: Reason = Reason.ASSUMED) -> None:
         self._pending.append(Finding(reason, cause, fix, f"{self._subject.member_path}.{at}"))
 
     # Azure.
@@ -256,7 +257,7 @@ class Assumptions:
             return template
         if name not in listed:
             cause = f"{name} has no key, so CAPZ will make one up, and nobody can log in"
-            self._assume(cause, "add your public key here", "sshPublicKeys", "NoSSHKey")
+            self._assume(cause, "add your public key here", "sshPublicKeys", Reason.NO_SSH_KEY)
         return merged(template, {"spec": {"template": {"spec": _stand_in_login()}}})
 
     def _control_plane_machines(self) -> list[Json]:

@@ -10,6 +10,7 @@ from capz_bastion.model.names import ClusterKey
 from capz_bastion.preview.loading import schemas
 from capz_bastion.preview.loading.manifests import Manifest, Manifests
 from capz_bastion.preview.report import Located
+from capz_bastion.reasons import Reason
 
 _LIVE = "plan what is live: `capz-bastion plan --cluster NAME`"
 
@@ -100,7 +101,7 @@ def _from_class(manifests: Manifests, cluster: Manifest, errors: list[Located]) 
         if schemas.reaches({"spec": {"template": {"spec": schemas.AZURE_CLUSTER_SPEC}}}, path):
             target = ".".join(path[3:]) or "any field"
             cause = f"this patch may set {target} of the AzureCluster, so only a live plan can tell"
-            found = blueprint.locate(Finding("NeedsLivePlan", cause, _LIVE, at))
+            found = blueprint.locate(Finding(Reason.NEEDS_LIVE_PLAN, cause, _LIVE, at))
             may_add_bastion = path[3:4] in ([], ["bastionSpec"])
             (site.problems if may_add_bastion else site.obstacles).append(found)
     if not cluster.text("spec", "infrastructureRef", "name"):
@@ -108,7 +109,7 @@ def _from_class(manifests: Manifests, cluster: Manifest, errors: list[Located]) 
             f"the AzureCluster is taken to be named {cluster.name}; Cluster API adds a suffix, "
             "which then shows in the default names of its resource group, vnet and NSGs"
         )
-        site.warnings.append(cluster.locate(Finding("Assumed", cause, _LIVE, "spec.topology")))
+        site.warnings.append(cluster.locate(Finding(Reason.ASSUMED, cause, _LIVE, "spec.topology")))
     kind, name = _reference(blueprint, "controlPlane", "machineInfrastructure")
     key: schemas.Shape = {"spec": {"template": {"spec": {"sshPublicKey": {}}}}}
     if not any(schemas.reaches(key, path) for _, path in _patched(blueprint, kind)):
@@ -118,7 +119,7 @@ def _from_class(manifests: Manifests, cluster: Manifest, errors: list[Located]) 
 
 def _lacking(referrer: Manifest, what: str, at: str) -> Located:
     cause = f"{what} isn't in the files, so only a live plan can tell whether there is a bastion"
-    return referrer.locate(Finding("NeedsLivePlan", cause, f"add its file, or {_LIVE}", at))
+    return referrer.locate(Finding(Reason.NEEDS_LIVE_PLAN, cause, f"add its file, or {_LIVE}", at))
 
 
 def _reference(blueprint: Manifest, *path: str) -> tuple[str, str]:

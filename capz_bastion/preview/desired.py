@@ -17,6 +17,7 @@ from capz_bastion.preview.clusters import Site
 from capz_bastion.preview.loading.lines import follow
 from capz_bastion.preview.loading.manifests import Manifest
 from capz_bastion.preview.report import Located
+from capz_bastion.reasons import Reason
 
 # Each round of dropping invalid fields can invalidate only the mapping around them.
 _ROUNDS = 5
@@ -110,7 +111,9 @@ def _refuse_rivals(wishes: list[Wish]) -> None:
             what = "its AzureCluster's bastionSpec" if holder.copied else f"Bastion {holder.name}"
             cause = f"cluster {wish.owner.cluster} already has a bastion: {what}"
             at = "spec.bastionSpec" if wish.copied else "spec.clusterName"
-            wish.errors.append(wish.locate(Finding("Conflict", cause, "remove one of them", at)))
+            wish.errors.append(
+                wish.locate(Finding(Reason.CONFLICT, cause, "remove one of them", at))
+            )
 
 
 def _seniority(wish: Wish) -> tuple[bool, bool, str, str, bool]:

@@ -14,6 +14,7 @@ from capz_bastion.preview.clusters import Site, find_sites
 from capz_bastion.preview.desired import find_wishes
 from capz_bastion.preview.loading.manifests import Manifest, Manifests
 from capz_bastion.preview.node_keys import Nodes
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_copy
 
 # After every live one, so that a new Bastion loses to them as it would in the cluster.
@@ -67,11 +68,11 @@ def _read(edited: Edited, manifests: Manifests) -> None:
     }
     for wish in find_wishes(filter(None, [edited.site]), edited.written.values()):
         # Which of two rivals holds depends on what is live.
-        errors += (error for error in wish.errors if error.reason != "Conflict")
+        errors += (error for error in wish.errors if error.reason != Reason.CONFLICT)
     SpecError.check([*manifests.errors, *errors])
     if not edited.site and not edited.written:
         cause = f"the files hold neither the AzureCluster nor a Bastion of cluster {owner}"
-        raise SpecError("NotFound", cause, "check the name and the namespace")
+        raise SpecError(Reason.NOT_FOUND, cause, "check the name and the namespace")
 
 
 def _edit_azure_cluster(scene: ClusterObjects, site: Site) -> None:
@@ -84,7 +85,7 @@ def _edit_azure_cluster(scene: ClusterObjects, site: Site) -> None:
             cause = "CAPZ refuses to change or remove the azureBastion of an existing cluster"
             fix = "restore it; a Bastion of another strategy may stand beside it"
             at = "spec.bastionSpec.azureBastion"
-            SpecError.check([site.locate(Finding("Immutable", cause, fix, at))])
+            SpecError.check([site.locate(Finding(Reason.IMMUTABLE, cause, fix, at))])
         union["azureBastion"] = host
     changes = {"bastionSpec": union}
     if site.source.kind == "AzureCluster":
@@ -96,7 +97,7 @@ def _edit_bastion(scene: ClusterObjects, manifest: Manifest) -> None:
     live = next((found for found in scene.bastions if name_of(found) == manifest.name), None)
     if live and is_copy(live):
         cause = "the copy of the AzureCluster's bastionSpec has this name"
-        clash = Finding("Conflict", cause, "choose another name", "metadata.name")
+        clash = Finding(Reason.CONFLICT, cause, "choose another name", "metadata.name")
         SpecError.check([manifest.locate(clash)])
     _put(scene, live, _new(manifest.name, {}), manifest.body["spec"])
 
@@ -116,7 +117,7 @@ def _copy_union(edited: Edited, *, had_member: bool) -> None:
     elif copy and not is_deleting(copy):
         cause = "the AzureCluster no longer asks for this bastion, so its last spec is planned"
         fix = "run `capz-bastion status` to see how to restore it or remove it"
-        edited.warnings.append(Finding("SourceLost", cause, fix, "spec.bastionSpec"))
+        edited.warnings.append(Finding(Reason.SOURCE_LOST, cause, fix, "spec.bastionSpec"))
 
 
 def _has_member(scene: ClusterObjects) -> bool:

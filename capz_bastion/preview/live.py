@@ -24,17 +24,18 @@ from capz_bastion.preview.edits import Edited, edit
 from capz_bastion.preview.effect import effect_of
 from capz_bastion.preview.loading.manifests import Manifests
 from capz_bastion.preview.report import Outcome, Report
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_copy, is_paused
 from capz_bastion.reconcile.inputs import require_clusters, subject_of
 from capz_bastion.reconcile.observe import Observer
 from capz_bastion.reconcile.reader import open_reader
 
 _NOT_INSTALLED = Finding(
-    "NotInstalled",
+    Reason.NOT_INSTALLED,
     "capz-bastion is not installed, so nothing would take these steps",
     "run `capz-bastion manifests | kubectl apply -f -`",
 )
-_PAUSED = Finding("Paused", "these steps wait while the cluster is paused", "unpause it")
+_PAUSED = Finding(Reason.PAUSED, "these steps wait while the cluster is paused", "unpause it")
 
 
 async def plan_live(
@@ -54,7 +55,7 @@ async def plan_live(
         scene, installed = await _read_scene(live.kube, owner)
         if scene.cluster is None:
             cause = f"namespace {owner.namespace} has no Cluster {cluster}"
-            raise BastionError("ClusterNotFound", cause, "check the name, or pass -n")
+            raise BastionError(Reason.CLUSTER_NOT_FOUND, cause, "check the name, or pass -n")
         require_clusters(scene)
         edited = edit(scene, Manifests.read(files, owner.namespace) if files else None)
         observer = live.observer(scene)
@@ -68,7 +69,7 @@ async def _read_scene(kube: Kube, owner: ClusterKey) -> tuple[ClusterObjects, bo
     try:
         return await ClusterObjects.read(kube, owner), True
     except BastionError as error:
-        if error.reason != "NotInstalled":
+        if error.reason != Reason.NOT_INSTALLED:
             raise
     cluster, azure_cluster = await kube.get(CLUSTER, owner.namespace, owner.cluster), None
     reference = dig(cluster, "spec", "infrastructureRef") or {}
@@ -110,7 +111,9 @@ async def _plan(
     scene, now = edited.scene, datetime.now(UTC)
     if bastion is not scene.holder and not scene.stands_aside(bastion):
         cause = f"Bastion {name_of(scene.holder or {})} already serves this cluster"
-        raise BastionError("Conflict", cause, "delete one of the two first", "spec.clusterName")
+        raise BastionError(
+            Reason.CONFLICT, cause, "delete one of the two first", "spec.clusterName"
+        )
     await observer.read_ahead(record)
     if is_deleting(bastion) or scene.going or (edited.drops_copy and is_copy(bastion)):
         removal = partial(plan_removal, scene.owner, record, cluster_is_going=scene.going)

@@ -18,6 +18,7 @@ from capz_bastion.preview.effect import effect_of
 from capz_bastion.preview.loading.manifests import Manifest, Manifests
 from capz_bastion.preview.node_keys import Nodes
 from capz_bastion.preview.report import Located, Outcome, Report
+from capz_bastion.reasons import Reason
 
 
 def plan_manifests(manifests: Manifests) -> Report:
@@ -50,7 +51,7 @@ def _plan(wish: Wish, manifests: Manifests, nodes: Nodes) -> Outcome:
         effect = assumptions.decide(review)
     except BastionError as error:
         return replace(outcome, errors=_in_order(map(wish.locate, error.findings)))
-    told = any(warning.reason == "NoSSHKey" for warning in plan.warnings)
+    told = any(warning.reason == Reason.NO_SSH_KEY for warning in plan.warnings)
     warnings = [
         *map(wish.locate, plan.warnings),
         *map(site.locate, (*guesses, *site.warnings)),
@@ -64,14 +65,16 @@ def _obstacles(wish: Wish) -> list[Located]:
     if site := wish.site:
         found = [*site.problems, *site.obstacles]
         if not found and not dig(site.azure_cluster, "spec", "location"):
-            missing = Finding("MissingField", "the field is required", "add it", "spec.location")
+            missing = Finding(
+                Reason.MISSING_FIELD, "the field is required", "add it", "spec.location"
+            )
             found.append(site.locate(missing))
         return found
     if not wish.owner.cluster:
         return []  # Its spec already has an error for that.
     cause = f"the files hold no AzureCluster for cluster {wish.owner}"
     fix = "add its file, or correct the name or the namespace"
-    return [wish.locate(Finding("NotFound", cause, fix, "spec.clusterName"))]
+    return [wish.locate(Finding(Reason.NOT_FOUND, cause, fix, "spec.clusterName"))]
 
 
 def _subject(wish: Wish, site: Site, spec: BastionConfig, cluster: AzureClusterInfo) -> PlanInput:

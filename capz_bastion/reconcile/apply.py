@@ -1,7 +1,6 @@
 """One step, as one call to Azure or Kubernetes, and its event."""
 
 from capz_bastion.api.base import Json
-from capz_bastion.clients.azure import budget
 from capz_bastion.clients.kube import kinds
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.planner.plan import Step
@@ -12,16 +11,17 @@ _PAST_TENSE = {"create": "Created", "update": "Updated", "delete": "Deleted"}
 
 
 async def take_step(kube: Kube, login: Login, bastion: Json, step: Step, *, removing: bool) -> None:
-    budget.urgent.set(step.for_grant or removing)
-    await _apply(kube, login, bastion["metadata"]["namespace"], step)
+    await _apply(
+        kube, login, bastion["metadata"]["namespace"], step, urgent=step.for_grant or removing
+    )
     await record_event(
         kube, bastion, _PAST_TENSE[step.action], f"{step.kind} {step.name}: {step.why}"
     )
 
 
-async def _apply(kube: Kube, login: Login, namespace: str, step: Step) -> None:
+async def _apply(kube: Kube, login: Login, namespace: str, step: Step, *, urgent: bool) -> None:
     if step.in_azure:
-        arm = await login()
+        arm = (await login()).with_priority(urgent=urgent)
         if step.body is None:
             await arm.delete(step.id)
         else:

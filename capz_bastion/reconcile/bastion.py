@@ -12,7 +12,6 @@ from capz_bastion.api import marks
 from capz_bastion.api.base import Json, dig
 from capz_bastion.api.inventory import AzureAccess, Inventory
 from capz_bastion.api.meta import is_deleting, name_of, reference_to, with_owners
-from capz_bastion.clients.azure import budget
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import BASTION, NAMESPACE
@@ -21,6 +20,7 @@ from capz_bastion.model import ids
 from capz_bastion.model.azure import merged
 from capz_bastion.planner.plan import Plan
 from capz_bastion.planner.planner import plan_bastion, plan_removal, plan_safety
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.apply import take_step
 from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_moving, is_paused
 from capz_bastion.reconcile.events import news, record_event
@@ -45,9 +45,12 @@ class BastionPass:
     now: datetime
     # The lanes that had a write of ours under way before anything was read.
     unsure: frozenset[str]
+    urgent: bool = False
 
     def __post_init__(self) -> None:
-        self.report = Report(Transient("InternalError", "the pass ended early", "see the log"))
+        self.report = Report(
+            Transient(Reason.INTERNAL_ERROR, "the pass ended early", "see the log")
+        )
         self.report.unsure = bool(self.unsure)
         self._paused = self.scene.paused or is_paused(self.bastion)
         self._opens_grants = self.bastion is self.scene.way_in
@@ -78,13 +81,20 @@ class BastionPass:
         if self.is_rival:
             await self._save(None)
             cause = f"Bastion {name_of(self.scene.holder or {})} already serves this cluster"
-            raise BastionError("Conflict", cause, "delete one of the two", "spec.clusterName")
+            raise BastionError(Reason.CONFLICT, cause, "delete one of the two", "spec.clusterName")
 
         record = self._read_record()
         access = self._access(record)
         login = cluster_login(self.kube, self.pool, access, self.scene.owner.namespace)
         subscription = access.subscription_id if access else ""
-        observer = Observer(self.kube, self.pool, login, self.scene.owner, subscription)
+        observer = Observer(
+            self.kube,
+            self.pool,
+            login,
+            self.scene.owner,
+            subscription,
+            urgent=self.urgent or is_deleting(self.bastion) or self.scene.going,
+        )
         if self._paused:
             plan = await self._plan_safety(observer, record)
             self.report.error, self.report.plan = next(iter(plan.unread), None), plan
@@ -112,7 +122,7 @@ class BastionPass:
         live = await self.kube.get(BASTION, namespace, name, metadata_only=True)
         for path in (("uid",), ("generation",), ("annotations", marks.RECORD)):
             if dig(live, "metadata", *path) != dig(self.bastion, "metadata", *path):
-                raise Stale("ObjectChanged", f"Bastion {name} changed while it was planned")
+                raise Stale(Reason.OBJECT_CHANGED, f"Bastion {name} changed while it was planned")
 
     def _read_record(self) -> Inventory:
         try:
@@ -177,7 +187,6 @@ class BastionPass:
 
     async def _remove(self, observer: Observer, record: Inventory) -> Plan:
         self.report.removing = True
-        budget.urgent.set(True)
         try:
             if self._orphans:
                 # Nobody would be left to close a grant.
@@ -193,7 +202,7 @@ class BastionPass:
                 raise
             left = ", ".join(claim.id for claim in record.claims if ids.is_id(claim.id))
             await record_event(
-                self.kube, self.bastion, "LeftBehind", f"{error} Left: {left}", warn=True
+                self.kube, self.bastion, Reason.LEFT_BEHIND, f"{error} Left: {left}", warn=True
             )
             log.warning("left in Azure: %s", left)
             plan = Plan((), ())
@@ -206,7 +215,10 @@ class BastionPass:
 
     async def _must_let_go(self, error: BastionError) -> bool:
         """Whether the credential went with the namespace, which our finalizer would hold up."""
-        if self._orphans or error.reason not in ("IdentityNotFound", "IdentityNotAllowed"):
+        if self._orphans or error.reason not in (
+            Reason.IDENTITY_NOT_FOUND,
+            Reason.IDENTITY_NOT_ALLOWED,
+        ):
             return self._orphans
         try:
             return is_deleting(await self.kube.get(NAMESPACE, None, self.scene.owner.namespace))

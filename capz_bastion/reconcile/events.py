@@ -9,17 +9,18 @@ from capz_bastion.api.meta import condition_of, name_of, reference_to
 from capz_bastion.clients.kube.client import FIELD_MANAGER, Kube
 from capz_bastion.clients.kube.kinds import EVENT
 from capz_bastion.errors import BastionError, Finding
+from capz_bastion.reasons import Reason
 from capz_bastion.text import timestamp
 
 log = logging.getLogger(__name__)
 
 _ROUTINE = (
-    "Progressing",
-    "WaitingForNetwork",
-    "WaitingForHosts",
-    "Removing",
-    "Suspending",
-    "Suspended",
+    Reason.PROGRESSING,
+    Reason.WAITING_FOR_NETWORK,
+    Reason.WAITING_FOR_HOSTS,
+    Reason.REMOVING,
+    Reason.SUSPENDING,
+    Reason.SUSPENDED,
 )
 
 

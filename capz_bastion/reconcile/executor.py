@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 
 from capz_bastion.errors import BastionError, Stale, Transient
 from capz_bastion.planner.plan import Plan, Step
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.backoff import pause_after
 
 log = logging.getLogger(__name__)
@@ -141,7 +142,9 @@ class Executor:
             error = failure.with_traceback(None)
         except Exception as bug:
             log.exception("%s failed", step)
-            error = Transient("InternalError", f"{step} raised {type(bug).__name__}", "see the log")
+            error = Transient(
+                Reason.INTERNAL_ERROR, f"{step} raised {type(bug).__name__}", "see the log"
+            )
         tries = self._tries.setdefault(_key(step), _Tries())
         tries.count += 1
         if error is None and execute is self._execute:
@@ -149,7 +152,7 @@ class Executor:
         if error is None and tries.count > _QUIET_ATTEMPTS:
             cause = f"we have had to {step} {tries.count} times in a row"
             error = BastionError(
-                "WriteUndone", cause, "find the policy or tool that changes it back"
+                Reason.WRITE_UNDONE, cause, "find the policy or tool that changes it back"
             )
         tries.error = error
         tries.not_before = time.monotonic() + pause_after(error, tries.count) if error else 0

@@ -18,13 +18,14 @@ from capz_bastion.errors import BastionError, Finding, Transient
 from capz_bastion.model import ids
 from capz_bastion.planner.nsg.grants import expiry_of, is_rule_of, validate_grants
 from capz_bastion.planner.plan import ConditionResult
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_moving
 from capz_bastion.reconcile.events import record_event
 from capz_bastion.reconcile.status import Failures, Report, as_finding, condition
 
 # An expired grant stays for a while, to tell whoever was shut out why.
 RETENTION = timedelta(hours=1)
-_OPEN = ("InForce", "NoReadyEndpoint")
+_OPEN = (Reason.IN_FORCE, Reason.NO_READY_ENDPOINT)
 
 
 @dataclass
@@ -93,12 +94,12 @@ class Grants:
         if not reports:
             cause = f"cluster {self.scene.owner.cluster} has no bastion"
             return ConditionResult(
-                False, Finding("NoBastion", cause, "give it one", "spec.clusterName")
+                False, Finding(Reason.NO_BASTION, cause, "give it one", "spec.clusterName")
             )
         report, failures = reports[0]
         if self.scene.paused:
             return ConditionResult(
-                False, Finding("Paused", "nothing is opened while the cluster is paused")
+                False, Finding(Reason.PAUSED, "nothing is opened while the cluster is paused")
             )
         if failure := _failure(name, report, failures):
             return ConditionResult(False, failure)
@@ -107,7 +108,7 @@ class Grants:
         cause = f"the bastion can't be planned: {report.error}" if report.error else "it is going"
         was_open = condition_of(self._objects[name], "Ready").get("status") in ("True", "Unknown")
         holds = None if was_open and not report.removing else False
-        return ConditionResult(holds, Finding("BastionNotReady", cause))
+        return ConditionResult(holds, Finding(Reason.BASTION_NOT_READY, cause))
 
     async def _close(self, obj: Json, reports: list[tuple[Report, Failures]]) -> None:
         name, why = name_of(obj), self._refused[name_of(obj)]
@@ -118,7 +119,7 @@ class Grants:
                     stuck = _failure(name, report, failures) or report.error
                     detail = f": {stuck}" if stuck else ""
                     cause = f"{why.cause}, and its rule is not gone yet{detail}"
-                    await self._set(obj, ConditionResult(False, Finding("Closing", cause)))
+                    await self._set(obj, ConditionResult(False, Finding(Reason.CLOSING, cause)))
                     return
             rest = [finalizer for finalizer in finalizers if finalizer != marks.FINALIZER]
             released = await self.kube.patch(GRANT, obj, {"metadata": {"finalizers": rest}})
@@ -132,7 +133,7 @@ class Grants:
             await self._set(obj, ConditionResult(False, why))
 
     def _discard_at(self, name: str) -> datetime | None:
-        if self._refused[name].reason != "Expired":
+        if self._refused[name].reason != Reason.EXPIRED:
             return None
         return parse(GrantSpec, self._objects[name]["spec"], "spec").expires_at + RETENTION
 

@@ -11,6 +11,7 @@ from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import IDENTITY, NAMESPACE, SECRET
 from capz_bastion.errors import BastionError, SpecError
 from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.reasons import Reason
 
 _FIELD = "spec.identityRef"
 
@@ -19,7 +20,7 @@ def access_of(azure_cluster: Json) -> AzureAccess:
     cluster, spec = AzureClusterInfo.of(azure_cluster), azure_cluster["spec"]
     if not (name := dig(spec, "identityRef", "name")):
         cause = f"AzureCluster {name_of(azure_cluster)} names no identity, and we have none"
-        raise SpecError("IdentityNotFound", cause, "name an AzureClusterIdentity", _FIELD)
+        raise SpecError(Reason.IDENTITY_NOT_FOUND, cause, "name an AzureClusterIdentity", _FIELD)
     namespace = dig(spec, "identityRef", "namespace") or azure_cluster["metadata"]["namespace"]
     return AzureAccess(
         subscription_id=cluster.group.subscription,
@@ -34,11 +35,13 @@ async def principal_for(kube: Kube, reference: IdentityRef, namespace: str) -> P
     origin = f"AzureClusterIdentity {reference.namespace}/{reference.name}"
     identity = await kube.get(IDENTITY, reference.namespace, reference.name)
     if identity is None:
-        raise BastionError("IdentityNotFound", f"there is no {origin}", "create it", _FIELD)
+        raise BastionError(Reason.IDENTITY_NOT_FOUND, f"there is no {origin}", "create it", _FIELD)
     spec = identity.get("spec") or {}
     if not await _is_allowed(kube, spec.get("allowedNamespaces"), namespace):
         cause = f"{origin} may not be used from namespace {namespace}"
-        raise BastionError("IdentityNotAllowed", cause, "add it to allowedNamespaces", _FIELD)
+        raise BastionError(
+            Reason.IDENTITY_NOT_ALLOWED, cause, "add it to allowedNamespaces", _FIELD
+        )
 
     who = spec.get("tenantID") or "", spec.get("clientID") or ""
     match spec.get("type"):
@@ -58,7 +61,7 @@ async def principal_for(kube: Kube, reference: IdentityRef, namespace: str) -> P
             return Principal("certificate", *who, data["certificate"], password, origin)
     cause = f"{origin} keeps its credential in a file inside CAPZ's Pod, which we can't read"
     fix = "use workload identity, or a secret or certificate in a Secret"
-    raise BastionError("UnsupportedIdentity", cause, fix, _FIELD)
+    raise BastionError(Reason.UNSUPPORTED_IDENTITY, cause, fix, _FIELD)
 
 
 async def _secret(kube: Kube, identity: Json, origin: str, *keys: str) -> dict[str, bytes]:
@@ -68,7 +71,7 @@ async def _secret(kube: Kube, identity: Json, origin: str, *keys: str) -> dict[s
     data: dict[str, str] = dig(name and await kube.get(SECRET, namespace, name), "data") or {}
     if not any(data.get(key) for key in keys):
         cause = f"{origin} needs key {' or '.join(keys)} of Secret {namespace}/{name}"
-        raise BastionError("IdentityNotFound", cause, "create that Secret or key", _FIELD)
+        raise BastionError(Reason.IDENTITY_NOT_FOUND, cause, "create that Secret or key", _FIELD)
     return {key: base64.b64decode(value) for key, value in data.items() if value}
 
 

@@ -11,6 +11,7 @@ from capz_bastion.api.spec import BastionSpec
 from capz_bastion.errors import SpecError, Waiting
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.planner.inputs import ActiveGrant, PlanInput, spec_path
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_copy
 from capz_bastion.reconcile.suspension import is_suspended
 
@@ -19,13 +20,17 @@ def require_clusters(scene: ClusterObjects) -> tuple[Json, Json]:
     """The Cluster and its AzureCluster."""
     if scene.cluster is None:
         cause = f"namespace {scene.owner.namespace} has no Cluster {scene.owner.cluster}"
-        raise Waiting("ClusterNotFound", cause, "create it, or check the name", "spec.clusterName")
+        raise Waiting(
+            Reason.CLUSTER_NOT_FOUND, cause, "create it, or check the name", "spec.clusterName"
+        )
     kind = dig(scene.cluster, "spec", "infrastructureRef", "kind")
     if kind not in (None, "AzureCluster"):
         cause = f"the cluster's infrastructure is of kind {kind}, not AzureCluster"
-        raise SpecError("UnsupportedCluster", cause, "delete this Bastion", "spec.clusterName")
+        raise SpecError(
+            Reason.UNSUPPORTED_CLUSTER, cause, "delete this Bastion", "spec.clusterName"
+        )
     if scene.azure_cluster is None:
-        raise Waiting("WaitingForNetwork", "the Cluster has no AzureCluster yet")
+        raise Waiting(Reason.WAITING_FOR_NETWORK, "the Cluster has no AzureCluster yet")
     return scene.cluster, scene.azure_cluster
 
 

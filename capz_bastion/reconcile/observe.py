@@ -25,6 +25,7 @@ from capz_bastion.planner.observed import (
     SizesQuery,
 )
 from capz_bastion.planner.plan import KUBERNETES_KINDS
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.identity import principal_for
 
 T = TypeVar("T")
@@ -38,7 +39,9 @@ def cluster_login(kube: Kube, pool: ArmPool, access: AzureAccess | None, namespa
 
     async def log_in() -> Arm:
         if access is None:
-            raise BastionError("IdentityNotFound", "neither AzureCluster nor record names one")
+            raise BastionError(
+                Reason.IDENTITY_NOT_FOUND, "neither AzureCluster nor record names one"
+            )
         principal = await principal_for(kube, access.identity, namespace)
         return pool.client(principal, access.environment)
 
@@ -54,8 +57,16 @@ class Observer:
     """One pass's view of the world. Each thing is read once, so all its plans agree."""
 
     def __init__(
-        self, kube: Kube, pool: ArmPool, login: Login, owner: ClusterKey, subscription: str
+        self,
+        kube: Kube,
+        pool: ArmPool,
+        login: Login,
+        owner: ClusterKey,
+        subscription: str,
+        *,
+        urgent: bool = False,
     ) -> None:
+        self._urgent = urgent
         self.world, self.login = Observed(), login
         self._kube, self._pool, self._owner, self._subscription = kube, pool, owner, subscription
 
@@ -90,15 +101,18 @@ class Observer:
 
         await asyncio.gather(*map(answer, set(questions) - self.world.answers.keys()))
 
+    async def _arm(self) -> Arm:
+        return (await self.login()).with_priority(urgent=self._urgent)
+
     async def _look_up(self, question: Query) -> Any:
         namespace = self._owner.namespace
         match question:
             case ResourceQuery(resource_id):
                 return (
-                    await (await self.login()).get(resource_id) if ids.is_id(resource_id) else None
+                    await (await self._arm()).get(resource_id) if ids.is_id(resource_id) else None
                 )
             case SizesQuery(location):
-                return await self._pool.sizes(await self.login(), self._subscription, location)
+                return await self._pool.sizes(await self._arm(), self._subscription, location)
             case ObjectQuery(kind, name):
                 return await self._kube.get(kinds.BY_NAME[kind], namespace, name)
             case ListQuery(kind, labels):

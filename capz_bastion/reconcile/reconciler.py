@@ -14,6 +14,7 @@ from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.errors import BastionError, Stale, Waiting
 from capz_bastion.model.names import ClusterKey
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.bastion import BastionPass
 from capz_bastion.reconcile.cluster_objects import ClusterObjects
 from capz_bastion.reconcile.executor import Executor, ResourceLocks
@@ -33,12 +34,12 @@ class ReconcileResult:
     # False once the cluster has nothing to do with us.
     tracked: bool = True
     # Something that no event will announce the end of.
-    trouble: BastionError | None = None
+    error: BastionError | None = None
     # Seconds until a failed step may be tried again, and until a grant ends.
     retry_in: float | None = None
     deadline_in: float | None = None
     shard: str = ""
-    census: ClusterStats = field(default_factory=ClusterStats)
+    stats: ClusterStats = field(default_factory=ClusterStats)
 
 
 class Reconciler:
@@ -53,11 +54,11 @@ class Reconciler:
         self._lanes = ResourceLocks()
         self._runners: dict[ClusterKey, dict[str, Executor]] = {}
 
-    async def reconcile(self, owner: ClusterKey) -> ReconcileResult:
+    async def reconcile(self, owner: ClusterKey, *, urgent: bool = False) -> ReconcileResult:
         runners = self._runners.setdefault(owner, {})
         unsure = {name: runner.interrupt() for name, runner in runners.items()}
         try:
-            return await self._pass(owner, runners, frozenset().union(*unsure.values()))
+            return await self._pass(owner, runners, frozenset().union(*unsure.values()), urgent)
         finally:
             for name in [name for name, runner in runners.items() if runner.idle]:
                 del runners[name]
@@ -71,7 +72,7 @@ class Reconciler:
         )
 
     async def _pass(
-        self, owner: ClusterKey, runners: dict[str, Executor], unsure: frozenset[str]
+        self, owner: ClusterKey, runners: dict[str, Executor], unsure: frozenset[str], urgent: bool
     ) -> ReconcileResult:
         kube, scene = self._kube, await ClusterObjects.read(self._kube, owner)
         if self._watch_filter and scene.watch_filter != self._watch_filter:
@@ -95,7 +96,9 @@ class Reconciler:
                 fresh = Executor(self._lanes, partial(self._wake, owner))
                 runner = runners.setdefault(name_of(bastion), fresh)
                 passes.append(
-                    BastionPass(kube, self._pool, scene, grants, runner, bastion, now, unsure)
+                    BastionPass(
+                        kube, self._pool, scene, grants, runner, bastion, now, unsure, urgent
+                    )
                 )
                 await passes[-1].run(lost if bastion is scene.copy else None)
             await grants.report([(p.report, p.runner.failure) for p in passes if not p.is_rival])
@@ -110,11 +113,11 @@ class Reconciler:
         union = dig(scene.azure_cluster, "spec", "bastionSpec")
         return ReconcileResult(
             tracked=bool(scene.bastions or scene.grants or union),
-            trouble=trouble or next(filter(None, troubles), None),
+            error=trouble or next(filter(None, troubles), None),
             retry_in=min((seconds for seconds in retries if seconds is not None), default=None),
             deadline_in=(deadline - datetime.now(UTC)).total_seconds() if deadline else None,
             shard=shard_of(scene.azure_cluster or {}),
-            census=ClusterStats.of(
+            stats=ClusterStats.of(
                 [one.bastion for one in passes] or scene.bastions, grants.objects
             ),
         )
@@ -136,6 +139,6 @@ def _trouble(report: Report, runner: Executor) -> BastionError | None:
     if report.error or plan is None or runner.active:
         return report.error
     if plan.busy:
-        return Stale("Busy", "an operation that we don't follow is under way")
-    unready = plan.hosts and not plan.hosts.holds and plan.hosts.finding.reason != "Suspended"
-    return Waiting("Waiting", "steps or hosts are waiting") if plan.steps or unready else None
+        return Stale(Reason.BUSY, "an operation that we don't follow is under way")
+    unready = plan.hosts and not plan.hosts.holds and plan.hosts.finding.reason != Reason.SUSPENDED
+    return Waiting(Reason.WAITING, "steps or hosts are waiting") if plan.steps or unready else None

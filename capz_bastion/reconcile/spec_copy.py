@@ -19,6 +19,7 @@ from capz_bastion.clients.kube.kinds import AZURE_CLUSTER, AZURE_CLUSTER_TEMPLAT
 from capz_bastion.errors import BastionError, Finding, Stale
 from capz_bastion.model.keys import is_private
 from capz_bastion.model.names import digest
+from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.cluster_objects import ClusterObjects
 
 
@@ -78,7 +79,7 @@ def _last_sighting(copy: Json | None) -> SourceVersion | None:
 
 def _source_lost(source: Json, copy: Json, lost: list[str]) -> Finding:
     return Finding(
-        "SourceLost",
+        Reason.SOURCE_LOST,
         f"{', '.join(lost)} is missing from AzureCluster {name_of(source)}, perhaps because its "
         "CRD was reset, so the last spec stays in effect",
         "to restore it, run `capz-bastion extend-crd` and apply the AzureCluster again; to "
@@ -139,7 +140,9 @@ async def _sight(
     # The fields count as seen under these CRDs only if they are still there after reading those.
     again = await kube.get(AZURE_CLUSTER, metadata["namespace"], metadata["name"])
     if again is None or union_of(again) != union_of(source):
-        raise Stale("ObjectChanged", f"AzureCluster {name_of(source)} changed while it was read")
+        raise Stale(
+            Reason.OBJECT_CHANGED, f"AzureCluster {name_of(source)} changed while it was read"
+        )
     in_template = False
     if crds.AZURE_CLUSTER_TEMPLATE_CRD in stamps:
         found = await _template_has_ours(kube, scene)

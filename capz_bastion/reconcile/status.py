@@ -13,6 +13,7 @@ from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import ids
 from capz_bastion.planner.nsg.grants import is_grant_rule
 from capz_bastion.planner.plan import ConditionResult, Plan, Step
+from capz_bastion.reasons import Reason
 from capz_bastion.text import timestamp
 
 _NETWORK_KINDS = ("SecurityGroup", "SecurityRule", "Subnet", "PublicIP")
@@ -43,7 +44,7 @@ def status_of(bastion: Json, report: Report, failures: Failures, now: datetime) 
     conditions = [condition(bastion, kind, verdict, now) for kind, verdict in judged.items()]
     # What this pass couldn't look at stands as it was last seen.
     kept = ("NetworkReady", "HostsReady", "PublicSSHClosed") if not report.removing else ()
-    unknown = ConditionResult(None, Finding("NotObserved", "see the Ready condition"))
+    unknown = ConditionResult(None, Finding(Reason.NOT_OBSERVED, "see the Ready condition"))
     conditions += [
         condition_of(bastion, kind) or condition(bastion, kind, unknown, now)
         for kind in kept
@@ -104,7 +105,7 @@ def _judge(report: Report, failures: Failures) -> dict[str, ConditionResult]:
     elif plan.public_ssh:
         judged["PublicSSHClosed"] = plan.public_ssh
     elif not report.removing and any(step.part in DENY_COMPONENTS for step in steps):
-        lifted = Finding("NotRequested", "closePublicSSH is false")
+        lifted = Finding(Reason.NOT_REQUESTED, "closePublicSSH is false")
         judged["PublicSSHClosed"] = ConditionResult(False, lifted)
 
     up_to_date = _progress(steps, busy, failures, "everything is as specified")
@@ -113,13 +114,13 @@ def _judge(report: Report, failures: Failures) -> dict[str, ConditionResult]:
         up_to_date = ConditionResult(False, blocked[0])
     elif report.removing:
         cause = "nothing is left" if up_to_date.holds else up_to_date.finding.cause
-        up_to_date = ConditionResult(False, Finding("Removing", cause))
-    elif up_to_date.holds and plan.hosts and plan.hosts.finding.reason == "WaitingForHosts":
+        up_to_date = ConditionResult(False, Finding(Reason.REMOVING, cause))
+    elif up_to_date.holds and plan.hosts and plan.hosts.finding.reason == Reason.WAITING_FOR_HOSTS:
         up_to_date = plan.hosts
 
     parts = [up_to_date] if blocked else []
     parts += [judged[kind] for kind in ("NetworkReady", "HostsReady") if kind in judged]
-    ready = ConditionResult(True, Finding("Ready", "the bastion is as specified"))
+    ready = ConditionResult(True, Finding(Reason.READY, "the bastion is as specified"))
     judged["Ready"] = next((part for part in (*parts, up_to_date) if not part.holds), ready)
     judged["UpToDate"] = up_to_date
     if report.source_lost:
@@ -136,8 +137,8 @@ def _progress(
     todo += [f"wait for {name} to settle" for name in busy]
     todo += [f"{step} after waiting for {step.waits}" for step in steps if step.waits]
     if not todo:
-        return ConditionResult(True, Finding("Ready", done))
+        return ConditionResult(True, Finding(Reason.READY, done))
     more = f", and {len(todo) - 2} more" if len(todo) > 2 else ""
     return ConditionResult(
-        False, Finding("Progressing", f"we have yet to {'; '.join(todo[:2])}{more}")
+        False, Finding(Reason.PROGRESSING, f"we have yet to {'; '.join(todo[:2])}{more}")
     )

@@ -10,6 +10,7 @@ from capz_bastion.api.meta import annotations_of, condition_of, name_of
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import BASTION, MACHINE, MACHINE_DEPLOYMENT
 from capz_bastion.errors import Transient, Waiting
+from capz_bastion.reasons import Reason
 
 
 def is_suspended(bastion: Json) -> bool:
@@ -57,4 +58,4 @@ async def _check(kube: Kube, bastion: Json, suspended: bool) -> None:
         state = "still has jump VMs" if suspended else "is not ready"
         cause = f"{namespace}/{name} {state}; its status says: {ready.get('message', 'nothing')}"
         fix = "check that the controller runs and the cluster isn't paused, or wait longer"
-        raise Waiting("TimedOut", cause, fix)
+        raise Waiting(Reason.TIMED_OUT, cause, fix)

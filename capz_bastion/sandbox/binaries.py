@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 CHANNEL = "conda-forge"
 PACKAGES = (
@@ -33,7 +34,7 @@ class Binaries:
         if found := shutil.which(program, path=self.directory) or shutil.which(program):
             return Path(found)
         raise BastionError(
-            reason="BinaryMissing",
+            reason=Reason.BINARY_MISSING,
             cause=f"{program} is neither in {self.directory} nor on the PATH",
             fix=f"put {program} in one of them, or unset {ASSETS} to have it fetched",
         )
@@ -49,7 +50,7 @@ async def ensure_binaries() -> Binaries:
 
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise BastionError(
-            reason="UnsupportedPlatform",
+            reason=Reason.UNSUPPORTED_PLATFORM,
             cause=f"{CHANNEL} has no API server for {platform.system()} {platform.machine()}",
             fix=_BRING_YOUR_OWN,
         )
@@ -90,7 +91,7 @@ async def _fetch(prefix: Path) -> None:
         import rattler
     except ImportError:
         raise BastionError(
-            reason="SandboxExtraMissing",
+            reason=Reason.SANDBOX_EXTRA_MISSING,
             cause="fetching the sandbox's programs needs py-rattler",
             fix=f"run `pip install 'capz-bastion[sandbox]'`, or {_BRING_YOUR_OWN}",
         ) from None
@@ -105,7 +106,7 @@ async def _fetch(prefix: Path) -> None:
         await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
     except Exception as error:  # rattler's errors share no narrower base.
         raise BastionError(
-            reason="DownloadFailed",
+            reason=Reason.DOWNLOAD_FAILED,
             cause=f"can't install the sandbox's programs from {CHANNEL}: {error}",
             fix=f"check the network and try again, or {_BRING_YOUR_OWN}",
         ) from error

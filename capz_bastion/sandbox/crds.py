@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 from capz_bastion.sandbox.standin.kinds import (
     BOOTSTRAP,
     CAPI,
@@ -70,7 +71,7 @@ def _load(folder: Path) -> list[Schema]:
     ]
     if not crds:
         raise BastionError(
-            reason="NoCRDs",
+            reason=Reason.NO_CRDS,
             cause=f"no YAML file in {folder} holds a CustomResourceDefinition",
             fix="name a folder such as CAPZ's config/crd/bases",
         )

@@ -11,6 +11,7 @@ from typing import Self
 
 from capz_bastion.clients.kube.crds import install_crds
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 from capz_bastion.sandbox.azure import FakeAzure
 from capz_bastion.sandbox.binaries import Binaries, ensure_binaries
 from capz_bastion.sandbox.crds import stock_crds
@@ -135,7 +136,7 @@ class Sandbox:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise BastionError(
-                reason="SandboxRunning",
+                reason=Reason.SANDBOX_RUNNING,
                 cause=f"a sandbox is already running in {self.directory}",
                 fix="stop it, or choose another directory",
             ) from None

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 # The shell becomes the program, and leaves a watcher that kills their process group once our end
 # of a pipe closes. That works when we die of SIGKILL, and, unlike prctl, on macOS too.
@@ -65,7 +66,7 @@ class Child:
         outcome = "did not get ready" if status is None else f"exited with status {status}"
         error = PortTaken if "address already in use" in last_words else BastionError
         return error(
-            reason="SandboxFailed",
+            reason=Reason.SANDBOX_FAILED,
             cause=f"{self.log.stem} {outcome}:\n{last_words}",
             fix=f"read {self.log}",
         )

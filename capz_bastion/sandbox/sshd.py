@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 from capz_bastion.sandbox.binaries import Binaries
 from capz_bastion.sandbox.processes import Child, free_port
 
@@ -130,7 +131,7 @@ async def _serve(
         if wrapper and ("unshare:" in said or "mount:" in said):
             cause = f"as root, sshd needs namespaces of its own: {said}"
             fix = "run this as an ordinary user, or allow user namespaces"
-            raise BastionError("SandboxFailed", cause, fix) from None
+            raise BastionError(Reason.SANDBOX_FAILED, cause, fix) from None
         raise
     try:
         yield Sshd(port, user, log, config)

@@ -3,13 +3,10 @@
 import asyncio
 import time
 from contextlib import AbstractAsyncContextManager
-from contextvars import ContextVar
 from dataclasses import dataclass
 
 from capz_bastion.clients.azure.errors import Busy
-
-# Set for the work of grants and removals.
-urgent: ContextVar[bool] = ContextVar("urgent", default=False)
+from capz_bastion.reasons import Reason
 
 # Azure's buckets, as their size and their refill per second: Resource Manager's for each
 # principal, and Microsoft.Network's, in which writes and deletes count together.
@@ -62,19 +59,19 @@ class Budget:
             self._buckets[name] = _Bucket(
                 size, rate, min(size, limit - size), size, time.monotonic()
             )
-        self._lines = {(m, hurry): asyncio.Lock() for m in _CHARGED for hurry in (False, True)}
-        self._connections = {hurry: asyncio.Semaphore(_CONNECTIONS) for hurry in (False, True)}
+        self._lines = {(m, urgent): asyncio.Lock() for m in _CHARGED for urgent in (False, True)}
+        self._connections = {urgent: asyncio.Semaphore(_CONNECTIONS) for urgent in (False, True)}
         self._held_until = dict.fromkeys(_CHARGED, 0.0)
 
-    def connection(self) -> AbstractAsyncContextManager[None]:
+    def connection(self, *, urgent: bool = False) -> AbstractAsyncContextManager[None]:
         """Hold it during a request. Each connection takes a third of a MiB of buffers."""
-        return self._connections[urgent.get()]
+        return self._connections[urgent]
 
-    async def spend(self, method: str) -> None:
+    async def spend(self, method: str, *, urgent: bool = False) -> None:
         """Return when a request may go. Raises Busy while Azure has asked for a long pause."""
-        buckets, hurry = [self._buckets[name] for name in _CHARGED[method]], urgent.get()
-        async with self._lines[method, hurry]:
-            while (pause := self._pause(method, buckets, hurry)) > 0:
+        buckets = [self._buckets[name] for name in _CHARGED[method]]
+        async with self._lines[method, urgent]:
+            while (pause := self._pause(method, buckets, urgent)) > 0:
                 await asyncio.sleep(pause)
             for bucket in buckets:
                 bucket.tokens -= 1
@@ -83,10 +80,10 @@ class Budget:
         """Obey a Retry-After for every cluster that shares the budget."""
         self._held_until[method] = max(self._held_until[method], time.monotonic() + seconds)
 
-    def _pause(self, method: str, buckets: list[_Bucket], hurry: bool) -> float:
+    def _pause(self, method: str, buckets: list[_Bucket], urgent: bool) -> float:
         now = time.monotonic()
         if (held := self._held_until[method] - now) > LONGEST_PAUSE:
-            error = Busy("AzureThrottled", "Azure has asked for a pause in this subscription")
+            error = Busy(Reason.AZURE_THROTTLED, "Azure has asked for a pause in this subscription")
             error.retry_after = held
             raise error
-        return max(held, *(bucket.seconds_until_spare(now, overdraw=hurry) for bucket in buckets))
+        return max(held, *(bucket.seconds_until_spare(now, overdraw=urgent) for bucket in buckets))

@@ -8,7 +8,8 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from typing import Any, Protocol
+from copy import copy
+from typing import Any, Protocol, Self
 from urllib.parse import quote, urlsplit
 
 from azure.core.credentials_async import AsyncTokenCredential
@@ -35,6 +36,7 @@ from capz_bastion.clients.azure.errors import Busy, login_refusal, refusal
 from capz_bastion.clients.azure.polling import Pace
 from capz_bastion.errors import BastionError, Stale, Transient
 from capz_bastion.model import ids
+from capz_bastion.reasons import Reason
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +72,7 @@ class Arm:
     ) -> None:
         self.credential, self._cloud, self._shared = credential, cloud, shared
         self._who, self._client_id = who, client_id
+        self._urgent = False
         options: dict[str, Any] = {
             # Each request names its subscription.
             "subscription_id": "",
@@ -80,6 +83,12 @@ class Arm:
         }
         self._network = NetworkManagementClient(credential, **options)
         self._compute = ComputeManagementClient(credential, **options)
+
+    def with_priority(self, *, urgent: bool) -> Self:
+        """The same client. Urgent requests, for grants and removals, may overdraw the budget."""
+        client = copy(self)
+        client._urgent = urgent
+        return client
 
     async def get(self, resource_id: str) -> Json | None:
         """The resource, or None. A VM comes with its power state."""
@@ -156,7 +165,7 @@ class Arm:
         )
         final: AsyncHttpResponse | None = await polls(self._send, "GET", url, about)
         if final is None:
-            raise Transient("AzureUnavailable", f"{about}: the operation never finished")
+            raise Transient(Reason.AZURE_UNAVAILABLE, f"{about}: the operation never finished")
         pace.learn(kind, first_poll, under_way_at)
         if status_url and (state := _body(final).get("status")) != "Succeeded":
             error = _body(final).get("error") or {}
@@ -183,16 +192,16 @@ class Arm:
         self._check_host(url, about)
         subscription = url.lower().partition("/subscriptions/")[2].partition("/")[0]
         budget = self._shared.budget(subscription, self._client_id)
-        await budget.spend(method)
+        await budget.spend(method, urgent=self._urgent)
         status, throttled = 0, False
         try:
-            async with budget.connection():
+            async with budget.connection(urgent=self._urgent):
                 if method != "GET":
                     self._shared.fence()
                 response = await self._exchange(method, url, about, options)
             status = response.status_code
             if error := _error_in(response, method, about, absent_ok):
-                if throttled := isinstance(error, Busy) and error.reason == "AzureThrottled":
+                if throttled := isinstance(error, Busy) and error.reason == Reason.AZURE_THROTTLED:
                     budget.hold(method, _retry_after(response))
                 raise error
             return response
@@ -209,9 +218,13 @@ class Arm:
             raise login_refusal(str(error.message), self._who) from None
         except FileNotFoundError as error:
             cause = f"{self._who} needs the token file {error.filename}"
-            raise BastionError("LoginFailed", cause, "set up workload identity for us") from None
+            raise BastionError(
+                Reason.LOGIN_FAILED, cause, "set up workload identity for us"
+            ) from None
         except (AzureError, OSError) as error:
-            raise Transient("AzureUnavailable", f"{about}: {str(error) or 'timed out'}") from None
+            raise Transient(
+                Reason.AZURE_UNAVAILABLE, f"{about}: {str(error) or 'timed out'}"
+            ) from None
         status, request_id = response.status_code, response.headers.get("x-ms-request-id", "")
         level = logging.DEBUG if method == "GET" and status in (200, 202, 404) else logging.INFO
         log.log(level, "%s: %s %s", about, method, status, extra={"azureRequestID": request_id})
@@ -223,7 +236,7 @@ class Arm:
         if link.scheme != "https" or not f".{link.netloc.removesuffix(':443')}".endswith(
             f".{home}"
         ):
-            raise BastionError("AzureRefused", f"{about}: Azure pointed us to {link.netloc}")
+            raise BastionError(Reason.AZURE_REFUSED, f"{about}: Azure pointed us to {link.netloc}")
 
 
 def _error_in(
@@ -236,8 +249,8 @@ def _error_in(
     # A 404 from a proxy, or for the whole subscription, doesn't say that a resource is gone.
     if status == 404 and absent_ok and error.get("code") not in (None, "SubscriptionNotFound"):
         return None
-    if status == 404 and method == "PUT" and error.get("code") != "ResourceGroupNotFound":
-        return Stale("AzureChanged", f"{about}: its parent is gone")
+    if status == 404 and method == "PUT" and error.get("code") != Reason.RESOURCE_GROUP_NOT_FOUND:
+        return Stale(Reason.AZURE_CHANGED, f"{about}: its parent is gone")
     return refusal(status, error, about, _retry_after(response))
 
 
@@ -262,4 +275,4 @@ def _body(response: AsyncHttpResponse, *, lenient: bool = False) -> Json:
         pass
     if lenient:
         return {}
-    raise Transient("AzureUnavailable", "Azure's answer is not JSON")
+    raise Transient(Reason.AZURE_UNAVAILABLE, "Azure's answer is not JSON")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from capz_bastion.errors import BastionError, SpecError
+from capz_bastion.reasons import Reason
 
 PUBLIC_CLOUD = "AzurePublicCloud"
 
@@ -53,12 +54,12 @@ class Endpoints:
         for flag, url in (("--arm-endpoint", self.arm), ("--authority-host", self.authority)):
             if url and not url.startswith("https://"):
                 cause = "tokens may travel only over HTTPS"
-                raise BastionError("InvalidValue", cause, "start the URL with https://", flag)
+                raise BastionError(Reason.INVALID_VALUE, cause, "start the URL with https://", flag)
 
     def cloud(self, environment: str) -> Cloud:
         if (known := CLOUDS.get(environment)) is None:
             cause, fix = f"we know no cloud {environment}", f"use one of {', '.join(CLOUDS)}"
-            raise SpecError("UnknownCloud", cause, fix, "spec.azureEnvironment")
+            raise SpecError(Reason.UNKNOWN_CLOUD, cause, fix, "spec.azureEnvironment")
         return replace(
             known,
             endpoint=(self.arm or known.endpoint).rstrip("/"),

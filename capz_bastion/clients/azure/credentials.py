@@ -16,6 +16,7 @@ from azure.identity.aio import (
 from capz_bastion.clients.azure.clouds import Cloud
 from capz_bastion.clients.azure.principal import Principal
 from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 # Where the install manifests project the token, as CAPZ's do.
 TOKEN_FILE = "/var/run/secrets/azure/tokens/azure-identity-token"
@@ -48,4 +49,4 @@ def credential_for(
     except (ValueError, TypeError):
         # The SDK's own message may quote the secret.
         cause = f"{who.origin} has a tenant ID, client ID or {who.method} that can't be read"
-        raise BastionError("InvalidIdentity", cause, "correct it or its Secret") from None
+        raise BastionError(Reason.INVALID_IDENTITY, cause, "correct it or its Secret") from None

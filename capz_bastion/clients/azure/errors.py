@@ -3,6 +3,7 @@
 from capz_bastion.api.base import Json
 from capz_bastion.clients.azure.principal import CALLER
 from capz_bastion.errors import BastionError, Stale, Transient, Waiting
+from capz_bastion.reasons import Reason
 
 
 class Busy(Transient):
@@ -20,23 +21,26 @@ _RACES = {
     "NetcfgInvalidSubnet",
 }
 _WAITS = {
-    "InUseSubnetCannotBeDeleted",
-    "InUseNetworkSecurityGroupCannotBeDeleted",
-    "PublicIPAddressCannotBeDeleted",
-    "ReferencedResourceNotProvisioned",
-    "ResourceGroupNotFound",
-    "ResourceGroupBeingDeleted",
+    Reason.IN_USE_SUBNET_CANNOT_BE_DELETED,
+    Reason.IN_USE_NETWORK_SECURITY_GROUP_CANNOT_BE_DELETED,
+    Reason.PUBLIC_IP_ADDRESS_CANNOT_BE_DELETED,
+    Reason.REFERENCED_RESOURCE_NOT_PROVISIONED,
+    Reason.RESOURCE_GROUP_NOT_FOUND,
+    Reason.RESOURCE_GROUP_BEING_DELETED,
 }
 _GRANT_IT = "give the cluster's identity that action, at resource group scope or wider"
 _FIXES = {
-    "ScopeLocked": "lift the lock (`az lock list`)",
-    "RequestDisallowedByPolicy": "meet the policy, perhaps by additionalTags, or be exempted",
-    "AuthorizationFailed": _GRANT_IT,
-    "LinkedAuthorizationFailed": _GRANT_IT,
-    "PublicIPCountLimitReached": "raise the region's quota of public IPs, or free one",
-    "DnsRecordInUse": "choose another publicIP.dnsName",
-    "NetworkSecurityGroupNotCompliantForAzureBastionSubnet": "remove the rule that blocks a "
-    "flow that Azure Bastion requires",
+    Reason.SCOPE_LOCKED: "lift the lock (`az lock list`)",
+    Reason.REQUEST_DISALLOWED_BY_POLICY: (
+        "meet the policy, perhaps by additionalTags, or be exempted"
+    ),
+    Reason.AUTHORIZATION_FAILED: _GRANT_IT,
+    Reason.LINKED_AUTHORIZATION_FAILED: _GRANT_IT,
+    Reason.PUBLIC_IP_COUNT_LIMIT_REACHED: "raise the region's quota of public IPs, or free one",
+    Reason.DNS_RECORD_IN_USE: "choose another publicIP.dnsName",
+    Reason.NETWORK_SECURITY_GROUP_NOT_COMPLIANT_FOR_AZURE_BASTION_SUBNET: (
+        "remove the rule that blocks a flow that Azure Bastion requires"
+    ),
 }
 
 
@@ -49,20 +53,20 @@ def refusal(status: int, error: Json, about: str, retry_after: float = 0) -> Bas
     cause = f"{about}: {code or f'HTTP {status}'}: {message[:1500] or 'no message'}"
     found: Transient
     if waited := codes & _WAITS:
-        return Waiting(str(min(map(str, waited))), cause)
+        return Waiting(Reason(min(map(str, waited))), cause)
     if codes & _RACES or status == 412:
-        return Stale("AzureChanged", cause)
+        return Stale(Reason.AZURE_CHANGED, cause)
     if codes & _BUSY and status != 200:
-        found = Busy("AzureBusy", cause)
+        found = Busy(Reason.AZURE_BUSY, cause)
     elif status == 429:
-        found = Busy("AzureThrottled", cause)
+        found = Busy(Reason.AZURE_THROTTLED, cause)
     elif (
         status >= 500 or status == 408 or codes & {*_BUSY, "RetryableError", "InternalServerError"}
     ):
-        found = Transient("AzureUnavailable", cause)
+        found = Transient(Reason.AZURE_UNAVAILABLE, cause)
     else:
-        reason = code if code in _FIXES else "AzureRefused"
-        return BastionError(reason, cause, _FIXES.get(code, "correct what Azure's message names"))
+        reason = Reason(code) if code in _FIXES else Reason.AZURE_REFUSED
+        return BastionError(reason, cause, _FIXES.get(reason, "correct what Azure's message names"))
     found.retry_after = retry_after
     return found
 
@@ -70,10 +74,10 @@ def refusal(status: int, error: Json, about: str, retry_after: float = 0) -> Bas
 def login_refusal(message: str, origin: str) -> BastionError:
     if origin == CALLER.origin:
         fix = "run `az login`, set AZURE_CLIENT_SECRET and its IDs, or pass --use-cluster-identity"
-        return BastionError("LoginFailed", f"{origin} doesn't work: {message[:300]}", fix)
+        return BastionError(Reason.LOGIN_FAILED, f"{origin} doesn't work: {message[:300]}", fix)
     # Entra ID numbers every refusal. Without a number, the request never got that far.
     _, marker, rest = message.partition("AADSTS")
     if not marker:
-        return Transient("AzureUnavailable", f"logging in as {origin}: {message[:300]}")
+        return Transient(Reason.AZURE_UNAVAILABLE, f"logging in as {origin}: {message[:300]}")
     cause = f"Azure refused the login of {origin}: {marker}{rest.splitlines()[0][:300]}"
-    return BastionError("LoginFailed", cause, "correct the identity, or renew its secret")
+    return BastionError(Reason.LOGIN_FAILED, cause, "correct the identity, or renew its secret")

@@ -13,6 +13,7 @@ from capz_bastion.api.base import Json
 from capz_bastion.clients.kube.connection import Connection, load_config
 from capz_bastion.clients.kube.kinds import Kind
 from capz_bastion.errors import BastionError, Stale, Transient
+from capz_bastion.reasons import Reason
 
 FIELD_MANAGER = "capz-bastion"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
@@ -73,7 +74,7 @@ class Kube:
         try:
             return await self._send("GET", path, headers=headers)
         except NotFound as error:
-            if error.reason == "NotInstalled":
+            if error.reason == Reason.NOT_INSTALLED:
                 # The version that we used may no longer be served: absent would be a lie.
                 self._preferred.pop(kind.group, None)
                 raise _not_installed(kind) from None
@@ -153,7 +154,7 @@ class Kube:
         parts += [kind.plural] if name is None else [kind.plural, name]
         if any(part in ("", ".", "..") or "/" in part for part in parts):
             cause = f"{name!r} in namespace {namespace!r} can't be the name of a {kind.name}"
-            raise BastionError("InvalidValue", cause, "correct the name")
+            raise BastionError(Reason.INVALID_VALUE, cause, "correct the name")
         return "/" + "/".join(quote(part, safe="") for part in parts)
 
     async def _write(
@@ -199,7 +200,9 @@ def _selector(terms: Mapping[str, str | None] | None) -> str:
 
 def _not_installed(kind: Kind) -> BastionError:
     fix = "install Cluster API, CAPZ and capz-bastion's manifests in the management cluster"
-    return BastionError("NotInstalled", f"the API server has no {kind.plural}.{kind.group}", fix)
+    return BastionError(
+        Reason.NOT_INSTALLED, f"the API server has no {kind.plural}.{kind.group}", fix
+    )
 
 
 def _translate(code: int, status: Json) -> BastionError:
@@ -207,11 +210,13 @@ def _translate(code: int, status: Json) -> BastionError:
     match code:
         case 404:
             named = (status.get("details") or {}).get("name")
-            return NotFound("NotFound" if named else "NotInstalled", message)
+            return NotFound(Reason.NOT_FOUND if named else Reason.NOT_INSTALLED, message)
         case 409:
-            return Stale("ObjectChanged", message)
+            return Stale(Reason.OBJECT_CHANGED, message)
         case 401 | 403:
-            return Forbidden("KubernetesForbidden", message, "log in, or grant that permission")
+            return Forbidden(
+                Reason.KUBERNETES_FORBIDDEN, message, "log in, or grant that permission"
+            )
         case 400 | 422:
-            return Refused("KubernetesRefused", message, "correct what the message names")
-    return Transient("KubernetesUnavailable", message)
+            return Refused(Reason.KUBERNETES_REFUSED, message, "correct what the message names")
+    return Transient(Reason.KUBERNETES_UNAVAILABLE, message)

@@ -20,6 +20,7 @@ from yarl import URL
 
 from capz_bastion.clients.proxies import proxy_for
 from capz_bastion.errors import BastionError, Transient
+from capz_bastion.reasons import Reason
 
 
 def load_config(kubeconfig: Path | None = None, context: str | None = None) -> SingleConfig:
@@ -43,7 +44,7 @@ def load_config(kubeconfig: Path | None = None, context: str | None = None) -> S
 
 def _no_config(cause: str) -> BastionError:
     fix = "point --kubeconfig or KUBECONFIG at the management cluster, and check --context"
-    return BastionError("NoKubeconfig", cause, fix)
+    return BastionError(Reason.NO_KUBECONFIG, cause, fix)
 
 
 def _merge(paths: list[Path]) -> KubeConfig:
@@ -95,7 +96,7 @@ class Connection:
         except (aiohttp.ClientError, ConfigError, OSError) as error:
             cause = f"no answer from {self.server}: {str(error) or 'timed out'}"
             fix = "check the kubeconfig, and that the management cluster is up"
-            raise Transient("KubernetesUnavailable", cause, fix) from None
+            raise Transient(Reason.KUBERNETES_UNAVAILABLE, cause, fix) from None
         return answer
 
     async def _log_in(self, renew: bool) -> dict[str, str]:

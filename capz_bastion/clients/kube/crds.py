@@ -9,6 +9,7 @@ from capz_bastion.api.meta import condition_of, name_of
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import CRD
 from capz_bastion.errors import BastionError, Stale
+from capz_bastion.reasons import Reason
 
 _until_settled = retry(
     retry=retry_if_exception_type(Stale),
@@ -24,7 +25,9 @@ async def extend_crd(kube: Kube, name: str) -> bool:
     live = await kube.get(CRD, None, name)
     if live is None or not crds.config_schemas(live):
         cause = f"the cluster has no CRD {name} with a bastionSpec"
-        raise BastionError("NotInstalled", cause, "run `clusterctl init --infrastructure azure`")
+        raise BastionError(
+            Reason.NOT_INSTALLED, cause, "run `clusterctl init --infrastructure azure`"
+        )
     wanted = crds.extended(live)
     if wanted != live:
         await kube.replace(CRD, wanted)
@@ -44,4 +47,4 @@ async def install_crds(kubeconfig: Path) -> None:
 @_until_settled
 async def _established(kube: Kube, name: str) -> None:
     if condition_of(await kube.get(CRD, None, name), "Established").get("status") != "True":
-        raise Stale("NotInstalled", f"the API server doesn't serve {name} yet")
+        raise Stale(Reason.NOT_INSTALLED, f"the API server doesn't serve {name} yet")

@@ -17,6 +17,7 @@ from capz_bastion.model.addresses import AddressSet, parse_range
 from capz_bastion.model.names import RULE_PREFIX, clip, digest
 from capz_bastion.planner.inputs import ActiveGrant
 from capz_bastion.planner.nsg.rules import Rule, RuleSide, indexed
+from capz_bastion.reasons import Reason
 from capz_bastion.text import timestamp
 
 _NAME = re.compile(rf"{RULE_PREFIX}\w+?_grant(?:-v6)?_([0-9a-f]{{10}})", re.IGNORECASE)
@@ -29,7 +30,7 @@ def grant_sources(cidrs: list[str], field: str) -> AddressSet:
     for at, network in ranges.items():
         if network.prefixlen < (widest := WIDEST_PREFIX[network.version]):
             fix = "narrow it, or add it to the bastion's allowedCIDRs"
-            raise SpecError("RangeTooWide", f"{network} is wider than /{widest}", fix, at)
+            raise SpecError(Reason.RANGE_TOO_WIDE, f"{network} is wider than /{widest}", fix, at)
     return AddressSet.of(ranges.values())
 
 
@@ -43,7 +44,9 @@ def validate_grants(
             grant = _check(obj, now)
             if len(active) == MOST_GRANTS:
                 cause = f"the bastion already has {MOST_GRANTS} grants"
-                raise SpecError("TooManyGrants", cause, "revoke one, or wait until one expires")
+                raise SpecError(
+                    Reason.TOO_MANY_GRANTS, cause, "revoke one, or wait until one expires"
+                )
             active.append(grant)
         except SpecError as error:
             refused[name_of(obj)] = error.findings[0]
@@ -57,13 +60,13 @@ def _created(obj: Json) -> datetime:
 def _check(obj: Json, now: datetime) -> ActiveGrant:
     spec = parse(GrantSpec, obj.get("spec"), "spec")
     if is_deleting(obj):
-        raise SpecError("Revoked", "the grant was revoked")
+        raise SpecError(Reason.REVOKED, "the grant was revoked")
     if spec.expires_at <= now:
-        raise SpecError("Expired", f"the grant expired at {spec.expires_at.isoformat()}")
+        raise SpecError(Reason.EXPIRED, f"the grant expired at {spec.expires_at.isoformat()}")
     # Counted from creation, or a grant that is refused today would open by itself tomorrow.
     if spec.expires_at > _created(obj) + LONGEST_GRANT + _CLOCK_SKEW:
         cause = "it lies more than 24 hours after the grant's creation"
-        raise SpecError("GrantTooLong", cause, "create a shorter grant", "spec.expiresAt")
+        raise SpecError(Reason.GRANT_TOO_LONG, cause, "create a shorter grant", "spec.expiresAt")
     return ActiveGrant(name_of(obj), grant_sources(spec.cidrs, "spec.cidrs"), spec.expires_at)
 
 

@@ -14,6 +14,7 @@ from capz_bastion.planner.nsg.rules import Rule, RuleSide
 from capz_bastion.planner.plan import ConditionResult
 from capz_bastion.planner.strategies.base import StrategyResult, not_yet
 from capz_bastion.planner.strategies.control_plane import control_plane_subnet
+from capz_bastion.reasons import Reason
 
 
 def closing_gate(build: BastionBuilder, way: StrategyResult) -> RuleSet | None:
@@ -47,7 +48,7 @@ def closing_gate(build: BastionBuilder, way: StrategyResult) -> RuleSet | None:
 def keep_closed(build: BastionBuilder, *, is_missing: bool) -> ConditionResult:
     """Put back a deleted deny. One that is there stays put: we can't see whom a move shuts out."""
     firewall = RulePlanner(build)
-    closing = closing_gate(build, StrategyResult("nodes", (), not_yet("NotObserved", "")))
+    closing = closing_gate(build, StrategyResult("nodes", (), not_yet(Reason.NOT_OBSERVED, "")))
     if closing and is_missing:
         firewall.gates.append(closing)
         firewall.write()
@@ -59,10 +60,14 @@ def judge_public_ssh(firewall: RulePlanner, closing: RuleSet | None) -> Conditio
     build = firewall.build
     subnet = control_plane_subnet(build)
     if subnet is None:
-        return ConditionResult(None, Finding("NoControlPlane", "there is no control plane subnet"))
+        return ConditionResult(
+            None, Finding(Reason.NO_CONTROL_PLANE, "there is no control plane subnet")
+        )
     if not (nsg_id := link(subnet, "networkSecurityGroup")):
         cause = f"subnet {subnet['name']} has no NSG, so only NSGs on its NICs decide"
-        return ConditionResult(None, Finding("NoSecurityGroup", cause, "attach one to the subnet"))
+        return ConditionResult(
+            None, Finding(Reason.NO_SECURITY_GROUP, cause, "attach one to the subnet")
+        )
     per_target = firewall.flows(RuleSet(nsg_id, "close", ranges_of(subnet), ()))
     for found in per_target:
         if opener := first_open_to_world(found, "open"):
@@ -71,23 +76,23 @@ def judge_public_ssh(firewall: RulePlanner, closing: RuleSet | None) -> Conditio
         if doubt := first_open_to_world(found, "open", "unknown"):
             cause = f"we can't tell whom {doubt} lets in"
             return ConditionResult(
-                None, Finding("UnknownExposure", cause, "check that rule by hand")
+                None, Finding(Reason.UNKNOWN_EXPOSURE, cause, "check that rule by hand")
             )
     return ConditionResult(
-        True, Finding("Closed", "port 22 on the control plane is shut to the world")
+        True, Finding(Reason.CLOSED, "port 22 on the control plane is shut to the world")
     )
 
 
 def _why_open(build: BastionBuilder, closing: RuleSet | None, opener: Flow) -> Finding:
     asked, cause = build.subject.spec.close_public_ssh, f"{opener} opens port 22 to the internet"
     if opener.rule.startswith(RULE_PREFIX):
-        return Finding("OpenToWorld", cause, "narrow the bastion's sources")
+        return Finding(Reason.OPEN_TO_WORLD, cause, "narrow the bastion's sources")
     if asked is False or (closing is None and build.subject.built_by_capz):
-        return Finding("NotRequested", cause, "set closePublicSSH: true")
+        return Finding(Reason.NOT_REQUESTED, cause, "set closePublicSSH: true")
     if closing is None:
         fix = "set allowedCIDRs, create a grant, or set closePublicSSH: true"
-        return Finding("NoOtherWayIn", cause, fix)
+        return Finding(Reason.NO_OTHER_WAY_IN, cause, fix)
     if any(step.part == closing.part for step in build.steps.values()) or build.busy:
-        return Finding("Closing", cause)
+        return Finding(Reason.CLOSING, cause)
     fix = "give that rule a higher number, so that ours fit ahead of it"
-    return Finding("NoFreePriority", cause, fix)
+    return Finding(Reason.NO_FREE_PRIORITY, cause, fix)

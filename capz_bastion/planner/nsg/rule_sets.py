@@ -27,6 +27,7 @@ from capz_bastion.planner.nsg.grants import is_grant_rule
 from capz_bastion.planner.nsg.priorities import LAST, Slot, assign, band_below
 from capz_bastion.planner.nsg.rules import Rule, meaning
 from capz_bastion.planner.plan import Step, Verb
+from capz_bastion.reasons import Reason
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,9 @@ class RulePlanner:
                     break
             else:
                 cause = f"{ids.last(nsg_id)} has no free priority"
-                raise BastionError("NoFreePriority", cause, "delete rules that it doesn't need")
+                raise BastionError(
+                    Reason.NO_FREE_PRIORITY, cause, "delete rules that it doesn't need"
+                )
         return chosen
 
     def _reserved(self, nsg_id: str, direction: str) -> Iterator[int]:

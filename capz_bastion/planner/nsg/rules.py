@@ -11,6 +11,7 @@ from capz_bastion.errors import Finding, SpecError
 from capz_bastion.model.addresses import EVERYWHERE, FAMILY, PUBLIC, AddressSet, parse_range
 from capz_bastion.model.azure import values
 from capz_bastion.network.nsg import covers
+from capz_bastion.reasons import Reason
 
 _PLAIN_TAGS = {tag.lower(): tag for tag in ("*", "Internet", "VirtualNetwork", "AzureLoadBalancer")}
 _SERVICE_TAG = re.compile(r"[A-Z][A-Za-z0-9]+(\.[A-Za-z0-9]+)?")
@@ -97,7 +98,7 @@ class Rule:
         near = self.destination if inbound else self.source
         if near.tags - {"*", "VirtualNetwork"} or not near.addresses <= target:
             raise SpecError(
-                "RuleOutsideBastion",
+                Reason.RULE_OUTSIDE_BASTION,
                 f"the NSG is shared, so a rule may apply only to {', '.join(target.cidrs())}",
                 f"set its {'destination' if inbound else 'source'} to *",
                 self.at,
@@ -185,5 +186,5 @@ def _ports(text: str, field: str) -> str:
     match = _PORTS.fullmatch(text := text.strip())
     if not match or (match[1] and not int(match[1]) <= int(match[2] or match[1]) <= 65535):
         fix = "write a port up to 65535, a rising range like 2200-2210, or *"
-        raise SpecError("InvalidPort", f"{text[:40]!r} is not a port or a range", fix, field)
+        raise SpecError(Reason.INVALID_PORT, f"{text[:40]!r} is not a port or a range", fix, field)
     return text

@@ -13,6 +13,7 @@ from capz_bastion.model.azure import children, holder_of, primary_config, tag
 from capz_bastion.model.names import numbered
 from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.plan import Step
+from capz_bastion.reasons import Reason
 
 
 def dns_label(spec: PublicIPSpec) -> str:
@@ -63,7 +64,7 @@ def _check_usable(
     )
     if held_by and not is_expected and not moving:
         cause = f"{name} is attached to {ids.last(held_by)}"
-        raise SpecError("PublicIPInUse", cause, "detach it, or name another", field)
+        raise SpecError(Reason.PUBLIC_IP_IN_USE, cause, "detach it, or name another", field)
     location = live.get("location", "").replace(" ", "")
     if (
         dig(live, "sku", "name") not in ("Standard", "StandardV2")
@@ -71,7 +72,7 @@ def _check_usable(
         or not ids.same(location, build.cluster.location)
     ):
         cause = f"{name} is not a Standard IPv4 address in {build.cluster.location}"
-        raise SpecError("UnsuitablePublicIP", cause, "name another", field)
+        raise SpecError(Reason.UNSUITABLE_PUBLIC_IP, cause, "name another", field)
 
 
 def _is_jump_nic(build: BastionBuilder, resource_id: str) -> bool:

@@ -24,6 +24,7 @@ from capz_bastion.model.names import RULE_PREFIX
 from capz_bastion.planner.builder import BastionBuilder, PlanBuilder
 from capz_bastion.planner.nsg.rules import indexed
 from capz_bastion.planner.plan import Step
+from capz_bastion.reasons import Reason
 
 # Where CAPZ puts an Azure Bastion, widened to the /26 that it needs.
 _CAPZ_BASTION_RANGE = "10.255.255.192/26"
@@ -93,12 +94,12 @@ def place_subnet(build: BastionBuilder, request: SubnetRequest) -> Placement:
     subnet_id = f"{build.cluster.vnet_id}/subnets/{request.name}"
     live = child(build.vnet(), "subnets", request.name)
     if live is None and any(ids.same(s.name, request.name) for s in build.cluster.subnets):
-        raise Waiting("WaitingForNetwork", f"CAPZ hasn't created subnet {request.name} yet")
+        raise Waiting(Reason.WAITING_FOR_NETWORK, f"CAPZ hasn't created subnet {request.name} yet")
     if live is None or _is_ours(build, request, subnet_id, live):
         return _own(build, request, subnet_id, live)
     if not request.named:
         raise SpecError(
-            "NotOwned",
+            Reason.NOT_OWNED,
             f"subnet {request.name} already exists, and its NSG doesn't mark it as ours",
             f"name it here to borrow it, choose another name, or hand it over with the tag "
             f"{marks.OWNER_TAG}={build.owner} on its NSG",
@@ -174,7 +175,7 @@ def _borrow(build: BastionBuilder, request: SubnetRequest, subnet_id: str, live:
     ):
         if differs:
             cause = f"subnet {request.name} ({', '.join(ranges.cidrs())}) is borrowed and differs"
-            raise SpecError("NotOwned", cause, "remove this field", f"{at}.{field}")
+            raise SpecError(Reason.NOT_OWNED, cause, "remove this field", f"{at}.{field}")
     _check_live_size(build, request, live)
 
     nsg_id = link(live, "networkSecurityGroup")
@@ -184,7 +185,9 @@ def _borrow(build: BastionBuilder, request: SubnetRequest, subnet_id: str, live:
     else:
         if strangers := [o for o in occupants_of(live) if not build.is_our_host(o)]:
             cause = f"{request.name} has no NSG, and ours would cut off {ids.last(strangers[0])}"
-            raise SpecError("NoSecurityGroup", cause, "attach an NSG, or name another subnet", at)
+            raise SpecError(
+                Reason.NO_SECURITY_GROUP, cause, "attach an NSG, or name another subnet", at
+            )
         nsg_id, owns_nsg = _hold_wanted_group(build, request)
         changes = {"networkSecurityGroup": {"id": nsg_id}}
         _write(build, request.part, subnet_id, live, changes, nsg_id, "it has no NSG")
@@ -202,7 +205,7 @@ def _keep_group(build: BastionBuilder, request: SubnetRequest, subnet: Json, nsg
     marking = rules_marking(build.world.azure(nsg_id), subnet)
     if any(not name.startswith(build.owner.rule_prefix) for name in marking):
         cause = f"subnet {request.name} belongs to another cluster's bastion"
-        raise SpecError("NotOwned", cause, "choose another name", f"{build.at}.subnet.name")
+        raise SpecError(Reason.NOT_OWNED, cause, "choose another name", f"{build.at}.subnet.name")
     field = f"{build.at}.subnet.name"
     return hold_security_group(build, nsg_id, request.part, named=True, field=field)
 
@@ -210,7 +213,7 @@ def _keep_group(build: BastionBuilder, request: SubnetRequest, subnet: Json, nsg
 def check_group_name(written: str | None, nsg_id: str, subnet: Json, field: str) -> None:
     if written and not ids.same(written, ids.last(nsg_id)):
         cause = f"subnet {subnet['name']} has the NSG {ids.last(nsg_id)}, which we don't replace"
-        raise SpecError("SecurityGroupMismatch", cause, "name that one, or none", field)
+        raise SpecError(Reason.SECURITY_GROUP_MISMATCH, cause, "name that one, or none", field)
 
 
 def _write(
@@ -238,7 +241,9 @@ def _route_table(build: BastionBuilder, request: SubnetRequest) -> str:
     table = group.network("routeTables", request.route_table)
     if build.world.azure(table) is None:
         cause = f"resource group {group.name} has no route table {request.route_table}"
-        raise SpecError("NotFound", cause, "create it first", f"{build.at}.subnet.routeTable.name")
+        raise SpecError(
+            Reason.NOT_FOUND, cause, "create it first", f"{build.at}.subnet.routeTable.name"
+        )
     return table
 
 
@@ -250,7 +255,7 @@ def _written_ranges(build: BastionBuilder, request: SubnetRequest) -> dict[str, 
 def _choose_ranges(build: BastionBuilder, request: SubnetRequest, live: Json | None) -> AddressSet:
     written, field = _written_ranges(build, request), f"{build.at}.subnet.cidrBlocks"
     if len({network.version for network in written.values()}) < len(written):
-        raise SpecError("InvalidCIDR", "two ranges are of one IP family", "keep one", field)
+        raise SpecError(Reason.INVALID_CIDR, "two ranges are of one IP family", "keep one", field)
     if live and all(str(network) in prefixes_of(live) for network in written.values()):
         _check_live_size(build, request, live)
         return ranges_of(live)
@@ -270,7 +275,7 @@ def _choose_ranges(build: BastionBuilder, request: SubnetRequest, live: Json | N
         cause = f"subnet {request.name} is in use, so Azure can't change its range"
         fix = "remove the bastion and add it again"
         fix = f"change subnet.name along with it, or {fix}" if request.part == "jump" else fix
-        raise SpecError("Immutable", cause, fix, field)
+        raise SpecError(Reason.IMMUTABLE, cause, fix, field)
 
     ranges = AddressSet.of(written.values())
     for version in (4, 6) if request.needs_ipv6 else (4,):
@@ -280,7 +285,7 @@ def _choose_ranges(build: BastionBuilder, request: SubnetRequest, live: Json | N
             length = request.default_length if version == 4 else 64
             cause = f"vnet {build.cluster.vnet_name} has no free /{length}"
             fix = "add address space to the vnet, or name an existing subnet"
-            raise SpecError("NoFreeRange", cause, fix, field)
+            raise SpecError(Reason.NO_FREE_RANGE, cause, fix, field)
         ranges |= AddressSet.of([block])
     return ranges
 
@@ -304,16 +309,16 @@ def check_range(
     wanted = AddressSet.of([network])
     if not wanted <= space:
         cause = f"{network} lies outside the vnet ({', '.join(space.cidrs())})"
-        raise SpecError("SubnetOutsideVnet", cause, fix, field)
+        raise SpecError(Reason.SUBNET_OUTSIDE_VNET, cause, fix, field)
     for other, cidrs in neighbours.items():
         if wanted & AddressSet.of(cidrs):
             cause = f"{network} for {request.name} overlaps subnet {other} ({', '.join(cidrs)})"
-            raise SpecError("SubnetOverlap", cause, fix, field)
+            raise SpecError(Reason.SUBNET_OVERLAP, cause, fix, field)
     if network.version == 6 and network.prefixlen != 64:
-        raise SpecError("InvalidCIDR", "an IPv6 subnet must be a /64", fix, field)
+        raise SpecError(Reason.INVALID_CIDR, "an IPv6 subnet must be a /64", fix, field)
     if network.version == 4 and network.prefixlen > request.longest_length:
         cause = f"{network} is too small: it takes a /{request.longest_length} or larger"
-        raise SpecError("SubnetTooSmall", cause, fix, field)
+        raise SpecError(Reason.SUBNET_TOO_SMALL, cause, fix, field)
 
 
 def _check_live_size(build: BastionBuilder, request: SubnetRequest, live: Json) -> None:
@@ -321,7 +326,7 @@ def _check_live_size(build: BastionBuilder, request: SubnetRequest, live: Json) 
     if ranges.size >= 1 << (32 - request.longest_length):
         return
     error = SpecError(
-        "SubnetTooSmall",
+        Reason.SUBNET_TOO_SMALL,
         f"subnet {request.name} ({', '.join(ranges.cidrs())}) is smaller than a "
         f"/{request.longest_length}",
         "use a larger subnet",

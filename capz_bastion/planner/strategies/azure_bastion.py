@@ -31,6 +31,7 @@ from capz_bastion.planner.resources.subnets import (
     place_subnet,
 )
 from capz_bastion.planner.strategies.base import HOSTS_READY, StrategyResult, not_yet
+from capz_bastion.reasons import Reason
 
 SUBNET = "AzureBastionSubnet"
 CAPZ_DEFAULT_RANGE = "10.255.255.224/27"
@@ -88,7 +89,7 @@ def _clients(build: BastionBuilder, spec: AzureBastionSpec) -> Rule:
 def _ours(build: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult:
     if build.cluster.has_capz_bastion:
         cause = "CAPZ manages an Azure Bastion in this vnet, which can hold only one"
-        raise SpecError("Conflict", cause, "choose another strategy", build.at)
+        raise SpecError(Reason.CONFLICT, cause, "choose another strategy", build.at)
     host_id = build.cluster.vnet_group.network("bastionHosts", spec.name or build.owner.host)
     live = build.world.azure(host_id)
     if not build.may_own(host_id, named=spec.name is not None, field=f"{build.at}.name"):
@@ -101,7 +102,7 @@ def _ours(build: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult:
     ip_id = hold_public_ip(build, spec.public_ip, default_ip, "host", holder=host_id)
     if live and not ids.same(link(primary_config(live), "publicIPAddress"), ip_id):
         cause = "a host keeps its public IP for life"
-        raise SpecError("Immutable", cause, _REBUILD, f"{build.at}.publicIP.name")
+        raise SpecError(Reason.IMMUTABLE, cause, _REBUILD, f"{build.at}.publicIP.name")
     links = {"subnet": {"id": subnet.id}, "publicIPAddress": {"id": ip_id}}
     config = {"name": "ipconfig", "properties": {**links, "privateIPAllocationMethod": "Dynamic"}}
     build.own(
@@ -130,9 +131,13 @@ def _check_vacant(build: BastionBuilder, subnet: Json | None, host_id: str) -> N
         if ids.same(occupant, host_id):
             continue
         if build.is_our_host(occupant):
-            raise SpecError("Immutable", "a host can't be renamed", _REBUILD, f"{build.at}.name")
+            raise SpecError(
+                Reason.IMMUTABLE, "a host can't be renamed", _REBUILD, f"{build.at}.name"
+            )
         cause = f"the vnet can hold one Azure Bastion, and has {ids.last(occupant)}"
-        raise SpecError("Conflict", cause, f"use it by setting existing.id to {occupant}", build.at)
+        raise SpecError(
+            Reason.CONFLICT, cause, f"use it by setting existing.id to {occupant}", build.at
+        )
 
 
 def _features(build: BastionBuilder, spec: AzureBastionSpec, live: Json | None) -> Json:
@@ -140,7 +145,7 @@ def _features(build: BastionBuilder, spec: AzureBastionSpec, live: Json | None) 
     sku = spec.sku or current or "Standard"
     if current in _SKUS and _SKUS.index(sku) < _SKUS.index(current):
         cause = f"Azure can't take a host from {current} down to {sku}"
-        raise SpecError("Immutable", cause, _REBUILD, f"{build.at}.sku")
+        raise SpecError(Reason.IMMUTABLE, cause, _REBUILD, f"{build.at}.sku")
     if spec.enable_tunneling and sku == "Basic":
         sku = "Standard"
     tunneling = sku != "Basic" if spec.enable_tunneling is None else spec.enable_tunneling
@@ -153,14 +158,14 @@ def _warn_if_portal_only(build: BastionBuilder, tunneling: bool) -> None:
     if not tunneling:
         cause = "the host will work only in the Azure portal, not with ssh"
         fix = "set sku: Standard and enableTunneling: true"
-        build.warn("PortalOnly", cause, fix, f"{build.at}.sku")
+        build.warn(Reason.PORTAL_ONLY, cause, fix, f"{build.at}.sku")
 
 
 def _beside_capz(build: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult:
     """CAPZ builds subnet, IP and host, but not the NSG that the subnet names."""
     # CAPZ stops at the missing NSG, so waiting for the AzureCluster to be ready would deadlock.
     if not build.cluster.groups_ready:
-        raise Waiting("WaitingForNetwork", "CAPZ hasn't created the resource group yet")
+        raise Waiting(Reason.WAITING_FOR_NETWORK, "CAPZ hasn't created the resource group yet")
     ranges = _warn_of_capz_traps(build, spec)
     gates = []
     if name := spec.subnet.security_group.name:
@@ -194,10 +199,12 @@ def _hub(build: BastionBuilder, host_id: str) -> StrategyResult:
     live = build.world.azure(host_id)
     if live is None:
         cause = f"there is no Azure Bastion host {ids.last(host_id)} at that ID"
-        raise SpecError("NotFound", cause, "copy the ID from `az network bastion list`", field)
+        raise SpecError(
+            Reason.NOT_FOUND, cause, "copy the ID from `az network bastion list`", field
+        )
     if build.is_ours(live) and build.recorded(host_id):
         cause = "that is the host that we built, and would now remove"
-        raise SpecError("Conflict", cause, "remove existing.id", field)
+        raise SpecError(Reason.CONFLICT, cause, "remove existing.id", field)
     home = ids.top(link(primary_config(live), "subnet")) or link(live, "virtualNetwork")
     peers = [
         link(peering, "remoteVirtualNetwork")
@@ -207,7 +214,7 @@ def _hub(build: BastionBuilder, host_id: str) -> StrategyResult:
     ]
     if not any(ids.same(home, vnet) for vnet in (build.cluster.vnet_id, *peers)):
         cause = f"the host's vnet {ids.last(home)} is not connected to {build.cluster.vnet_name}"
-        raise SpecError("NotPeered", cause, "peer the two vnets in both directions", field)
+        raise SpecError(Reason.NOT_PEERED, cause, "peer the two vnets in both directions", field)
     _warn_if_portal_only(build, bool(dig(live, "properties", "enableTunneling")))
     return _report("hub", host_id, live)
 
@@ -223,5 +230,5 @@ def _report(part: Component, host_id: str, live: Json | None) -> StrategyResult:
         tunneling=bool(dig(live, "properties", "enableTunneling")),
     )
     state = f"is in state {state_of(live)}" if live else "doesn't exist yet"
-    waiting = not_yet("WaitingForHosts", f"Azure Bastion host {endpoint.name} {state}")
+    waiting = not_yet(Reason.WAITING_FOR_HOSTS, f"Azure Bastion host {endpoint.name} {state}")
     return StrategyResult(part, [endpoint], HOSTS_READY if endpoint.ready else waiting)

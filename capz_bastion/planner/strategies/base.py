@@ -10,6 +10,7 @@ from capz_bastion.model.addresses import FAMILY, AddressSet
 from capz_bastion.planner.inputs import ActiveGrant
 from capz_bastion.planner.nsg.rule_sets import RuleSet
 from capz_bastion.planner.plan import ConditionResult
+from capz_bastion.reasons import Reason
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ class StrategyResult:
         return any(source.tags for source in allowed) or any(map(self.can_serve, ranges))
 
 
-HOSTS_READY = ConditionResult(True, Finding("Ready", "every host runs and has its address"))
+HOSTS_READY = ConditionResult(True, Finding(Reason.READY, "every host runs and has its address"))
 
 
-def not_yet(reason: str, cause: str, fix: str = "") -> ConditionResult:
+def not_yet(reason: Reason, cause: str, fix: str = "") -> ConditionResult:
     return ConditionResult(False, Finding(reason, cause, fix))

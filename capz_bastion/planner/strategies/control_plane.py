@@ -17,6 +17,7 @@ from capz_bastion.planner.resources.subnets import check_group_name
 from capz_bastion.planner.strategies.base import HOSTS_READY, StrategyResult, not_yet
 from capz_bastion.planner.strategies.jump_vm.cloud_init import USER
 from capz_bastion.planner.strategies.vms import internal_address, is_healthy
+from capz_bastion.reasons import Reason
 
 
 def control_plane_subnet(build: BastionBuilder) -> Json | None:
@@ -28,13 +29,13 @@ def control_plane_subnet(build: BastionBuilder) -> Json | None:
 def plan_control_plane(build: BastionBuilder, spec: ControlPlaneNodeSpec) -> StrategyResult:
     if build.cluster.control_plane_subnet is None:
         cause = "the cluster's control plane doesn't run on its own VMs"
-        raise SpecError("NoControlPlane", cause, "choose another strategy", build.at)
+        raise SpecError(Reason.NO_CONTROL_PLANE, cause, "choose another strategy", build.at)
     if (subnet := control_plane_subnet(build)) is None:
-        raise Waiting("WaitingForNetwork", "the control plane's subnet doesn't exist yet")
+        raise Waiting(Reason.WAITING_FOR_NETWORK, "the control plane's subnet doesn't exist yet")
     nsg_id, field = link(subnet, "networkSecurityGroup"), f"{build.at}.securityGroup.name"
     if not nsg_id:
         cause = f"subnet {subnet['name']} has no NSG to hold our rules"
-        raise SpecError("NoSecurityGroup", cause, "attach one to it", build.at)
+        raise SpecError(Reason.NO_SECURITY_GROUP, cause, "attach one to it", build.at)
     check_group_name(spec.security_group.name, nsg_id, subnet, field)
     build.check_borrowable(build.world.azure(nsg_id), field)
 
@@ -46,7 +47,9 @@ def plan_control_plane(build: BastionBuilder, spec: ControlPlaneNodeSpec) -> Str
     return StrategyResult(
         "nodes",
         endpoints,
-        HOSTS_READY if ready else not_yet("WaitingForHosts", "no control plane VM is ready yet"),
+        HOSTS_READY
+        if ready
+        else not_yet(Reason.WAITING_FOR_HOSTS, "no control plane VM is ready yet"),
         [RuleSet(nsg_id, "nodes", ranges_of(subnet), tuple(rules))],
         has_ipv6=build.cluster.is_private and bool(ranges_of(subnet) & FAMILY[6]),
     )

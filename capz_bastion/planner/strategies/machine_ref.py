@@ -32,6 +32,7 @@ from capz_bastion.planner.resources.subnets import check_group_name
 from capz_bastion.planner.strategies.base import HOSTS_READY, StrategyResult, not_yet
 from capz_bastion.planner.strategies.jump_vm.cloud_init import USER
 from capz_bastion.planner.strategies.vms import is_healthy, nic_id, power_state
+from capz_bastion.reasons import Reason
 
 # The VM may have other jobs, so of all its ports we close only this one.
 DENY_OTHER_SSH = Rule("deny", "No other source may use SSH", ANYWHERE, access="Deny", final=True)
@@ -42,7 +43,7 @@ def plan_machine_ref(build: BastionBuilder, spec: AzureMachineSpec, name: str) -
     machine = _machine(build, name, field)
     nic = build.world.azure(interface := nic_id(build, machine))
     if nic is None or not private_addresses(nic):
-        raise Waiting("WaitingForHosts", f"AzureMachine {name} has no NIC yet")
+        raise Waiting(Reason.WAITING_FOR_HOSTS, f"AzureMachine {name} has no NIC yet")
     rules = written_rules(spec, build.at)
     target = AddressSet.of(private_addresses(nic))
     gates = [
@@ -62,7 +63,9 @@ def plan_machine_ref(build: BastionBuilder, spec: AzureMachineSpec, name: str) -
     endpoint = Endpoint(
         name=name, machine=name, address=address, port=22, user=USER, zone=zone, ready=ready
     )
-    waiting = not_yet("WaitingForHosts", f"{name} is {state if attached else 'without its IP'}")
+    waiting = not_yet(
+        Reason.WAITING_FOR_HOSTS, f"{name} is {state if attached else 'without its IP'}"
+    )
     return StrategyResult(
         "machine",
         [endpoint],
@@ -76,14 +79,14 @@ def _machine(build: BastionBuilder, name: str, field: str) -> Json:
     machine = build.world.object("AzureMachine", name)
     labels, fix = labels_of(machine), "name a worker of this cluster"
     if machine is None:
-        raise SpecError("NotFound", f"there is no AzureMachine {name}", fix, field)
+        raise SpecError(Reason.NOT_FOUND, f"there is no AzureMachine {name}", fix, field)
     for refused, cause in (
         (labels.get(marks.CLUSTER_NAME) != build.owner.cluster, "is not part of this cluster"),
         (marks.CONTROL_PLANE in labels, "is part of the control plane; use controlPlaneNode"),
         (marks.OWNER_LABEL in labels, "is one of our jump VMs, which would then be removed"),
     ):
         if refused:
-            raise SpecError("InvalidMachineRef", f"{name} {cause}", fix, field)
+            raise SpecError(Reason.INVALID_MACHINE_REF, f"{name} {cause}", fix, field)
     return machine
 
 
@@ -97,7 +100,7 @@ def _security_groups(
     groups = list({nsg_id.lower(): nsg_id for nsg_id in linked if nsg_id}.values())
     if not groups:
         cause = f"neither {nic['name']} nor its subnet has an NSG to hold our rules"
-        raise SpecError("NoSecurityGroup", cause, "attach one to either", field)
+        raise SpecError(Reason.NO_SECURITY_GROUP, cause, "attach one to either", field)
     if not any(ids.same(spec.security_group.name, ids.last(nsg_id)) for nsg_id in groups):
         at = f"{build.at}.securityGroup.name"
         check_group_name(spec.security_group.name, groups[0], subnet, at)
@@ -128,7 +131,7 @@ def _attach(
     )
     if current and not marked and not ids.same(current, ip_id):
         cause = f"{nic['name']} already has the public IP {ids.last(current)}"
-        raise SpecError("PublicIPInUse", cause, "name that one in publicIP.name", field)
+        raise SpecError(Reason.PUBLIC_IP_IN_USE, cause, "name that one in publicIP.name", field)
     if not current or marked or before:
         build.claim(
             InventoryEntry(
@@ -158,7 +161,7 @@ def _refuse_outbound_pools(build: BastionBuilder, nic: Json, field: str) -> None
             rules = children(build.world.azure(ids.top(pool["id"])), "outboundRules")
             if any(ids.same(link(rule, "backendAddressPool"), pool["id"]) for rule in rules):
                 raise SpecError(
-                    "OutboundPool",
+                    Reason.OUTBOUND_POOL,
                     f"{nic['name']} is in the outbound pool {ids.last(pool['id'])}, so Azure "
                     "refuses it a public IP",
                     "set publicIP.enabled: false, or remove machineRef to get a jump VM",

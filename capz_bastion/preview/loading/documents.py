@@ -16,6 +16,7 @@ from capz_bastion.model.keys import is_private
 from capz_bastion.preview.loading.files import Text
 from capz_bastion.preview.loading.lines import Map, Seq
 from capz_bastion.preview.report import Located
+from capz_bastion.reasons import Reason
 
 DEEPEST = 100
 # Aliases may add this many characters to the input, and this multiple of what is written.
@@ -95,10 +96,10 @@ class Reader:
                     self._note_depth(line)
                     return
                 cause = f"this is not valid YAML or JSON: {error.problem}"
-                self._note("InvalidYAML", cause, "check its indentation and quotes", line)
+                self._note(Reason.INVALID_YAML, cause, "check its indentation and quotes", line)
             except yaml.reader.ReaderError as error:
                 line = first_line + piece.encode()[: error.position].count(b"\n")
-                self._note("InvalidYAML", "this holds a control character", "remove it", line)
+                self._note(Reason.INVALID_YAML, "this holds a control character", "remove it", line)
             except _Refused:
                 return
 
@@ -139,12 +140,14 @@ class Reader:
     def _alias(self, name: str, line: int) -> _Node:
         if (node := self._anchors.get(name)) is None:
             cause = "this alias names no anchor that is complete before it"
-            self._note("InvalidYAML", cause, "define the anchor first, or quote the text", line)
+            self._note(
+                Reason.INVALID_YAML, cause, "define the anchor first, or quote the text", line
+            )
             raise _Refused
         self._check_depth(node.height, line)
         if node.weight > self._allowance:
             cause = "aliases multiply the input beyond what any manifest needs"
-            self._note("InputTooLarge", cause, "use fewer aliases within aliases", line)
+            self._note(Reason.INPUT_TOO_LARGE, cause, "use fewer aliases within aliases", line)
             raise _Refused
         self._allowance -= node.weight
         return _Node(node.value, line, None, node.weight, node.height, node.text)
@@ -156,7 +159,7 @@ class Reader:
 
     def _note_depth(self, line: int) -> None:
         cause, fix = f"this is nested more than {DEEPEST} deep", "check its brackets and indents"
-        self._errors.append(Located("InputTooLarge", cause, fix, "", self._file, line))
+        self._errors.append(Located(Reason.INPUT_TOO_LARGE, cause, fix, "", self._file, line))
 
     def _add(self, parent: _Node, node: _Node) -> None:
         parent.weight += node.weight
@@ -177,17 +180,19 @@ class Reader:
                 parent.merges = tuple(sources)
             else:
                 cause = "a mapping takes one <<, which merges only mappings"
-                self._note("InvalidYAML", cause, "write <<: [*first, *second]", key.line)
+                self._note(Reason.INVALID_YAML, cause, "write <<: [*first, *second]", key.line)
         elif (name := _name(key)) is None:
             fix = "quote it, or render the template that it is part of"
-            self._note("InvalidYAML", "this key is not a name", fix, key.line)
+            self._note(Reason.INVALID_YAML, "this key is not a name", fix, key.line)
         elif name in parent.value:
             cause = f"this key is already set on line {parent.value.lines[name]}"
-            self._note("DuplicateKey", cause, "keep one, or put --- between two objects", key.line)
+            self._note(
+                Reason.DUPLICATE_KEY, cause, "keep one, or put --- between two objects", key.line
+            )
         else:
             parent.value[name], parent.value.lines[name] = value, key.line
 
-    def _note(self, reason: str, cause: str, fix: str, line: int) -> None:
+    def _note(self, reason: Reason, cause: str, fix: str, line: int) -> None:
         field = "".join(map(_segment, self._open)).removeprefix(".")
         # What a broken Secret's data shows as a key may be part of a value.
         field = re.sub(r"(\b(?:data|stringData)\b).*", r"\1", field, flags=re.DOTALL)

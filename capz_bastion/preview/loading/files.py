@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from capz_bastion.preview.report import Located
+from capz_bastion.reasons import Reason
 
 MOST_BYTES = 64 << 20
 _STDIN = "<stdin>"
@@ -39,7 +40,9 @@ def read_texts(arguments: Iterable[str], errors: list[Located]) -> list[Text]:
             continue
         if (room := room - len(data)) < 0:
             cause = f"the input is larger than {MOST_BYTES >> 20} MiB"
-            errors.append(Located("InputTooLarge", cause, "plan fewer files at once", file=file))
+            errors.append(
+                Located(Reason.INPUT_TOO_LARGE, cause, "plan fewer files at once", file=file)
+            )
             return []
         encoding = _encoding(data)
         try:
@@ -47,7 +50,7 @@ def read_texts(arguments: Iterable[str], errors: list[Located]) -> list[Text]:
         except UnicodeDecodeError as error:
             line = data[: error.start].decode(encoding, "replace").count("\n") + 1
             cause, fix = f"this is not {encoding.upper()} text", "save the file as UTF-8"
-            errors.append(Located("InvalidEncoding", cause, fix, file=file, line=line))
+            errors.append(Located(Reason.INVALID_ENCODING, cause, fix, file=file, line=line))
     return texts
 
 
@@ -85,7 +88,7 @@ def _read(path: Path | None, limit: int) -> bytes:
 
 def _unreadable(error: OSError, file: str) -> Located:
     cause = f"it can't be read: {error.strerror}"
-    return Located("UnreadableFile", cause, "check the path and its permissions", file=file)
+    return Located(Reason.UNREADABLE_FILE, cause, "check the path and its permissions", file=file)
 
 
 def _encoding(data: bytes) -> str:

@@ -15,6 +15,7 @@ from capz_bastion.preview.loading.documents import Document, Reader
 from capz_bastion.preview.loading.files import read_texts
 from capz_bastion.preview.loading.lines import Map, Seq, follow
 from capz_bastion.preview.report import Located
+from capz_bastion.reasons import Reason
 
 _CAPI, _CAPZ = ("v1beta1", "v1beta2"), ("v1beta1",)
 _VERSIONS = {
@@ -79,7 +80,9 @@ class Manifests:
                     manifests._add(item, namespace)
         if not any_object and not manifests.errors:
             cause, fix = "there is no Kubernetes object", "pass the manifests of a cluster"
-            manifests.errors.append(Located("NoManifests", cause, fix, file=", ".join(arguments)))
+            manifests.errors.append(
+                Located(Reason.NO_MANIFESTS, cause, fix, file=", ".join(arguments))
+            )
         return manifests
 
     def get(self, kind: str, namespace: str, name: str) -> Manifest | None:
@@ -103,7 +106,7 @@ class Manifests:
         if first is not new and first.body != body:
             place = f"{first.document.file}:{first.document.line}"
             cause = f"this {kind} is also at {place}, with other content"
-            twice = Finding("DuplicateObject", cause, "keep one", "metadata.name")
+            twice = Finding(Reason.DUPLICATE_OBJECT, cause, "keep one", "metadata.name")
             first.problems += [*new.problems, new.locate(twice)]
 
 
@@ -117,7 +120,7 @@ def _objects(document: Document, errors: list[Located]) -> Iterator[Document]:
                 yield from _objects(Document(file, line, item), errors)
     elif not isinstance(value, Map):
         cause, fix = "this is text, not a Kubernetes object", "remove it, or make it a comment"
-        errors.append(Located("InvalidManifest", cause, fix, "", file, document.line))
+        errors.append(Located(Reason.INVALID_MANIFEST, cause, fix, "", file, document.line))
     elif kind.endswith("List") and isinstance(items := value.get("items"), Seq):
         for item in items:
             # The API server leaves out of a typed list's items what the list already says.
@@ -127,12 +130,12 @@ def _objects(document: Document, errors: list[Located]) -> Iterator[Document]:
         yield from _objects(Document(file, document.line, items), errors)
     elif (meant := _KINDS.get(_letters(kind), kind)) != kind and "apiVersion" in value:
         cause, line = "there is no such kind", value.lines["kind"]
-        errors.append(Located("InvalidValue", cause, f"write {meant}", "kind", file, line))
+        errors.append(Located(Reason.INVALID_VALUE, cause, f"write {meant}", "kind", file, line))
     elif kind:
         yield document
     elif marks.CAPI_GROUP in _text(value, "apiVersion") or dig(value, "spec", "bastionSpec"):
         cause = "this object doesn't say what it is"
-        errors.append(Located("MissingField", cause, "add it", "kind", file, document.line))
+        errors.append(Located(Reason.MISSING_FIELD, cause, "add it", "kind", file, document.line))
 
 
 def _letters(kind: str) -> str:
@@ -151,11 +154,11 @@ def _problems(manifest: Manifest) -> Iterable[Finding]:
     if body.get("apiVersion") not in supported:
         cause = f"this is not a version of {manifest.kind} that we read"
         fix = f"convert it to {' or '.join(supported)}"
-        yield Finding("UnsupportedVersion", cause, fix, "apiVersion")
+        yield Finding(Reason.UNSUPPORTED_VERSION, cause, fix, "apiVersion")
     yield from schemas.check(body, {"metadata": schemas.METADATA})
     yield from schemas.check(body, schemas.BY_KIND.get(manifest.kind, {}))
     if dig(body, "metadata", "name") in (None, ""):
-        yield Finding("MissingField", "the field is required", "add it", "metadata.name")
+        yield Finding(Reason.MISSING_FIELD, "the field is required", "add it", "metadata.name")
     if manifest.kind == "AzureCluster":
         yield from _misplaced_union(body, "spec")
     elif manifest.kind == "AzureClusterTemplate":
@@ -168,11 +171,13 @@ def _misplaced_union(body: Json, *path: str) -> Iterator[Finding]:
     for key in spec if isinstance(spec, dict) else ():
         if key != "bastionSpec" and get_close_matches(key.lower(), ["bastionspec"], cutoff=0.75):
             fix = "write bastionSpec"
-            yield Finding("UnknownField", "there is no such field", fix, f"{at}.{key}")
+            yield Finding(Reason.UNKNOWN_FIELD, "there is no such field", fix, f"{at}.{key}")
     for where in (), (*path, "networkSpec"):
         if dig(body, *where, "bastionSpec") is not None:
             misplaced = ".".join((*where, "bastionSpec"))
-            yield Finding("UnknownField", "there is no such field", f"move it to {at}", misplaced)
+            yield Finding(
+                Reason.UNKNOWN_FIELD, "there is no such field", f"move it to {at}", misplaced
+            )
 
 
 def _stored(value: Any, *, hide_keys: bool) -> Any:

@@ -13,6 +13,7 @@ from capz_bastion.api import marks
 from capz_bastion.api.parse import unresolved_variables
 from capz_bastion.api.spec import AZURE_NAME, OBJECT_NAME
 from capz_bastion.errors import Finding
+from capz_bastion.reasons import Reason
 
 Shape = dict[str, "Shape"] | list["Shape"] | Callable[[Any, str], Iterator[Finding]]
 
@@ -45,7 +46,7 @@ def reaches(shape: Shape, path: Sequence[str]) -> bool:
 
 def _wrong(value: Any, at: str, what: str, fix: str) -> Finding:
     unresolved = unresolved_variables(value if isinstance(value, str) else None, at)
-    return next(unresolved, Finding("InvalidValue", f"this is not {what}", fix, at))
+    return next(unresolved, Finding(Reason.INVALID_VALUE, f"this is not {what}", fix, at))
 
 
 def _scalar(what: str, fix: str, accepts: Callable[[Any], object]) -> Shape:

@@ -11,6 +11,7 @@ from capz_bastion.api import marks
 from capz_bastion.api.base import Json
 from capz_bastion.errors import BastionError
 from capz_bastion.model.azure import children
+from capz_bastion.reasons import Reason
 from capz_bastion.sandbox.harness import Sandbox
 from capz_bastion.sandbox.standin.arm import Arm
 from capz_bastion.sandbox.standin.kinds import Kind
@@ -24,7 +25,7 @@ Snapshot = dict[str, Json]
 
 def require(holds: object, otherwise: str) -> None:
     if not holds:
-        raise BastionError("DemoFailed", otherwise)
+        raise BastionError(Reason.DEMO_FAILED, otherwise)
 
 
 class Servers:

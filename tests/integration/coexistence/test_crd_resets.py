@@ -171,6 +171,6 @@ def test_the_printed_component_gives_what_extend_crd_gives(site, tmp_path):
     assert built.returncode == 0, built.stderr
     by_name = {crd["metadata"]["name"]: crd for crd in yaml.safe_load_all(built.stdout)}
     for crd in STOCK:
-        assert crds.union_schemas(by_name[crd["metadata"]["name"]]) == crds.union_schemas(
+        assert crds.config_schemas(by_name[crd["metadata"]["name"]]) == crds.config_schemas(
             crds.extended(crd)
         )

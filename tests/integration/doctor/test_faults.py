@@ -118,7 +118,7 @@ def test_faults_on_the_way_through_a_jump_vm(site, clinic):
     kind = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
     path = f"/apis/{kind.api_version}/customresourcedefinitions/{crds.AZURE_CLUSTER_TEMPLATE_CRD}"
     crd = site.lab.run(site.lab.kube.request("GET", path))
-    for schema in crds.union_schemas(crd):
+    for schema in crds.config_schemas(crd):
         del schema["properties"]["azureMachine"], schema["x-kubernetes-validations"]
     site.lab.run(site.lab.kube.request("PATCH", path, {"spec": crd["spec"]}))
     clinic.cures("install", "NotExtended", naming=crds.AZURE_CLUSTER_TEMPLATE_CRD)

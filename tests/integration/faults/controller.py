@@ -90,7 +90,7 @@ class Controller:
             result = await self.one_pass()
             if result is None or was_busy or len(self.sent) > before:
                 pause = 0.05
-            elif result.trouble:
+            elif result.error:
                 await asyncio.sleep(pause := min(pause * 2, 2))
             else:
                 return
@@ -116,7 +116,7 @@ class Controller:
         try:
             result = await self._reconciler.reconcile(self._owner)
         except BastionError as error:
-            result = ReconcileResult(trouble=error)
+            result = ReconcileResult(error=error)
         while finish and self._busy():
             self._woken.clear()
             await self._woken.wait()

@@ -131,7 +131,7 @@ def test_a_missing_kubeconfig_is_named(lab, command, tmp_path):
 
 def without_our_fields(crd):
     crd, ours = deepcopy(crd), crds.extension()["x-kubernetes-validations"]
-    for schema in crds.union_schemas(crd):
+    for schema in crds.config_schemas(crd):
         for name in crds.OUR_FIELDS:
             del schema["properties"][name]
         rules = schema["x-kubernetes-validations"]
@@ -152,7 +152,7 @@ def test_extend_crd_adds_only_our_fields_and_only_once(lab):
     original, stock = read(), []
     try:
         for crd in map(without_our_fields, original):
-            for schema in crds.union_schemas(crd):
+            for schema in crds.config_schemas(crd):
                 schema["x-kubernetes-validations"].append({"rule": "true", "message": "theirs"})
             stock.append(replace(crd))
 

@@ -1,7 +1,6 @@
 """The budget and the work queue, on a clock that the tests turn."""
 
 import asyncio
-import contextvars
 from types import SimpleNamespace
 
 import pytest
@@ -51,13 +50,8 @@ async def test_we_use_a_quarter_of_each_limit(clock, methods, count, seconds):
 
 async def test_urgent_work_overdraws_and_the_rest_pays_it_back(clock):
     ours = Budget(Allowance())
-
-    async def in_a_hurry():
-        budget.urgent.set(True)
-        for _ in range(100):
-            await ours.spend("PUT")
-
-    await asyncio.create_task(in_a_hurry(), context=contextvars.copy_context())
+    for _ in range(100):
+        await ours.spend("PUT", urgent=True)
     assert clock.now == 0
     await ours.spend("PUT")
     assert clock.now == pytest.approx(51 / 2.5)
@@ -186,7 +180,7 @@ async def test_slow_removals_in_one_shard_stop_no_resync_in_another(passes, monk
 
 async def test_a_cluster_learns_its_shard_from_its_pass_and_a_retry_stays_urgent(monkeypatch):
     async def work(owner):
-        return ReconcileResult(shard="found", trouble=Transient("AzureUnavailable", "a blip"))
+        return ReconcileResult(shard="found", error=Transient("AzureUnavailable", "a blip"))
 
     ours, timers = WorkQueue(work, 1000), []
     monkeypatch.setattr(ours, "_later", lambda _, seconds, urgency: timers.append(urgency))

@@ -14,6 +14,7 @@ from capz_bastion.planner.nsg.rules import indexed
 from capz_bastion.planner.observed import HostKeyQuery
 from capz_bastion.planner.plan import key_of
 from capz_bastion.planner.strategies.jump_vm import cloud_init, manifests
+from capz_bastion.reasons import Reason
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,9 @@ def login_keys(build: BastionBuilder, spec: AzureMachineSpec) -> list[PublicKey]
         keys = parse_keys({field: control_plane_key(build)})
     except SpecError:
         cause = "no key is given, and the control plane's machine template has none to borrow"
-        raise SpecError("NoSSHKey", cause, fix, field) from None
+        raise SpecError(Reason.NO_SSH_KEY, cause, fix, field) from None
     cause = "the control plane's key is used, which CAPZ may have made up, so that nobody has it"
-    build.warn("DefaultSSHKey", cause, fix, field)
+    build.warn(Reason.DEFAULT_SSH_KEY, cause, fix, field)
     return keys
 
 
@@ -74,7 +75,7 @@ def plan_bootstrap(
     if len(text.encode()) > cloud_init.MOST_BYTES:
         cause = f"the keys make the cloud-init larger than Azure's {cloud_init.MOST_BYTES} bytes"
         raise SpecError(
-            "TooManyKeys", cause, "use fewer or Ed25519 keys", f"{build.at}.sshPublicKeys"
+            Reason.TOO_MANY_KEYS, cause, "use fewer or Ed25519 keys", f"{build.at}.sshPublicKeys"
         )
     name = f"{replica}-{digest([[key.bare for key in keys], epoch])}"
     facts = {
@@ -96,9 +97,11 @@ def _users_own(build: BastionBuilder, name: str) -> Bootstrap:
     if not (value := dig(found, "data", "value")):
         cause = f"Secret {name} has no key `value`" if found else f"there is no Secret {name}"
         fix = f"run `kubectl create secret generic {name} --from-file=value=cloud-init.yaml`"
-        raise SpecError("NotFound", cause, fix, field)
+        raise SpecError(Reason.NOT_FOUND, cause, fix, field)
     if build.our_object("Secret", name):
-        raise SpecError("Conflict", f"{name} is ours, and would be removed", "name a copy", field)
+        raise SpecError(
+            Reason.CONFLICT, f"{name} is ours, and would be removed", "name a copy", field
+        )
     return Bootstrap(name, digest([name, value]))
 
 
@@ -116,7 +119,7 @@ def _host_key(build: BastionBuilder, replica: str, deployed: Json | None) -> tup
     if key is None:
         key = HostKey.load(build.world.ask(HostKeyQuery(replica)) or "")
         if key is None:
-            raise Waiting("WaitingForHosts", f"{replica} has no host key yet")
+            raise Waiting(Reason.WAITING_FOR_HOSTS, f"{replica} has no host key yet")
         epoch = digest(key.public) if deployed else ""
     elif in_use and annotations_of(in_use).get(marks.HOST_KEY, key.public) != key.public:
         epoch = digest(key.public)  # The user put in a key of their own.

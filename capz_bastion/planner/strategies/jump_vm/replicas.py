@@ -17,6 +17,7 @@ from capz_bastion.planner.resources.public_ips import address_of, attach, with_p
 from capz_bastion.planner.strategies.jump_vm.cloud_init import USER
 from capz_bastion.planner.strategies.jump_vm.manifests import Revision
 from capz_bastion.planner.strategies.vms import failure_of, is_healthy, nic_id, power_state
+from capz_bastion.reasons import Reason
 from capz_bastion.text import timestamp
 
 _FIRST_BACKOFF = timedelta(seconds=30)
@@ -77,17 +78,17 @@ class Replica:
     def trouble(self, build: BastionBuilder) -> Finding:
         """Why it isn't ready."""
         if self.failure:
-            return Finding("HostFailed", f"{self.name} failed: {self.failure}")
+            return Finding(Reason.HOST_FAILED, f"{self.name} failed: {self.failure}")
         if self.power not in ("", "running", "gone") and self.azure_machine:
             vm = name_of(self.azure_machine)
             fix = f"run `az vm start -g {build.cluster.group.name} -n {vm}`"
-            return Finding("HostStopped", f"the VM of {self.name} is {self.power}", fix)
+            return Finding(Reason.HOST_STOPPED, f"the VM of {self.name} is {self.power}", fix)
         waiting = "its address" if self.nic else "its VM"
         # Azure's own refusals, such as a quota, show only in CAPZ's conditions.
         conditions = dig(self.azure_machine, "status", "conditions") or []
         said = next((c.get("message") for c in conditions if c.get("status") == "False"), "")
         detail = f" (CAPZ says: {said[:500]})" if said else ""
-        return Finding("WaitingForHosts", f"{self.name} is waiting for {waiting}{detail}")
+        return Finding(Reason.WAITING_FOR_HOSTS, f"{self.name} is waiting for {waiting}{detail}")
 
     def endpoint(self, build: BastionBuilder) -> Endpoint:
         facts = annotations_of(build.our_object("Secret", self.running.secret))

@@ -9,6 +9,7 @@ from capz_bastion.api.base import Json, dig
 from capz_bastion.errors import SpecError
 from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.observed import SizesQuery
+from capz_bastion.reasons import Reason
 
 
 @dataclass(frozen=True)
@@ -27,15 +28,15 @@ def look_up(build: BastionBuilder, name: str) -> Size:
     if (sku := offered.get(name.lower())) is None:
         close = get_close_matches(name.lower(), offered, n=1)
         fix = f"{fix}, such as {offered[close[0]]['name']}" if close else fix
-        raise SpecError("UnknownVMSize", f"{location} has no size {name}", fix, field)
+        raise SpecError(Reason.UNKNOWN_VM_SIZE, f"{location} has no size {name}", fix, field)
     restrictions = sku.get("restrictions") or []
     if any(restriction["type"] == "Location" for restriction in restrictions):
         cause = f"this subscription may not use {name} in {location}"
-        raise SpecError("VMSizeUnavailable", cause, fix, field)
+        raise SpecError(Reason.VM_SIZE_UNAVAILABLE, cause, fix, field)
     can = {entry["name"]: entry["value"] for entry in sku.get("capabilities") or []}
     if float(can.get("vCPUs", 2)) < 2 or float(can.get("MemoryGB", 2)) < 2:
         cause = f"CAPZ refuses {name}: it wants 2 vCPUs and 2 GiB"
-        raise SpecError("VMSizeTooSmall", cause, fix, field)
+        raise SpecError(Reason.VM_SIZE_TOO_SMALL, cause, fix, field)
     zones = {zone for info in sku.get("locationInfo") or [] for zone in info.get("zones") or []}
     zones -= {
         zone for entry in restrictions for zone in dig(entry, "restrictionInfo", "zones") or []
@@ -51,7 +52,7 @@ def check_zones(
         if zone not in real:
             cause = f"{where} has no zone {zone[:20]!r}"
             fix = f"choose from {', '.join(real)}" if real else "remove it: there are no zones"
-            raise SpecError("UnknownZone", cause, fix, f"{build.at}.failureDomains[{index}]")
+            raise SpecError(Reason.UNKNOWN_ZONE, cause, fix, f"{build.at}.failureDomains[{index}]")
 
 
 def spread(choices: Sequence[str], current: Sequence[str | None]) -> list[str]:

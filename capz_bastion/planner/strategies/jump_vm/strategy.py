@@ -39,6 +39,7 @@ from capz_bastion.planner.strategies.jump_vm.replicas import (
 from capz_bastion.planner.strategies.jump_vm.sizes import check_zones, look_up, spread
 from capz_bastion.planner.strategies.machine_ref import DENY_OTHER_SSH, plan_machine_ref
 from capz_bastion.planner.strategies.vms import nic_id
+from capz_bastion.reasons import Reason
 
 # Azure's default rules admit the whole vnet and its peers.
 _DENY_THE_REST = Rule(
@@ -143,12 +144,12 @@ def _users_templates(build: BastionBuilder, spec: AzureMachineSpec) -> dict[str,
         template = build.world.object("AzureMachineTemplate", name)
         if template is None:
             raise SpecError(
-                "NotFound", f"there is no AzureMachineTemplate {name}", "create it", field
+                Reason.NOT_FOUND, f"there is no AzureMachineTemplate {name}", "create it", field
             )
         found[name] = dig(template, "spec", "template", "spec") or {}
         if dig(found[name], "osDisk", "osType") == "Windows":
             cause = f"{name} is for Windows, and a jump VM needs cloud-init"
-            raise SpecError("InvalidValue", cause, "name a Linux template", field)
+            raise SpecError(Reason.INVALID_VALUE, cause, "name a Linux template", field)
     return found
 
 
@@ -272,13 +273,13 @@ def _judge(build: BastionBuilder, targets: list[_Target]) -> ConditionResult:
     if build.subject.suspended:
         left = len(build.our_objects("Machine"))
         if left:
-            return not_yet("Suspending", f"{left} jump Machine(s) are on their way out")
-        return not_yet("Suspended", "the jump VMs are gone", "run `capz-bastion resume`")
+            return not_yet(Reason.SUSPENDING, f"{left} jump Machine(s) are on their way out")
+        return not_yet(Reason.SUSPENDED, "the jump VMs are gone", "run `capz-bastion resume`")
     if not targets:
-        return ConditionResult(True, Finding("ScaledToZero", "no jump VM is wanted"))
+        return ConditionResult(True, Finding(Reason.SCALED_TO_ZERO, "no jump VM is wanted"))
     for target in targets:
         if not target.replica.ready:
             return ConditionResult(False, target.replica.trouble(build))
         if not target.outdated and not target.arrived:
-            return not_yet("WaitingForHosts", f"{target.replica.name} is being replaced")
+            return not_yet(Reason.WAITING_FOR_HOSTS, f"{target.replica.name} is being replaced")
     return HOSTS_READY
