@@ -1,1 +1,4 @@
-"""A safe way in to Cluster API Azure clusters."""
+"""A safe way in to Cluster API Azure (CAPZ) clusters: a controller and a CLI.
+
+docs/architecture.md follows one bastion from YAML to Azure, and lists the packages by layer.
+"""

@@ -8,7 +8,7 @@ from capz_bastion.reasons import Reason
 
 @dataclass(frozen=True)
 class Finding:
-    """Something to tell the user: a stable word, where it is, what is wrong, the way out."""
+    """Something to tell the user: a reason for scripts, the cause, the fix and the field."""
 
     reason: Reason
     cause: str
@@ -17,12 +17,12 @@ class Finding:
 
     def __str__(self) -> str:
         where = f"{self.field}: " if self.field else ""
-        way_out = f" Fix: {self.fix}." if self.fix else ""
-        return f"{where}{self.cause.rstrip('.')}.{way_out}"
+        fix = f" Fix: {self.fix}." if self.fix else ""
+        return f"{where}{self.cause.rstrip('.')}.{fix}"
 
 
 class BastionError(Exception):
-    """Someone has to act. The controller reports it and looks again slowly."""
+    """A person has to fix something. The controller reports it, and retries at a slow pace."""
 
     def __init__(self, reason: Reason, cause: str, fix: str = "", field: str = "") -> None:
         self.findings: tuple[Finding, ...] = (Finding(reason, cause, fix, field),)

@@ -29,6 +29,13 @@ class Reason(StrEnum):
     BUSY = "Busy"
     WAITING = "Waiting"
 
+    # Events
+    CREATED = "Created"
+    UPDATED = "Updated"
+    DELETED = "Deleted"
+    GRANT_OPENED = "GrantOpened"
+    GRANT_CLOSED = "GrantClosed"
+
     # Public SSH
     CLOSED = "Closed"
     CLOSING = "Closing"

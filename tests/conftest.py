@@ -26,6 +26,12 @@ def lab(shared_lab):
     assert refusals(logged) == [], "add the permission to capz_bastion/install/rbac.py"
 
 
+@pytest.fixture(autouse=True)
+def _own_state_directory(tmp_path, monkeypatch):
+    """Commands keep host keys and printed configs there, which parallel tests must not share."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
 @pytest.fixture
 def site(lab):
     from tests.support.site import Site

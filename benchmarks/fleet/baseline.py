@@ -8,15 +8,13 @@ from azure.mgmt.network.aio import NetworkManagementClient
 from benchmarks.fleet.clusters import Member
 from benchmarks.fleet.rig import Rig
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import name_of
 from capz_bastion.clients.azure.clouds import PUBLIC_CLOUD, Endpoints
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.azure.principal import Principal
-from capz_bastion.model.azure import link, primary_config
+from capz_bastion.model import capi
+from capz_bastion.model.azure import NetworkInterface
 from capz_bastion.planner.plan import Step
 from capz_bastion.planner.resources.public_ips import with_public_ip
-from capz_bastion.planner.strategies.vms import is_healthy
 from capz_bastion.sandbox.examples import TENANT_ID
 from capz_bastion.sandbox.standin.kinds import AZURE_MACHINE
 
@@ -53,8 +51,8 @@ async def apply_in_sequence(rig: Rig, member: Member, steps: Iterable[Step]) -> 
             if step.kind == "NetworkInterface":
                 names = [f"{await _jump_vm(rig, member)}-nic"]
                 nic = await network.network_interfaces.get(group, names[0])
-                address = link(primary_config(body), "publicIPAddress")
-                body = with_public_ip(nic.as_dict(), address, drop_pools=True)
+                address = NetworkInterface(body).primary_configuration.public_ip_id
+                body = with_public_ip(NetworkInterface(nic.as_dict()), address, drop_pools=True)
             operations: Any = getattr(network, _OPERATIONS[step.kind])
             poller = await operations.begin_create_or_update(group, *names, body)
             await poller.result()
@@ -62,11 +60,12 @@ async def apply_in_sequence(rig: Rig, member: Member, steps: Iterable[Step]) -> 
 
 async def _jump_vm(rig: Rig, member: Member) -> str:
     path = f"{AZURE_MACHINE.path(member.namespace)}?labelSelector={marks.OWNER_LABEL}={member.name}"
-    built: list[Json] = []
+    built: list[capi.AzureMachine] = []
 
     async def is_built() -> bool:
-        built.extend(filter(is_healthy, dig(await rig.kube.request("GET", path), "items")))
+        machines = map(capi.AzureMachine, (await rig.kube.request("GET", path))["items"])
+        built.extend(machine for machine in machines if machine.healthy)
         return bool(built)
 
     await rig.until("the baseline's VM", is_built, 600)
-    return name_of(built[0])
+    return built[0].name

@@ -9,8 +9,8 @@ from typing import TypeVar
 from benchmarks.fleet.method import UNIONS, Method
 from benchmarks.fleet.rig import BASTION, Rig
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import reference_to
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.sandbox.examples import SUBSCRIPTION_ID, cluster_manifests
 from capz_bastion.sandbox.standin.kinds import AZURE_CLUSTER, AZURE_MACHINE, Kind, Kinds
 
@@ -131,5 +131,5 @@ async def _copy(rig: Rig, namespace: str, resources: list[Json], *objects: Json)
     machine, azure_machine, cluster, azure_cluster = objects
     await add(machine, {marks.PAUSED: ""}, [], status=False)
     await add(azure_machine, {marks.PAUSED: ""}, [], status=True)
-    owner = reference_to(await add(cluster, {}, [], status=True))
+    owner = KubeObject(await add(cluster, {}, [], status=True)).reference
     await add(azure_cluster, {marks.MANAGED_BY: "benchmark"}, [owner], status=True)

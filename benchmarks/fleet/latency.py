@@ -13,8 +13,9 @@ from benchmarks.fleet.report import Report
 from benchmarks.fleet.rig import Rig, writes_in
 from capz_bastion.api.parse import parse
 from capz_bastion.api.spec import BastionSpec
+from capz_bastion.model.capi import AzureCluster
 from capz_bastion.model.cluster_info import AzureClusterInfo
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.planner.plan import Step
 from capz_bastion.preview.assumptions import Assumptions
@@ -62,12 +63,12 @@ async def measure(rig: Rig, report: Report) -> None:
 def critical_path(steps: Iterable[Step], method: Method) -> float:
     """The least time that the steps can take. They come in an order that could be followed."""
     ends: dict[str, float] = {}
-    lanes: dict[str, float] = {}
+    locks: dict[str, float] = {}
     for step in steps:
-        # What a step waits for is a VM or a way in, so all that the steps before it bring about.
-        needs = ends.keys() if step.waits else step.needs & ends.keys()
-        start = max([lanes.get(step.lane, 0), *(ends[key] for key in needs)])
-        ends[step.key] = lanes[step.lane] = start + _seconds(step, method)
+        # A blocked step waits for a VM or a ready bastion, which takes all the steps before it.
+        needs = ends.keys() if step.blocked_by else step.depends_on & ends.keys()
+        start = max([locks.get(step.lock_key, 0), *(ends[key] for key in needs)])
+        ends[step.key] = locks[step.lock_key] = start + _seconds(step, method)
     return max(ends.values())
 
 
@@ -80,8 +81,10 @@ def _seconds(step: Step, method: Method) -> float:
 
 
 async def _plan(rig: Rig, member: Member) -> tuple[Step, ...]:
-    live = await rig.kube.request("GET", AZURE_CLUSTER.path(member.namespace, member.name))
+    live = AzureCluster(
+        await rig.kube.request("GET", AZURE_CLUSTER.path(member.namespace, member.name))
+    )
     spec = parse(BastionSpec, {"clusterName": member.name, **UNIONS[member.strategy]}, "spec")
     owner = ClusterKey(member.namespace, member.name)
-    subject = PlanInput(owner, spec, AzureClusterInfo.of(live), datetime.now(UTC))
-    return Assumptions(subject, live, lambda kind, name: None).plan().steps
+    inputs = PlanInput(owner, spec, AzureClusterInfo.of(live), datetime.now(UTC))
+    return Assumptions(inputs, live, lambda kind, name: None).plan().steps

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 
 _SOURCES = {"allowedCIDRs": ["203.0.113.0/24"]}
 # Its private half was never saved.

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.fleet.method import Method
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 
 
 class Report:

@@ -14,8 +14,8 @@ import aiohttp
 from benchmarks.fleet.controller import Controller
 from benchmarks.fleet.method import Method
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json
-from capz_bastion.api.meta import condition_of, name_of
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.raw import Json
 from capz_bastion.errors import BastionError
 from capz_bastion.install import manifests
 from capz_bastion.reasons import Reason
@@ -98,8 +98,8 @@ class Rig:
 
     def _note(self, key: Key, _: object) -> None:
         bastion, self.last_change = self.bastions.get(key), time.time()
-        if bastion and all(condition_of(bastion, c).get("status") == "True" for c in _DONE):
-            self.ready_at.setdefault(name_of(bastion), time.time())
+        if bastion and all(map(KubeObject(bastion).is_true, _DONE)):
+            self.ready_at.setdefault(KubeObject(bastion).name, time.time())
             self.ready.add(key.name)
         else:
             self.ready.discard(key.name)

@@ -12,7 +12,7 @@ from benchmarks.fleet.clusters import Member, group_of
 from benchmarks.fleet.report import Report
 from benchmarks.fleet.rig import Rig, writes_in
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 from capz_bastion.planner.nsg.grants import is_rule_of
 from capz_bastion.sandbox.standin.kinds import Kind
 from capz_bastion.text import timestamp

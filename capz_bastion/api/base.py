@@ -1,4 +1,4 @@
-"""What every model shares: wire names, and cross-field constraints stated once.
+"""What every model shares: JSON field names, and constraints between fields.
 
 A constraint gives both the CEL rule that the API server enforces and the check that `plan`
 runs without a server, so the two can't drift apart.
@@ -6,14 +6,13 @@ runs without a server, so the two can't drift apart.
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
+from capz_bastion.api.raw import Json
 from capz_bastion.errors import Finding
 from capz_bastion.reasons import Reason
-
-Json = dict[str, Any]
 
 _ACRONYMS = {"cidrs": "CIDRs", "id": "ID", "ip": "IP", "ssh": "SSH"}
 
@@ -21,15 +20,6 @@ _ACRONYMS = {"cidrs": "CIDRs", "id": "ID", "ip": "IP", "ssh": "SSH"}
 def wire_name(attribute: str) -> str:
     first, *rest = attribute.split("_")
     return first + "".join(_ACRONYMS.get(word, word.capitalize()) for word in rest)
-
-
-def dig(value: Any, *path: str) -> Any:
-    """The value at a path of keys in a JSON document, or None."""
-    for key in path:
-        if not isinstance(value, dict):
-            return None
-        value = value.get(key)
-    return value
 
 
 @dataclass(frozen=True)

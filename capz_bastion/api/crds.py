@@ -5,16 +5,17 @@ from copy import deepcopy
 from typing import Any
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, Model, dig
+from capz_bastion.api.base import Model
 from capz_bastion.api.grant import GrantSpec, GrantStatus
 from capz_bastion.api.parse import model_in
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.api.spec import BastionConfig, BastionSpec
 from capz_bastion.api.status import BastionStatus
 
 AZURE_CLUSTER_CRD = f"azureclusters.{marks.CAPZ_GROUP}"
 AZURE_CLUSTER_TEMPLATE_CRD = f"azureclustertemplates.{marks.CAPZ_GROUP}"
 
-# The CRDs that we extend, and the fields that lead to the union in each.
+# The CRDs that we extend, and the fields that lead to `bastionSpec` in each.
 EXTENDED = {
     AZURE_CLUSTER_CRD: ("spec", "bastionSpec"),
     AZURE_CLUSTER_TEMPLATE_CRD: ("spec", "template", "spec", "bastionSpec"),
@@ -49,7 +50,7 @@ def _structural(node: Json, definitions: Json, model: type[Model] | None) -> Jso
     if "items" in node:
         schema["items"] = _structural(node["items"], definitions, model)
     if model and "properties" in node:
-        del schema["additionalProperties"]
+        schema.pop("additionalProperties", None)
         nested = {field.alias: model_in(field.annotation) for field in model.model_fields.values()}
         schema["properties"] = {
             name: _structural(field, definitions, nested[name])
@@ -154,10 +155,10 @@ def _crd(kind: str, about: str, spec: type[Model], status: type[Model], shown: l
 
 def extension() -> Json:
     """What we add to the schema of CAPZ's `bastionSpec`."""
-    union = schema_of(BastionConfig)
+    config = schema_of(BastionConfig)
     return {
-        "properties": {name: union["properties"][name] for name in OUR_FIELDS},
-        "x-kubernetes-validations": union["x-kubernetes-validations"],
+        "properties": {name: config["properties"][name] for name in OUR_FIELDS},
+        "x-kubernetes-validations": config["x-kubernetes-validations"],
     }
 
 
@@ -198,7 +199,7 @@ def is_extended(crd: Json) -> bool:
 
 def extended(crd: Json) -> Json:
     """A copy of one of CAPZ's CRDs with our fields. Rules that others added stay."""
-    crd, ours = deepcopy(crd), extension()
+    crd, ours = deepcopy(dict(crd)), extension()
     for schema in config_schemas(crd):
         schema["properties"].update(ours["properties"])
         rules = schema.setdefault("x-kubernetes-validations", [])

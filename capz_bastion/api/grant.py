@@ -1,13 +1,17 @@
-"""A BastionGrant: access for a few sources that ends by itself."""
+"""The BastionGrant resource: access for a few sources, until a set time."""
 
 from datetime import timedelta
+from functools import cached_property
 from typing import Annotated
 
 from pydantic import AwareDatetime, Field
 
 from capz_bastion.api.base import Model
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.parse import parse
+from capz_bastion.api.raw import text, texts
 from capz_bastion.api.spec import OBJECT_NAME, Source
-from capz_bastion.api.status import Condition
+from capz_bastion.api.status import Condition, Status
 
 LONGEST_GRANT = timedelta(hours=24)
 WIDEST_PREFIX = {4: 24, 6: 56}
@@ -27,8 +31,25 @@ class GrantSpec(Model):
     )
 
 
-class GrantStatus(Model):
+class GrantStatus(Status):
     observed_generation: int = Field(0, description="The generation that this status is for.")
     conditions: list[Condition] = Field(
         [], description="Ready says that the grant is in force, or why it can't be."
     )
+
+
+class BastionGrant(KubeObject):
+    # These four can be read also from a spec that isn't valid.
+    cluster_name = text("spec", "clusterName")
+    cidrs = texts("spec", "cidrs")
+    expires_at = text("spec", "expiresAt")
+    reason = text("spec", "reason")
+
+    @cached_property
+    def spec(self) -> GrantSpec:
+        """Raises SpecError."""
+        return parse(GrantSpec, self.get("spec"), "spec")
+
+    @cached_property
+    def status(self) -> GrantStatus:
+        return GrantStatus.model_validate(self.get("status") or {})

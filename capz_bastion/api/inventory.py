@@ -1,17 +1,20 @@
-"""The record of what a Bastion holds, and where its spec was copied from: two stored formats.
+"""Two formats that we store on a Bastion: its inventory, and the version of its source.
 
-Both live in annotations, because `clusterctl move` drops status. A tenant can edit those, so
-a claim says only where to look: the mark on the live resource decides what is ours.
+Both live in annotations, because `clusterctl move` drops status. A tenant can edit annotations,
+so the inventory says only where to look. The tag, label or name of the live resource decides
+whether it is ours.
 """
 
 import json
+from enum import StrEnum
 from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationError
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, Model
-from capz_bastion.api.meta import annotations_of
+from capz_bastion.api.base import Model
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.raw import Json
 from capz_bastion.api.spec import ObjectName
 from capz_bastion.errors import BastionError
 from capz_bastion.reasons import Reason
@@ -29,25 +32,38 @@ ResourceKind = Literal[
     "Machine",
 ]
 
-# What a resource is for. A change of strategy is a change in the set of parts.
-Component = Literal["jump", "machine", "host", "hub", "capz", "nodes", "close", "close-capz"]
-DENY_COMPONENTS: tuple[Component, ...] = ("close", "close-capz")
+
+class Component(StrEnum):
+    """What a resource is for. A change of strategy replaces one component with another."""
+
+    JUMP_VM = "jump"
+    MACHINE_REF = "machine"
+    CONTROL_PLANE = "nodes"
+    # An Azure Bastion host that we build, one that someone else runs, and one that CAPZ builds.
+    OWN_HOST = "host"
+    HUB_HOST = "hub"
+    CAPZ_HOST = "capz"
+    # The rule that closes the control plane's port 22. A cluster with CAPZ's host can have a
+    # second Bastion, so each of the two needs a rule of its own.
+    SSH_DENY = "close"
+    CAPZ_SSH_DENY = "close-capz"
+
+
+DENY_COMPONENTS = (Component.SSH_DENY, Component.CAPZ_SSH_DENY)
 
 
 class InventoryEntry(Model):
-    """`owned`: the resource. `rules`: our rules in this NSG. `attachment`: our link on it."""
-
     kind: ResourceKind
     id: str
-    part: Component
+    component: Component = Field(alias="part")
+    # What is ours: the resource itself, some rules in this NSG, or something attached to it.
     holds: Literal["owned", "rules", "attachment"] = "owned"
-    # What we linked to the resource. We link only into an empty field, so emptying it again
-    # restores the previous value.
+    # What we attached. We attach only to an empty field, so emptying it again undoes that.
     linked: str = ""
 
     @property
     def key(self) -> tuple[str, str, str, str]:
-        return self.kind, self.id.lower(), self.part, self.holds
+        return self.kind, self.id.lower(), self.component, self.holds
 
 
 class IdentityRef(Model):
@@ -80,14 +96,18 @@ class StoredFormat(Model):
 
 
 class Inventory(StoredFormat):
+    """Everything that a Bastion must remove when it goes, and how to log in for that."""
+
+    # The last spec that could be built.
     spec: Json | None = None
     access: AzureAccess | None = None
-    claims: list[InventoryEntry] = Field([])
+    entries: list[InventoryEntry] = Field([], alias="claims")
+    # The names of the additional tags that we set.
     tags: list[str] = Field([])
     replacements: dict[str, Replacement] = Field({})
 
     @classmethod
-    def of(cls, bastion: Json) -> Self:
+    def of(cls, bastion: KubeObject) -> Self:
         return _decode(cls, bastion, marks.RECORD) or cls()
 
 
@@ -100,15 +120,15 @@ class SourceVersion(StoredFormat):
     in_template: bool = False
 
     @classmethod
-    def of(cls, bastion: Json) -> Self | None:
+    def of(cls, bastion: KubeObject) -> Self | None:
         return _decode(cls, bastion, marks.SOURCE)
 
 
 S = TypeVar("S", bound=StoredFormat)
 
 
-def _decode(model: type[S], bastion: Json, annotation: str) -> S | None:
-    text = annotations_of(bastion).get(annotation)
+def _decode(model: type[S], bastion: KubeObject, annotation: str) -> S | None:
+    text = bastion.annotations.get(annotation)
     try:
         return None if text is None else model.model_validate_json(text)
     except ValidationError:

@@ -1,14 +1,14 @@
 """From a user's JSON to a model, or to every mistake in it. No message repeats a value."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from capz_bastion.api.base import Json, Model, dig
+from capz_bastion.api.base import Model
 from capz_bastion.api.spec import AZURE_NAME, OBJECT_NAME
 from capz_bastion.errors import Finding, SpecError
 from capz_bastion.reasons import Reason
@@ -25,10 +25,10 @@ _PATTERNS = {
 
 def parse(model: type[M], raw: Any, at: str) -> M:
     """Parse `raw`, which stands at the field path `at`. Raises SpecError."""
-    raw = _without_nulls(raw)
+    raw = without_nulls(raw)
     findings = list(unresolved_variables(raw, at))
     unresolved = {finding.field for finding in findings}
-    findings += _check_shape(model, raw, at)
+    findings += _check_fields(model, raw, at)
     try:
         parsed = model.model_validate(raw, by_name=False, by_alias=True)
     except ValidationError as error:
@@ -36,6 +36,11 @@ def parse(model: type[M], raw: Any, at: str) -> M:
         findings += [found for found in invalid if found and found.field not in unresolved]
     SpecError.check(findings)
     return parsed
+
+
+def indexed(field: str, texts: Iterable[str]) -> dict[str, str]:
+    """The items of a list, each under its own field path, for use in errors."""
+    return {f"{field}[{index}]": text for index, text in enumerate(texts)}
 
 
 def unresolved_variables(value: Any, at: str) -> Iterator[Finding]:
@@ -54,40 +59,11 @@ def unresolved_variables(value: Any, at: str) -> Iterator[Finding]:
         )
 
 
-def union_of(azure_cluster: Json) -> Any:
-    """An AzureCluster's `bastionSpec`, less the parts of `azureBastion` that only CAPZ reads."""
-    union = _without_nulls(dig(azure_cluster, "spec", "bastionSpec")) or {}
-    if isinstance(host := dig(union, "azureBastion"), dict):
-        _drop(host, "name")
-        _drop(host.get("publicIP"), "name", "dnsName", always=("ipTags",))
-        _drop(dig(host, "subnet", "securityGroup"), "name", always=("id", "securityRules", "tags"))
-        _drop(
-            host.get("subnet"),
-            "name",
-            always=(
-                "id",
-                "role",
-                "routeTable",
-                "natGateway",
-                "serviceEndpoints",
-                "privateEndpoints",
-            ),
-        )
-    return union
-
-
-def _drop(value: Any, *if_empty: str, always: tuple[str, ...] = ()) -> None:
-    # CAPZ writes "" for a name that isn't set.
-    if isinstance(value, dict):
-        for key in (*always, *(key for key in if_empty if value.get(key) == "")):
-            value.pop(key, None)
-
-
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     """A copy as the API server would store it."""
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def model_in(annotation: Any) -> type[Model] | None:
@@ -97,10 +73,10 @@ def model_in(annotation: Any) -> type[Model] | None:
     return next(filter(None, map(model_in, get_args(annotation))), None)
 
 
-def _check_shape(model: type[Model], raw: Any, at: str) -> Iterator[Finding]:
+def _check_fields(model: type[Model], raw: Any, at: str) -> Iterator[Finding]:
     if isinstance(raw, list):
         for index, item in enumerate(raw):
-            yield from _check_shape(model, item, f"{at}[{index}]")
+            yield from _check_fields(model, item, f"{at}[{index}]")
     if not isinstance(raw, dict):
         return
     for constraint in model.constraints:
@@ -112,7 +88,7 @@ def _check_shape(model: type[Model], raw: Any, at: str) -> Iterator[Finding]:
             fix = _suggest(str(key), list(fields))
             yield Finding(Reason.UNKNOWN_FIELD, "there is no such field", fix, f"{at}.{key}")
         elif nested := model_in(fields[key].annotation):
-            yield from _check_shape(nested, value, f"{at}.{key}")
+            yield from _check_fields(nested, value, f"{at}.{key}")
 
 
 def _suggest(key: str, known: list[str]) -> str:
@@ -126,7 +102,7 @@ def _explain(detail: ErrorDetails, at: str) -> Finding | None:
     field = at + "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in detail["loc"])
     match detail["type"]:
         case "extra_forbidden" | "invalid_key":
-            return None  # `_check_shape` says it better.
+            return None  # `_check_fields` reports these, with a suggestion.
         case "missing":
             return Finding(Reason.MISSING_FIELD, "the field is required", "add it", field)
         case "string_pattern_mismatch":

@@ -1,9 +1,10 @@
-"""The union that users write, on an AzureCluster or in a Bastion.
+"""What users write: `bastionSpec` on an AzureCluster, or the spec of a Bastion.
 
 No default is stored: VMs are replaced when a hash of this input changes, and a default that
 reached the hash would replace them all when a release changed it.
 """
 
+from collections.abc import Container
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, WithJsonSchema
@@ -13,6 +14,16 @@ from capz_bastion.reasons import Reason
 
 StrategyName = Literal["azureBastion", "azureMachine", "controlPlaneNode"]
 STRATEGIES: tuple[StrategyName, ...] = ("azureBastion", "azureMachine", "controlPlaneNode")
+
+
+def strategy_named_in(spec: Container[str]) -> StrategyName | None:
+    """The strategy of a spec that is not parsed, and may be invalid."""
+    return next((name for name in STRATEGIES if name in spec), None)
+
+
+def spec_path(copied: bool) -> str:
+    """The field in which the user wrote the spec: on the AzureCluster, or in a Bastion."""
+    return "spec.bastionSpec" if copied else "spec"
 
 
 def _as_text(value: Any) -> Any:

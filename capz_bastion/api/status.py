@@ -1,15 +1,31 @@
-"""What the controller reports on a Bastion."""
+"""What the controller reports on a Bastion or a BastionGrant."""
 
-from typing import Literal
+from enum import StrEnum
+from typing import TYPE_CHECKING, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from capz_bastion.api.base import Model
+from capz_bastion.api.raw import Json
 
 Truth = Literal["True", "False", "Unknown"]
 
 
-class Condition(Model):
+class ConditionType(StrEnum):
+    READY = "Ready"
+    NETWORK_READY = "NetworkReady"
+    HOSTS_READY = "HostsReady"
+    UP_TO_DATE = "UpToDate"
+    PUBLIC_SSH_CLOSED = "PublicSSHClosed"
+    SOURCE_LOST = "SourceLost"
+
+
+class StatusModel(Model):
+    # A newer controller may have written fields that this release doesn't know.
+    model_config = ConfigDict(extra="ignore")
+
+
+class Condition(StatusModel):
     type: str = Field(description="What the condition is about.")
     status: Truth = Field(description="Whether it holds.")
     reason: str = Field(description="A stable word for scripts.")
@@ -18,7 +34,7 @@ class Condition(Model):
     last_transition_time: str = Field("", description="When the status last changed.")
 
 
-class Endpoint(Model):
+class Endpoint(StatusModel):
     name: str = Field(description="The replica, machine or Azure Bastion host.")
     address: str = Field("", description="Where to connect.")
     port: int = Field(description="The port at that address.")
@@ -33,14 +49,32 @@ class Endpoint(Model):
     tunneling: bool = Field(False, description="Whether that host lets native clients in.")
 
 
-class Notice(Model):
+class Notice(StatusModel):
     reason: str = Field(description="A stable word for scripts.")
     field: str = Field("", description="The field that it is about.")
     message: str = Field(description="What deserves a look.")
     fix: str = Field("", description="What to do about it.")
 
 
-class BastionStatus(Model):
+class Status(StatusModel):
+    if TYPE_CHECKING:
+        # Each subclass declares the field, to give it a description and a place of its own.
+        @property
+        def conditions(self) -> list[Condition]: ...
+
+    def condition(self, kind: ConditionType) -> Condition | None:
+        return next((found for found in self.conditions if found.type == kind), None)
+
+    def reason(self, kind: ConditionType) -> str:
+        """The condition's reason, or "" if there is no such condition."""
+        return found.reason if (found := self.condition(kind)) else ""
+
+    def stored(self) -> Json:
+        """The JSON to write. Its top level also has the empty fields, for scripts to rely on."""
+        return self.model_dump(mode="json", by_alias=True) | self.wire()
+
+
+class BastionStatus(Status):
     observed_generation: int = Field(0, description="The generation that this status is for.")
     strategy: str = Field("", description="The member of the union that is in effect.")
     endpoints: list[Endpoint] = Field([], description="The ways in.")

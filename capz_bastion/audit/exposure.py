@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.audit.machines import Machine
 from capz_bastion.audit.report import Door, Exposure, Ruling
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import FAMILY, PUBLIC, AddressSet, is_world
-from capz_bastion.model.azure import children, link, reach_of
+from capz_bastion.model.azure import IpConfiguration, NetworkInterface
+from capz_bastion.model.untyped import children, link, reach_of
 from capz_bastion.network.nsg import Flow
 from capz_bastion.network.reachability import Frontend, LookUp, flows_at, frontends
 
@@ -25,23 +26,23 @@ def doors_of(machine: Machine, look_up: LookUp) -> Iterator[Door]:
         if not machine.nics:
             yield Door(machine.name, port, "unknown", "NICs that can't be read")
         for nic in machine.nics:
-            for entrance in frontends(nic, port, look_up):
+            for entrance in frontends(NetworkInterface(nic), port, look_up):
                 yield _public(machine.name, port, entrance)
             for config in children(nic, "ipConfigurations"):
                 yield _private(machine.name, port, nic, config, look_up)
 
 
 def _public(machine: str, port: int, entrance: Frontend) -> Door:
-    exposure: Exposure = "restricted" if entrance.admitted else "closed"
-    if entrance.opener or entrance.doubt:
-        exposure = "world" if entrance.opener else "unknown"
-    rules = _rulings(entrance.admitted or entrance.flows)
+    exposure: Exposure = "restricted" if entrance.exposure.admitted else "closed"
+    if entrance.exposure.opened_by or entrance.exposure.maybe_opened_by:
+        exposure = "world" if entrance.exposure.opened_by else "unknown"
+    rules = _rulings(entrance.exposure.admitted or entrance.flows)
     return Door(machine, port, exposure, entrance.via, entrance.address, entrance.port, rules)
 
 
 def _private(machine: str, port: int, nic: Json, config: Json, look_up: LookUp) -> Door:
     vnet = reach_of(look_up(ids.top(link(config, "subnet"))))
-    fates = flows_at(nic, config, port, look_up)
+    fates = flows_at(NetworkInterface(nic), IpConfiguration(config), port, look_up)
     inside = [replace(f, sources=s) for f in fates if (s := f.sources & (_PRIVATE | vnet))]
     admitted = [flow for flow in inside if flow.verdict != "closed"]
     # VirtualNetwork may always hold more, behind a gateway. Saying so on every row tells nothing.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.audit import keys
 from capz_bastion.audit.exposure import doors_of
 from capz_bastion.audit.leftovers import TAGGED, grants_in, leftovers_in
@@ -25,11 +25,14 @@ from capz_bastion.clients.kube.kinds import (
 )
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import ids
+from capz_bastion.model.capi import (
+    AzureCluster,
+    Cluster,
+)
 from capz_bastion.model.cluster_info import AzureClusterInfo
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.cluster_objects import ClusterObjects
 from capz_bastion.reasons import Reason
-from capz_bastion.reconcile.cluster_objects import ClusterObjects
-from capz_bastion.reconcile.inputs import require_clusters
 from capz_bastion.reconcile.reader import LiveReader
 
 _AT_ONCE = 8
@@ -68,7 +71,7 @@ class Audit:
             await self._find_leftovers(report)
         return report
 
-    async def _clusters(self) -> list[Json]:
+    async def _clusters(self) -> list[Cluster]:
         scope = self._scope
         listed = await self._live.kube.list(CLUSTER, scope.namespace)
         found = [c for c in listed if scope.cluster in (None, owner_of_cluster(c).cluster)]
@@ -81,7 +84,7 @@ class Audit:
             raise BastionError(Reason.CLUSTER_NOT_FOUND, cause, "check the name, -n and --context")
         return found
 
-    async def _audit(self, cluster: Json) -> ClusterReport:
+    async def _audit(self, cluster: Cluster) -> ClusterReport:
         owner = owner_of_cluster(cluster)
         if kind := _foreign_kind(cluster):
             why = Finding(Reason.UNSUPPORTED_CLUSTER, f"its infrastructure is of kind {kind}")
@@ -92,12 +95,16 @@ class Audit:
         except BastionError as error:
             return ClusterReport(owner, problems=[problem_of(error)], unjudged="unreadable")
 
-    async def _survey(self, owner: ClusterKey, cluster: Json) -> Survey:
+    async def _survey(self, owner: ClusterKey, cluster: Cluster) -> Survey:
         name = dig(cluster, "spec", "infrastructureRef", "name") or ""
         scene = ClusterObjects(
-            owner, cluster, self._objects.get(AZURE_CLUSTER, owner.namespace, name), [], []
+            owner,
+            cluster,
+            AzureCluster.wrap(self._objects.get(AZURE_CLUSTER, owner.namespace, name)),
+            [],
+            [],
         )
-        facts = AzureClusterInfo.of(require_clusters(scene)[1], cluster)
+        facts = AzureClusterInfo.of(scene.require_clusters()[1], cluster)
         observer = self._live.observer(scene)
         return Survey(owner, facts, await observer.login(), observer, self._listings)
 
@@ -116,7 +123,7 @@ class Audit:
             lambda look_up: [door for machine in machines for door in doors_of(machine, look_up)]
         )
         # Not only the listed NSGs: one on a subnet may lie in any resource group.
-        seen = [r for r in survey.observer.world.answers.values() if isinstance(r, dict)]
+        seen = [r for r in survey.observer.observed.answers.values() if isinstance(r, dict)]
         report.grants = list(grants_in(seen, survey.owner, datetime.now(UTC)))
         return report
 
@@ -171,6 +178,6 @@ class Audit:
         return [resource for listed in groups for resource in listed or []]
 
 
-def _foreign_kind(cluster: Json) -> str | None:
+def _foreign_kind(cluster: Cluster) -> str | None:
     kind: str | None = dig(cluster, "spec", "infrastructureRef", "kind")
     return None if kind == AZURE_CLUSTER.name else kind

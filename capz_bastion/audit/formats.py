@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 from capz_bastion.audit.exposure import PRIVATE_NETWORK
 from capz_bastion.audit.report import ClusterReport, Door, Report, Ruling
 from capz_bastion.errors import Finding

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import labels_of, name_of
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.audit.machines import Machine, provider_id, scale_set_of
 from capz_bastion.audit.objects import KUBEADM_CONFIG, MACHINE_POOL, Objects
 from capz_bastion.audit.reader import Survey
@@ -14,9 +13,9 @@ from capz_bastion.audit.report import KeyHolder
 from capz_bastion.clients.kube.kinds import AZURE_MACHINE, AZURE_MACHINE_POOL, BASTION, MACHINE
 from capz_bastion.errors import BastionError
 from capz_bastion.model import ids
-from capz_bastion.model.azure import link, power_of
 from capz_bastion.model.keys import PublicKey
-from capz_bastion.planner.strategies.jump_vm.manifests import decode
+from capz_bastion.model.untyped import labels_of, link, name_of, power_of
+from capz_bastion.text import decode_base64
 
 KINDS = (MACHINE, MACHINE_POOL, KUBEADM_CONFIG, BASTION)
 
@@ -87,7 +86,10 @@ def _in_kubernetes(
         if ids.same(
             provider_id(node) or survey.cluster.group.virtual_machine(name_of(node)), machine.id
         ):
-            yield "AzureMachine", fingerprints_in([decode(dig(node, "spec", "sshPublicKey"))])
+            yield (
+                "AzureMachine",
+                fingerprints_in([decode_base64(dig(node, "spec", "sshPublicKey"))]),
+            )
             parent = _parent(objects.of(MACHINE, owner), node, "spec")
             if marks.OWNER_LABEL in labels_of(node) | labels_of(parent):
                 yield _in_status(objects.of(BASTION, owner), name_of(node))
@@ -96,7 +98,7 @@ def _in_kubernetes(
             return
     for pool in objects.of(AZURE_MACHINE_POOL, owner):
         if ids.same(scale_set_of(survey, pool), scale_set):
-            key = decode(dig(pool, "spec", "template", "sshPublicKey"))
+            key = decode_base64(dig(pool, "spec", "template", "sshPublicKey"))
             yield "AzureMachinePool", fingerprints_in([key])
             parent = _parent(objects.of(MACHINE_POOL, owner), pool, "spec", "template", "spec")
             spec = dig(parent, "spec", "template", "spec")
@@ -143,5 +145,5 @@ def _in_kubeadm(place: str, spec: Json) -> Iterator[Source]:
         if file.get("contentFrom") or encoding not in (None, "", "base64"):
             yield f"{place} fills {file['path']} from a Secret or an archive", None
         else:
-            texts.append(decode(content) if encoding else content)
+            texts.append(decode_base64(content) if encoding else content)
     yield place, fingerprints_in(texts)

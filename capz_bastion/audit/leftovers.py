@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.audit.report import GrantRule, Leftover
 from capz_bastion.model import ids
-from capz_bastion.model.azure import children, owner_of, values
-from capz_bastion.model.names import RULE_PREFIX, ClusterKey
+from capz_bastion.model.azure import SecurityRule
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.names import RULE_PREFIX
+from capz_bastion.model.untyped import children, owner_of, values
 from capz_bastion.planner.nsg.grants import expiry_of, is_grant_rule
 from capz_bastion.text import timestamp
 
@@ -23,8 +25,8 @@ _KINDS = {collection.lower(): kind for collection, kind in TAGGED.items()}
 def grants_in(resources: Iterable[Json], owner: ClusterKey, now: datetime) -> Iterator[GrantRule]:
     for nsg in resources:
         for rule in children(nsg, "securityRules"):
-            if rule["name"].lower().startswith(owner.rule_prefix) and is_grant_rule(rule):
-                expiry = expiry_of(rule)
+            if rule["name"].lower().startswith(owner.rule_prefix) and is_grant_rule(rule["name"]):
+                expiry = expiry_of(SecurityRule(rule))
                 description = dig(rule, "properties", "description") or ""
                 yield GrantRule(
                     name=description.removeprefix("Grant ").rpartition(" expires ")[0],

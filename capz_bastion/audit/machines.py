@@ -4,14 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import name_of
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.audit.objects import Objects
 from capz_bastion.audit.reader import Survey, problem_of
 from capz_bastion.clients.kube.kinds import AZURE_MACHINE, AZURE_MACHINE_POOL
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import ids
-from capz_bastion.model.azure import children, link
+from capz_bastion.model.untyped import children, link, name_of
 from capz_bastion.network.reachability import LookUp
 
 

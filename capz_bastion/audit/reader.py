@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 from capz_bastion.clients.azure.client import Arm
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model.cluster_info import AzureClusterInfo
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.network.reachability import LookUp
 from capz_bastion.planner.observed import Observed, ResourceQuery
 from capz_bastion.reasons import Reason
@@ -73,7 +73,7 @@ class Survey:
     async def listed(self, path: str, query: str = "") -> list[Json]:
         """What it lists is never read again by its ID."""
         found = await self.listings.read(self.arm, path, query)
-        self.observer.world.answers.update({ResourceQuery(item["id"]): item for item in found})
+        self.observer.observed.answers.update({ResourceQuery(item["id"]): item for item in found})
         return found
 
     async def network(self, *collections: str) -> list[Json]:

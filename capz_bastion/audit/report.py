@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from capz_bastion.errors import Finding
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
 
 Exposure = Literal["world", "unknown", "restricted", "closed", "private"]
 Verdict = Literal["world", "trusted", "overdue", "unreadable", "unknown", "ok", "skipped"]

@@ -14,12 +14,12 @@ from capz_bastion.text import printable
 if TYPE_CHECKING:
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.connect.endpoints import ClusterEndpoints
-    from capz_bastion.model.names import ClusterKey
+    from capz_bastion.model.cluster_key import ClusterKey
 
 
 def complete_cluster(ctx: typer.Context, incomplete: str) -> list[str]:
-    from capz_bastion.api.meta import name_of
     from capz_bastion.clients.kube.kinds import CLUSTER
+    from capz_bastion.model.untyped import name_of
 
     async def names(kube: "Kube", namespace: str) -> list[str]:
         return [name_of(cluster) for cluster in await kube.list(CLUSTER, namespace)]
@@ -29,7 +29,7 @@ def complete_cluster(ctx: typer.Context, incomplete: str) -> list[str]:
 
 def complete_target(ctx: typer.Context, incomplete: str) -> list[str]:
     from capz_bastion.connect.targets import read_targets
-    from capz_bastion.model.names import ClusterKey
+    from capz_bastion.model.cluster_key import ClusterKey
 
     async def names(kube: "Kube", namespace: str) -> list[str]:
         return [
@@ -109,7 +109,7 @@ async def find_entrance(
     kube: "Kube", namespace: str | None, cluster: str, via: str | None
 ) -> "ClusterEndpoints":
     from capz_bastion.connect.endpoints import ClusterEndpoints
-    from capz_bastion.model.names import ClusterKey
+    from capz_bastion.model.cluster_key import ClusterKey
 
     entrance = await ClusterEndpoints.read(kube, ClusterKey(namespace or kube.namespace, cluster))
     print_findings("warning", entrance.warnings)

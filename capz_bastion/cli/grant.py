@@ -53,12 +53,12 @@ def grant(
 
     Example: capz-bastion grant prod --from 203.0.113.7 --for 30m --reason "etcd is down"
     """
-    from capz_bastion.api.meta import condition_of, name_of
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.connect.grants import open_grant
     from capz_bastion.connect.own_address import resolve_sources
     from capz_bastion.connect.processes import run_until_signalled
-    from capz_bastion.model.names import ClusterKey
+    from capz_bastion.model.cluster_key import ClusterKey
+    from capz_bastion.model.untyped import condition_of, name_of
 
     async def main() -> int:
         async with Kube.connect(kubeconfig, context) as kube:
@@ -101,17 +101,17 @@ def revoke(
         raise typer.BadParameter("name a grant or pass --all, not both")
     import asyncio
 
-    from capz_bastion.api.meta import condition_of, name_of
     from capz_bastion.clients.kube.client import Kube
+    from capz_bastion.clients.kube.cluster_objects import list_for_cluster
     from capz_bastion.clients.kube.kinds import GRANT
     from capz_bastion.connect import grants
-    from capz_bastion.model.names import ClusterKey
-    from capz_bastion.reconcile.cluster_objects import of_cluster
+    from capz_bastion.model.cluster_key import ClusterKey
+    from capz_bastion.model.untyped import condition_of, name_of
 
     async def main() -> None:
         async with Kube.connect(kubeconfig, context) as kube:
             owner = ClusterKey(namespace or kube.namespace, cluster)
-            found = await of_cluster(kube, GRANT, owner)
+            found = await list_for_cluster(kube, GRANT, owner)
             if not found:
                 # A mistyped name must not pass for a closed bastion.
                 await grants.require_bastion(kube, owner)

@@ -28,7 +28,7 @@ def status(
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.clients.kube.kinds import BASTION
 
-    async def read() -> tuple[str, list[dict[str, Any]]]:
+    async def read() -> tuple[str, list[Any]]:
         async with Kube.connect(kubeconfig, context) as kube:
             where = None if all_namespaces else namespace or kube.namespace
             return f"namespace {where}" if where else "any namespace", await kube.list(

@@ -25,7 +25,7 @@ def targets(
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.clients.kube.kinds import CLUSTER
     from capz_bastion.connect.targets import Target, read_targets
-    from capz_bastion.model.names import ClusterKey
+    from capz_bastion.model.cluster_key import ClusterKey
 
     async def read() -> list[Target]:
         async with Kube.connect(kubeconfig, context) as kube:

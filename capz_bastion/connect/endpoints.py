@@ -4,17 +4,19 @@ import asyncio
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import condition_of
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.api.status import Endpoint
 from capz_bastion.clients.kube.client import Kube
+from capz_bastion.clients.kube.cluster_objects import read_cluster_objects
 from capz_bastion.connect import sanitize
 from capz_bastion.connect.targets import Target, read_targets
 from capz_bastion.errors import BastionError, Finding
-from capz_bastion.model.names import ClusterKey
-from capz_bastion.planner.strategies.jump_vm.cloud_init import USER
+from capz_bastion.model.capi import (
+    ADMIN_USER,
+)
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.untyped import condition_of
 from capz_bastion.reasons import Reason
-from capz_bastion.reconcile.cluster_objects import ClusterObjects
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,12 @@ class ClusterEndpoints:
     async def read(cls, kube: Kube, owner: ClusterKey) -> Self:
         owner = ClusterKey(sanitize.name(owner.namespace), sanitize.name(owner.cluster))
         scene, targets = await asyncio.gather(
-            ClusterObjects.read(kube, owner), read_targets(kube, owner)
+            read_cluster_objects(kube, owner), read_targets(kube, owner)
         )
-        if scene.way_in is None:
+        if scene.serving is None:
             fix = "check the name and -n; `capz-bastion status -A` lists all bastions"
             raise BastionError(Reason.NO_BASTION, f"{owner} has no bastion", fix)
-        return cls.of(owner, scene.way_in, targets)
+        return cls.of(owner, scene.serving, targets)
 
     @classmethod
     def of(cls, owner: ClusterKey, bastion: Json, targets: list[Target]) -> Self:
@@ -94,7 +96,7 @@ def _checked(published: Json) -> Endpoint:
         name=sanitize.name(published.get("name")),
         address=sanitize.address(published["address"]),
         port=sanitize.port(published.get("port")),
-        user=sanitize.user(published.get("user") or USER),
+        user=sanitize.user(published.get("user") or ADMIN_USER),
         # A bad key refuses the endpoint. Leaving it out would mean trusting any key.
         host_key=sanitize.host_key(key) if key else "",
         machine=sanitize.name(machine) if machine else "",

@@ -1,7 +1,7 @@
 """Asking for a grant and giving it back. It takes only the right to create and delete grants."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -10,18 +10,18 @@ from typing import TypeVar
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json
 from capz_bastion.api.grant import LONGEST_GRANT, GrantSpec
-from capz_bastion.api.meta import condition_of, name_of
 from capz_bastion.api.parse import parse
+from capz_bastion.api.raw import Json
 from capz_bastion.clients.kube.client import Kube
+from capz_bastion.clients.kube.cluster_objects import list_for_cluster
 from capz_bastion.clients.kube.kinds import BASTION, GRANT
 from capz_bastion.errors import BastionError, SpecError, Transient, Waiting
 from capz_bastion.model.addresses import parse_range
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.untyped import condition_of, name_of
 from capz_bastion.planner.nsg.grants import grant_sources
 from capz_bastion.reasons import Reason
-from capz_bastion.reconcile.cluster_objects import of_cluster
 from capz_bastion.text import timestamp
 
 T = TypeVar("T")
@@ -75,11 +75,11 @@ async def open_grant(
 
 
 async def require_bastion(kube: Kube, owner: ClusterKey) -> None:
-    if not await of_cluster(kube, BASTION, owner):
+    if not await list_for_cluster(kube, BASTION, owner):
         raise BastionError(Reason.NO_BASTION, f"{owner} has no bastion", "check the name and -n")
 
 
-async def revoke(kube: Kube, grants: list[Json], patience: float = PATIENCE) -> None:
+async def revoke(kube: Kube, grants: Sequence[Json], patience: float = PATIENCE) -> None:
     """Return once their rules are gone."""
 
     async def end(grant: Json) -> None:

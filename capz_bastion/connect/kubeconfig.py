@@ -11,13 +11,13 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import SECRET
 from capz_bastion.connect import sanitize
 from capz_bastion.connect.processes import LOOPBACK
 from capz_bastion.errors import BastionError
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reasons import Reason
 
 # The other ways to log in run a program or read a file of the user's, at the Secret's say-so.

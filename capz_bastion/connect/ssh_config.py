@@ -18,8 +18,8 @@ from capz_bastion.connect.endpoints import ClusterEndpoints
 from capz_bastion.connect.processes import LOOPBACK
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
-from capz_bastion.model.names import ClusterKey
-from capz_bastion.planner.strategies.jump_vm.cloud_init import USER
+from capz_bastion.model.capi import ADMIN_USER
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reasons import Reason
 
 _PINS = {
@@ -66,7 +66,7 @@ class Host:
     identity: str
     address: str
     port: int = 22
-    user: str = USER
+    user: str = ADMIN_USER
     key: str = ""
     jump: str = ""
     proxy: Sequence[str] = ()

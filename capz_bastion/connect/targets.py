@@ -8,13 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import labels_of, name_of, owner_name
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.clients.kube import kinds
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.connect import sanitize
 from capz_bastion.errors import BastionError
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.untyped import labels_of, name_of, owner_name
 from capz_bastion.reasons import Reason
 
 
@@ -39,7 +40,7 @@ class Target:
 
 
 async def read_targets(kube: Kube, owner: ClusterKey) -> list[Target]:
-    async def listed(kind: kinds.Kind) -> list[Json]:
+    async def listed(kind: kinds.Kind[KubeObject]) -> Sequence[Json]:
         try:
             return await kube.list(kind, owner.namespace)
         except BastionError as error:

@@ -13,7 +13,7 @@ import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 from capz_bastion.clients.kube.client import Kube, NotFound
 from capz_bastion.clients.kube.kinds import LEASE
 from capz_bastion.errors import BastionError, Stale, Transient
@@ -75,7 +75,7 @@ class Lease:
         try:
             live = await self._kube.get(LEASE, self._namespace, self._name)
             self._has_read = True
-            spec: Json = (live or {}).get("spec") or {}
+            spec: Json = (live.get("spec") if live else None) or {}
             # A leader puts back a Lease that was deleted.
             ours = spec.get("holderIdentity") == self._identity or (live is None and not take)
             may_write = (

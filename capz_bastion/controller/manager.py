@@ -21,7 +21,7 @@ from capz_bastion.controller.metrics import Metrics
 from capz_bastion.controller.queue import Urgency, WorkQueue
 from capz_bastion.controller.triggers import Trigger
 from capz_bastion.controller.watches import Watches, follow_crds
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reconcile.reconciler import Reconciler, ReconcileResult
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from capz_bastion.errors import BastionError, Stale, Transient
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.backoff import pause_after
 from capz_bastion.reconcile.reconciler import ReconcileResult

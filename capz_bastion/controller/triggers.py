@@ -1,28 +1,27 @@
-"""Which cluster an object's event is about, and whether it is worth a pass.
+"""Which cluster a watch event is about, and whether it needs a pass.
 
-Nothing is cached but a hash of each object's interesting fields. A pass reads what it needs
-afresh, so it never acts on a stale view.
+Only a hash of each object's relevant fields is kept. A pass reads the objects itself, so it never
+acts on a cached copy.
 """
 
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import (
-    annotations_of,
-    condition_of,
-    is_deleting,
-    labels_of,
-    name_of,
-    owner_name,
-)
+from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.raw import Json
+from capz_bastion.api.status import ConditionType
 from capz_bastion.clients.kube import kinds
 from capz_bastion.clients.kube.kinds import Kind
 from capz_bastion.controller.queue import Urgency
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.capi import AzureCluster, AzureMachine
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reconcile.reconciler import shard_of
+
+K = TypeVar("K", bound=KubeObject)
 
 _LABELS = (marks.WATCH_FILTER, marks.TOPOLOGY_OWNED, marks.CONTROL_PLANE)
 
@@ -32,111 +31,111 @@ class Trigger:
     owner: ClusterKey
     urgency: Urgency
     shard: str
-    # Whether the object by itself makes the cluster ours to look after.
+    # Whether the object alone is a reason to track the cluster. Others count only if it is tracked.
     primary: bool
 
 
 @dataclass(frozen=True)
-class Watch:
-    kind: Kind
-    cluster_of: Callable[[Json], str | None]
+class Watch(Generic[K]):
+    kind: Kind[K]
+    cluster_of: Callable[[K], str | None]
     # What a pass depends on, besides the spec, a few labels and deletion.
-    fields: Callable[[Json], object] = lambda obj: None
+    fields: Callable[[K], object] = lambda obj: None
     selector: str | None = None
-    # We or Cluster API have just created it, and there is nothing to do until it changes.
-    born_quiet: bool = False
+    # For objects that we or Cluster API create: there is nothing to do until they change.
+    ignore_creation: bool = False
     spec_matters: bool = True
 
 
-def _named_in_spec(obj: Json) -> str | None:
-    return str(dig(obj, "spec", "clusterName") or "")
+def _named_in_label(obj: KubeObject) -> str | None:
+    return obj.labels.get(marks.OWNER_LABEL) or obj.labels.get(marks.CLUSTER_NAME)
 
 
-def _named_in_label(obj: Json) -> str | None:
-    return labels_of(obj).get(marks.OWNER_LABEL) or labels_of(obj).get(marks.CLUSTER_NAME)
+def _bastion_fields(bastion: Bastion) -> object:
+    written_by_us = (marks.RECORD, marks.SOURCE)
+    return {key: value for key, value in bastion.annotations.items() if key not in written_by_us}
 
 
-def _bastion_fields(obj: Json) -> object:
-    ours = (marks.RECORD, marks.SOURCE)
-    return {key: value for key, value in annotations_of(obj).items() if key not in ours}
+def _azure_cluster_fields(obj: AzureCluster) -> object:
+    # A CRD reset removes our fields from `bastionSpec` without a new generation.
+    return (
+        obj.bastion_spec,
+        obj.annotations,
+        obj.ready,
+        obj.zones,
+        obj.is_true("ResourceGroupReady"),
+    )
 
 
-def _azure_cluster_fields(obj: Json) -> object:
-    # Our fields come and go with the CRD, which changes no generation.
-    status = obj.get("status") or {}
-    groups = condition_of(obj, "ResourceGroupReady").get("status")
-    union = dig(obj, "spec", "bastionSpec")
-    return union, annotations_of(obj), status.get("ready"), status.get("failureDomains"), groups
+def _azure_machine_fields(machine: AzureMachine) -> object:
+    return machine.ready, machine.vm_state, machine.failure, machine.addresses
 
 
-def _azure_machine_fields(obj: Json) -> object:
-    wanted = ("ready", "vmState", "failureReason", "failureMessage", "addresses")
-    return [dig(obj, "status", field) for field in wanted]
-
-
-def _ours(kind: Kind, *, spec_matters: bool) -> Watch:
+def _jump_vm_watch(kind: Kind[KubeObject], *, spec_matters: bool) -> Watch[KubeObject]:
     return Watch(
         kind,
         _named_in_label,
         lambda obj: obj.get("data"),
         marks.OWNER_LABEL,
-        born_quiet=True,
+        ignore_creation=True,
         spec_matters=spec_matters,
     )
 
 
-WATCHES = (
-    Watch(kinds.GRANT, _named_in_spec),
-    Watch(kinds.BASTION, _named_in_spec, _bastion_fields),
-    Watch(kinds.AZURE_CLUSTER, lambda obj: owner_name(obj, "Cluster"), _azure_cluster_fields),
-    Watch(kinds.CLUSTER, name_of, annotations_of),
+WATCHES: tuple[Watch[Any], ...] = (
+    Watch(kinds.GRANT, lambda grant: grant.cluster_name),
+    Watch(kinds.BASTION, lambda bastion: bastion.cluster_name, _bastion_fields),
+    Watch(kinds.AZURE_CLUSTER, lambda obj: obj.owner_name("Cluster"), _azure_cluster_fields),
+    Watch(kinds.CLUSTER, lambda cluster: cluster.name, lambda cluster: cluster.annotations),
     Watch(
         kinds.AZURE_MACHINE,
         _named_in_label,
         _azure_machine_fields,
         marks.CLUSTER_NAME,
-        born_quiet=True,
+        ignore_creation=True,
         spec_matters=False,
     ),
-    _ours(kinds.MACHINE, spec_matters=False),
-    _ours(kinds.MACHINE_DEPLOYMENT, spec_matters=True),
-    _ours(kinds.AZURE_MACHINE_TEMPLATE, spec_matters=False),
-    _ours(kinds.SECRET, spec_matters=False),
+    _jump_vm_watch(kinds.MACHINE, spec_matters=False),
+    _jump_vm_watch(kinds.MACHINE_DEPLOYMENT, spec_matters=True),
+    _jump_vm_watch(kinds.AZURE_MACHINE_TEMPLATE, spec_matters=False),
+    _jump_vm_watch(kinds.SECRET, spec_matters=False),
 )
 
 
 class Triggers:
     def __init__(self) -> None:
-        self._seen: dict[str, int] = {}
+        # By the object's UID.
+        self._hashes: dict[str, int] = {}
 
-    def consider(self, watch: Watch, event: str | None, obj: Json) -> Trigger | None:
+    def consider(self, watch: Watch[Any], event: str | None, obj: Json) -> Trigger | None:
         """`event` is ADDED, MODIFIED or DELETED, or None for an item of a listing."""
-        metadata = obj["metadata"]
-        if not (cluster := watch.cluster_of(obj)):
+        view: KubeObject = watch.kind.view(obj)
+        if not (cluster := watch.cluster_of(view)):
             return None
-        generation = watch.spec_matters and metadata.get("generation")
-        labels = [labels_of(obj).get(key) for key in _LABELS]
-        essence = generation, labels, is_deleting(obj), watch.fields(obj)
-        now = hash(json.dumps([cluster, essence], sort_keys=True))
-        before = self._seen.pop(metadata["uid"], None)
+        labels = [view.labels.get(key) for key in _LABELS]
+        relevant = watch.spec_matters and view.generation, labels, view.deleting, watch.fields(view)
+        now = hash(json.dumps([cluster, relevant], sort_keys=True))
+        before = self._hashes.pop(view.uid, None)
         if event != "DELETED":
-            self._seen[metadata["uid"]] = now
-            if now == before or (event == "ADDED" and watch.born_quiet):
+            self._hashes[view.uid] = now
+            if now == before or (event == "ADDED" and watch.ignore_creation):
                 return None
 
-        ours = watch.kind in (kinds.BASTION, kinds.GRANT)
-        removal = is_deleting(obj) and watch.kind in (kinds.BASTION, kinds.CLUSTER)
+        removal = view.deleting and watch.kind in (kinds.BASTION, kinds.CLUSTER)
+        first_listing = event is None and before is None
         if watch.kind is kinds.GRANT or removal:
             urgency = Urgency.URGENT
-        elif event is None and before is None and (not ours or _is_current(obj)):
+        elif first_listing and (not isinstance(view, Bastion) or _is_ready(view)):
             urgency = Urgency.RESYNC
         else:
             urgency = Urgency.CHANGE
-        primary = ours or bool(dig(obj, "spec", "bastionSpec"))
-        return Trigger(ClusterKey(metadata["namespace"], cluster), urgency, shard_of(obj), primary)
+        has_spec = isinstance(view, AzureCluster) and bool(view.bastion_spec)
+        primary = has_spec or watch.kind in (kinds.BASTION, kinds.GRANT)
+        return Trigger(ClusterKey(view.namespace, cluster), urgency, shard_of(view), primary)
 
 
-def _is_current(bastion: Json) -> bool:
-    ready = condition_of(bastion, "Ready")
-    generation = bastion["metadata"]["generation"]
-    return ready.get("status") == "True" and ready.get("observedGeneration") == generation
+def _is_ready(bastion: Bastion) -> bool:
+    ready = bastion.status.condition(ConditionType.READY)
+    return bool(
+        ready and ready.status == "True" and ready.observed_generation == bastion.generation
+    )

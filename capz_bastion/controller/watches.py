@@ -107,7 +107,7 @@ class Watches:
         settings.queueing.idle_timeout = 0.1
         return settings
 
-    def _handler(self, watched: Watch) -> Callable[..., Any]:
+    def _handler(self, watched: Watch[Any]) -> Callable[..., Any]:
         async def on_event(event: Any, **_: Any) -> None:
             if trigger := self._triggers.consider(watched, event["type"], event["object"]):
                 self._loop.call_soon_threadsafe(self._deliver, trigger)

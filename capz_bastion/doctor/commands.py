@@ -7,10 +7,11 @@ from datetime import datetime
 from pathlib import Path
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import name_of
+from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.model import ids
-from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_copy
+from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.model.untyped import name_of
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,11 @@ class Tools:
 
     def edit_spec(self, scene: ClusterObjects, bastion: Json, changes: Json) -> str:
         """Change a Bastion's spec where the user wrote it."""
-        if is_copy(bastion) and dig(scene.cluster, "spec", "topology"):
+        if Bastion(bastion).is_copy and dig(scene.cluster, "spec", "topology"):
             # The topology controller would undo a patch, and only the user knows their variables.
             where = f"--namespace={scene.owner.namespace}"
             return self.kubectl("edit", "cluster", scene.owner.cluster, where)
-        if is_copy(bastion) and scene.azure_cluster:
+        if Bastion(bastion).is_copy and scene.azure_cluster:
             return self.patch(scene.azure_cluster, {"spec": {"bastionSpec": changes}})
         return self.patch(bastion, {"spec": changes})
 

@@ -5,15 +5,17 @@ import shlex
 from collections.abc import Iterator
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json
-from capz_bastion.api.meta import condition_of, is_deleting, name_of
-from capz_bastion.api.parse import union_of
+from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.raw import Json
 from capz_bastion.api.spec import STRATEGIES
 from capz_bastion.doctor.commands import Tools
 from capz_bastion.doctor.report import Check, Hop
+from capz_bastion.model.capi import (
+    AzureCluster,
+)
+from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.model.untyped import condition_of, is_deleting, name_of
 from capz_bastion.reasons import Reason
-from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_copy, is_paused
-from capz_bastion.reconcile.suspension import is_suspended
 
 
 def check_conditions(
@@ -21,23 +23,23 @@ def check_conditions(
 ) -> Iterator[Check]:
     """`explained` says that a later hop failed, which tells more than "a host isn't ready"."""
     hop, owner = Hop.CONDITIONS, scene.owner
-    if (bastion := scene.way_in) is None:
+    if (bastion := scene.serving) is None:
         yield _no_bastion(scene, source, tools)
         return
     name, ready = f"Bastion {name_of(bastion)}", condition_of(bastion, "Ready")
-    written = scene.azure_cluster if is_copy(bastion) and scene.azure_cluster else bastion
-    if scene.paused or is_paused(bastion):
+    written = scene.azure_cluster if Bastion(bastion).is_copy and scene.azure_cluster else bastion
+    if scene.paused or bastion.paused:
         yield hop.warning(
             Reason.PAUSED, f"{name} is paused: nothing is repaired and no grant opens"
         )
     if (lost := condition_of(bastion, "SourceLost")).get("status") == "True":
         yield hop.warning(Reason.SOURCE_LOST, lost["message"])
 
-    if is_deleting(bastion) or scene.going:
+    if is_deleting(bastion) or scene.deleting:
         yield hop.failed(
             Reason.REMOVING, f"{name} is being removed", "create it again once it is gone"
         )
-    elif is_suspended(bastion) and "azureMachine" in bastion["spec"]:
+    elif bastion.suspended and "azureMachine" in bastion["spec"]:
         command = tools.ours("resume", owner.cluster, "-n", owner.namespace, "--wait")
         yield hop.failed(Reason.SUSPENDED, f"{name} is suspended", "resume it", command)
     elif ready.get("status") == "True":
@@ -57,7 +59,9 @@ def check_conditions(
 
 def _no_bastion(scene: ClusterObjects, source: str, tools: Tools) -> Check:
     owner = scene.owner
-    if any(member in union_of(scene.azure_cluster or {}) for member in STRATEGIES):
+    if any(
+        member in (scene.azure_cluster or AzureCluster()).bastion_config for member in STRATEGIES
+    ):
         cause = "the AzureCluster asks for a bastion, but the controller has made no Bastion of it"
         fix = "check that the controller runs and serves this cluster, and that it isn't paused"
         return Hop.CONDITIONS.failed(Reason.NO_BASTION, cause, fix)

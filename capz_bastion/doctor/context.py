@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.doctor.commands import Tools
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import AddressSet
-from capz_bastion.model.azure import child, children, link, primary_config, ranges_of
 from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.model.untyped import child, children, link, primary_config, ranges_of
 from capz_bastion.planner.observed import Observed
-from capz_bastion.reconcile.cluster_objects import ClusterObjects
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import condition_of, is_deleting, name_of
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import LEASE
 from capz_bastion.doctor.commands import Tools
 from capz_bastion.doctor.install import DEPLOYMENT
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.install.manifests import NAME, Install
+from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.model.untyped import condition_of, is_deleting, name_of
 from capz_bastion.reasons import Reason
-from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_paused
 
 # For a pass that is under way, and for a laptop's clock.
 _GRACE = timedelta(minutes=2)
@@ -63,7 +63,7 @@ def neglect(scene: ClusterObjects, now: datetime) -> Iterator[str]:
     for bastion in scene.bastions:
         generation = bastion["metadata"]["generation"]
         seen = dig(bastion, "status", "observedGeneration") == generation
-        idle = scene.paused or is_paused(bastion) or is_deleting(bastion)
+        idle = scene.paused or bastion.paused or is_deleting(bastion)
         if not (seen or idle) and now > _last_edit(bastion) + _GRACE:
             yield f"generation {generation} of Bastion {name_of(bastion)} has not been acted on"
     for grant in scene.grants:

@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
+from capz_bastion.clients.kube.cluster_objects import read_cluster_objects
 from capz_bastion.clients.kube.kinds import BASTION, CLUSTER
 from capz_bastion.connect.endpoints import ClusterEndpoints
 from capz_bastion.connect.targets import choose, read_targets
@@ -21,11 +22,10 @@ from capz_bastion.doctor.probe import check_answer
 from capz_bastion.doctor.report import Check, Hop, Report
 from capz_bastion.errors import BastionError
 from capz_bastion.model.cluster_info import AzureClusterInfo
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.cluster_objects import ClusterObjects
 from capz_bastion.planner.observed import Observed
 from capz_bastion.reasons import Reason
-from capz_bastion.reconcile.cluster_objects import ClusterObjects
-from capz_bastion.reconcile.inputs import require_clusters
 from capz_bastion.reconcile.reader import LiveReader
 
 
@@ -59,7 +59,7 @@ async def diagnose(live: LiveReader, asked: Complaint) -> Report:
     )
     if asked.cluster:
         (scene,) = scenes
-        way = [c async for c in _way_in(live, asked, scene, scene.way_in)] if scene.way_in else []
+        way = [c async for c in _way_in(live, asked, scene, scene.serving)] if scene.serving else []
         explained = any(c.mark == "failed" and c.hop in (Hop.HOST, Hop.PUBLIC_IP) for c in way)
         checks += [*check_conditions(scene, asked.source, tools, explained=explained), *way]
     return Report.of(checks)
@@ -67,14 +67,14 @@ async def diagnose(live: LiveReader, asked: Complaint) -> Report:
 
 async def _scenes(live: LiveReader, asked: Complaint) -> list[ClusterObjects]:
     if asked.cluster:
-        scene = await ClusterObjects.read(live.kube, ClusterKey(asked.namespace, asked.cluster))
-        require_clusters(scene)
+        scene = await read_cluster_objects(live.kube, ClusterKey(asked.namespace, asked.cluster))
+        scene.require_clusters()
         return [scene]
     names = {b["spec"]["clusterName"] for b in await live.kube.list(BASTION, asked.namespace)}
     # Before the first bastion, the question is whether any of the clusters could have one.
     names = names or {c["metadata"]["name"] for c in await live.kube.list(CLUSTER, asked.namespace)}
     return [
-        await ClusterObjects.read(live.kube, ClusterKey(asked.namespace, name))
+        await read_cluster_objects(live.kube, ClusterKey(asked.namespace, name))
         for name in sorted(names)
     ]
 
@@ -84,7 +84,7 @@ async def _way_in(
 ) -> AsyncIterator[Check]:
     targets = await read_targets(live.kube, scene.owner) if asked.target else []
     target = choose(targets, asked.target) if asked.target else None
-    owner, azure_cluster = require_clusters(scene)
+    owner, azure_cluster = scene.require_clusters()
     try:
         entrance = ClusterEndpoints.of(scene.owner, bastion, targets)
         cluster = AzureClusterInfo.of(azure_cluster, owner)

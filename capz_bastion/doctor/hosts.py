@@ -1,13 +1,15 @@
 """The hops of a host itself: whether it runs, has its address, and takes a native client."""
 
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.api.status import Endpoint
 from capz_bastion.doctor.commands import az
 from capz_bastion.doctor.context import Place, Survey
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import PUBLIC, AddressSet
-from capz_bastion.model.azure import is_settled, owner_of, power_of, private_addresses, state_of
+from capz_bastion.model.azure import NetworkInterface
+from capz_bastion.model.capi import AzureMachine
+from capz_bastion.model.untyped import is_settled, owner_of, power_of, private_addresses, state_of
 from capz_bastion.network.reachability import frontends
 from capz_bastion.reasons import Reason
 
@@ -16,7 +18,7 @@ def check_vm(survey: Survey, hop: Hop, machine: str, vm: Json | None) -> Check:
     if vm is None and not machine:
         return hop.failed(Reason.NO_VM, "a replica has no VM", "have it rebuilt", survey.nudge)
     if vm is None:
-        found = survey.world.object("AzureMachine", machine)
+        found = survey.world.object(AzureMachine, machine)
         commands = [survey.tools.nudge(found, survey.now)] if found else [survey.nudge]
         fix = "have CAPZ notice; a failed jump VM is then replaced, and a node needs a new Machine"
         return hop.failed(Reason.NO_VM, f"Azure has no VM {machine}", fix, *commands)
@@ -48,7 +50,7 @@ def check_address(survey: Survey, endpoint: Endpoint, place: Place) -> Check:
     if survey.source and not AddressSet.of([survey.source]) <= PUBLIC:
         cause = f"{survey.source} is a private address, and {endpoint.address} is not"
         return hop.failed(Reason.WRONG_FAMILY, cause, "give your public address to --from, or auto")
-    ways = frontends(place.nic, 22, survey.world.azure)
+    ways = frontends(NetworkInterface(place.nic), 22, survey.world.azure)
     for way in ways:
         if (way.address, way.port) == (endpoint.address, endpoint.port):
             return hop.ok(f"{at} leads to {endpoint.name}, by {way.via}")

@@ -4,8 +4,8 @@ import shlex
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from capz_bastion.api.base import Json, dig
 from capz_bastion.api.inventory import AzureAccess
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.clients.azure.principal import Principal
 from capz_bastion.clients.kube.client import Forbidden
 from capz_bastion.clients.kube.kinds import IDENTITY
@@ -13,13 +13,16 @@ from capz_bastion.doctor.commands import Tools, az, manifests
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import BastionError, Transient, Waiting
 from capz_bastion.install.azure_role import ACTIONS, definition
+from capz_bastion.model.capi import (
+    AzureCluster,
+)
 from capz_bastion.model.ids import ResourceGroup
 from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.identity import access_of, principal_for
 from capz_bastion.reconcile.reader import LiveReader
 
 
-async def check_identity(live: LiveReader, azure_cluster: Json, tools: Tools) -> Check:
+async def check_identity(live: LiveReader, azure_cluster: AzureCluster, tools: Tools) -> Check:
     namespace = azure_cluster["metadata"]["namespace"]
     try:
         access = access_of(azure_cluster)

@@ -5,7 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from capz_bastion.api import crds
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.clients.kube import kinds
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import Kind
@@ -15,12 +17,13 @@ from capz_bastion.errors import BastionError
 from capz_bastion.install import rbac
 from capz_bastion.install.manifests import NAME, NAMESPACE, Install
 from capz_bastion.reasons import Reason
-from capz_bastion.reconcile.cluster_objects import is_copy
 
-DEPLOYMENT = Kind("Deployment", "apps", "v1", "deployments")
-_ACCOUNT = Kind("ServiceAccount", "", "v1", "serviceaccounts")
-_ROLE = Kind("Role", "rbac.authorization.k8s.io", "v1", "roles")
-_REVIEW = Kind("SubjectAccessReview", "authorization.k8s.io", "v1", "subjectaccessreviews")
+DEPLOYMENT = Kind[KubeObject]("Deployment", "apps", "v1", "deployments")
+_ACCOUNT = Kind[KubeObject]("ServiceAccount", "", "v1", "serviceaccounts")
+_ROLE = Kind[KubeObject]("Role", "rbac.authorization.k8s.io", "v1", "roles")
+_REVIEW = Kind[KubeObject](
+    "SubjectAccessReview", "authorization.k8s.io", "v1", "subjectaccessreviews"
+)
 
 
 async def check_kinds(kube: Kube, namespace: str, tools: Tools) -> Check:
@@ -40,7 +43,7 @@ async def check_kinds(kube: Kube, namespace: str, tools: Tools) -> Check:
     return Hop.INSTALL.ok("the CRDs of Cluster API, CAPZ and capz-bastion are served")
 
 
-async def check_extension(kube: Kube, bastions: list[Json], tools: Tools) -> Check:
+async def check_extension(kube: Kube, bastions: list[Bastion], tools: Tools) -> Check:
     try:
         found = {name: await kube.get(kinds.CRD, None, name) for name in crds.EXTENDED}
     except Forbidden:
@@ -49,7 +52,9 @@ async def check_extension(kube: Kube, bastions: list[Json], tools: Tools) -> Che
     if not plain:
         return Hop.INSTALL.ok("CAPZ's CRDs have our fields")
     cause, command = f"our fields are missing from {' and '.join(plain)}", tools.ours("extend-crd")
-    if any(is_copy(found) and set(crds.OUR_FIELDS) & set(found["spec"]) for found in bastions):
+    if any(
+        Bastion(found).is_copy and set(crds.OUR_FIELDS) & set(found["spec"]) for found in bastions
+    ):
         fix = "extend them again, as after each upgrade of CAPZ"
         return Hop.INSTALL.failed(Reason.NOT_EXTENDED, cause, fix, command)
     return Hop.INSTALL.ok(f"{cause}; only a bastion written in an AzureCluster needs them")
@@ -58,7 +63,7 @@ async def check_extension(kube: Kube, bastions: list[Json], tools: Tools) -> Che
 async def locate(kube: Kube, namespace: str, given: str | None) -> Install:
     """The install that serves a namespace, as far as the caller may see it."""
 
-    async def visible(kind: Kind, where: str) -> Json | None:
+    async def visible(kind: Kind[KubeObject], where: str) -> Json | None:
         with suppress(Forbidden):
             return await kube.get(kind, where, NAME)
         return None

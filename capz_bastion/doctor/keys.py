@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.doctor.commands import az
 from capz_bastion.doctor.context import Survey
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import SpecError
+from capz_bastion.model.capi import ADMIN_USER
 from capz_bastion.model.keys import PublicKey, parse_keys
-from capz_bastion.planner.strategies.jump_vm.cloud_init import USER
 from capz_bastion.reasons import Reason
 
 # What ssh offers without being told to.
@@ -91,7 +91,7 @@ def check_vm_key(ring: Keyring, vm: Json) -> Check:
         return Hop.KEY.unknown(f"keys were added to {name} later, and Azure doesn't list those")
     if not (key := next((key for key in ring.agent or [] if key.azure_accepts), None)):
         return _untrusted(name, trusted, "add one of those keys to your agent with ssh-add")
-    command = az("vm user update", vm["id"], name=name, username=USER, ssh_key_value=key.bare)
+    command = az("vm user update", vm["id"], name=name, username=ADMIN_USER, ssh_key_value=key.bare)
     fix = "unless its cloud-init adds your key, ssh-add one of those or push yours to the VM"
     return _untrusted(name, trusted, fix, command)
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.parse import indexed
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.api.spec import STRATEGIES
 from capz_bastion.doctor.commands import az
 from capz_bastion.doctor.context import Place, Survey
@@ -12,11 +13,12 @@ from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import SpecError
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import AddressSet
-from capz_bastion.model.azure import children, link, owner_of, reach_of
+from capz_bastion.model.azure import SecurityGroup
 from capz_bastion.model.names import digest
-from capz_bastion.network.nsg import Flow, flows, has, priority_of
+from capz_bastion.model.untyped import children, has, link, owner_of, priority_of, reach_of
+from capz_bastion.network.nsg import Flow, flows
 from capz_bastion.planner.nsg.grants import validate_grants
-from capz_bastion.planner.nsg.rules import RuleSide, indexed
+from capz_bastion.planner.nsg.rules import RuleSide
 from capz_bastion.reasons import Reason
 
 _FIRST_PRIORITY, _LAST_PRIORITY = 100, 4096
@@ -47,7 +49,7 @@ class _Crossing:
         # Within a vnet both directions have the same defaults, so one evaluator serves.
         rules = [r | {"properties": r["properties"] | {"direction": "Inbound"}} for r in self.rules]
         nsg = self.nsg | {"properties": {"securityRules": rules}}
-        found = flows(nsg, reach_of(self.vnet), self.target.first(), self.port)
+        found = flows(SecurityGroup(nsg), reach_of(self.vnet), self.target.first(), self.port)
         met = [flow for flow in found if flow.sources & self.sources]
         if not met:
             return Flow(self.sources, "unknown", self.nsg["name"], "(other IP family)", 0)

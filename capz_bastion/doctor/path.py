@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from capz_bastion.api.base import dig
+from capz_bastion.api.raw import dig
 from capz_bastion.api.status import Endpoint
 from capz_bastion.connect import sanitize
 from capz_bastion.connect.endpoints import ClusterEndpoints

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Literal, Self
 
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 
 Mark = Literal["ok", "warning", "unknown", "failed"]
 

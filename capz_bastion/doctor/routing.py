@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.doctor.commands import az
 from capz_bastion.doctor.context import Place, Survey
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import FAMILY, AddressSet
-from capz_bastion.model.azure import children, link
 from capz_bastion.model.names import digest
+from capz_bastion.model.untyped import children, link
 from capz_bastion.reasons import Reason
 
 

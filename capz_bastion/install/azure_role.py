@@ -1,6 +1,6 @@
 """Every Azure action that the controller takes as a cluster's identity, and the role of them."""
 
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 
 
 def _network(kind: str, *verbs: str) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from importlib.metadata import version
 import yaml
 
 from capz_bastion.api import crds
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 from capz_bastion.install import rbac
 
 NAME = "capz-bastion"

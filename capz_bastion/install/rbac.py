@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from capz_bastion.api import crds, marks
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 
 
 @dataclass(frozen=True)

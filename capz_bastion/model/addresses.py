@@ -18,7 +18,7 @@ from capz_bastion.reasons import Reason
 
 Network = IPv4Network | IPv6Network
 
-# Both families lie on one number line, with a gap so that no span holds both.
+# IPv6 addresses are offset to lie above IPv4, with a gap so that no span holds both families.
 _V6 = 1 << 33
 
 
@@ -96,6 +96,7 @@ class AddressSet:
 
 
 FAMILY = {4: AddressSet.of(["0.0.0.0/0"]), 6: AddressSet.of(["::/0"])}
+NOWHERE = AddressSet()
 EVERYWHERE = FAMILY[4] | FAMILY[6]
 _NEVER_PUBLIC = AddressSet.of(
     [
@@ -111,12 +112,24 @@ _NEVER_PUBLIC = AddressSet.of(
     ]
 )
 PUBLIC = (FAMILY[4] - _NEVER_PUBLIC) | AddressSet.of(["2000::/3"])
+# The ranges that organisations use inside: RFC 1918, carrier-grade NAT and IPv6 unique local.
+PRIVATE = AddressSet.of(
+    ["10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"]
+)
 _PUBLIC_BY_FAMILY = [PUBLIC & family for family in FAMILY.values()]
 
 
 def is_world(addresses: AddressSet) -> bool:
-    """Whether so much of the internet is included that nobody can have meant a known source."""
+    """Whether the addresses include at least a quarter of the public IPv4 or IPv6 internet."""
     return any((addresses & public).size * 4 >= public.size for public in _PUBLIC_BY_FAMILY)
+
+
+def is_range(prefix: str) -> bool:
+    """False for a service tag, and for a spelling that we can't read."""
+    try:
+        return bool(AddressSet.of([prefix]))
+    except ValueError:
+        return False
 
 
 def parse_range(text: str, field: str) -> Network:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import annotations_of, condition_of, labels_of, name_of
+from capz_bastion.api.meta import Reference
 from capz_bastion.errors import SpecError
 from capz_bastion.model import ids
+from capz_bastion.model.azure import Subnet, VirtualNetwork, named
+from capz_bastion.model.capi import AzureCluster, AzureMachine, CapzSubnet, Cluster
 from capz_bastion.model.ids import ResourceGroup
 from capz_bastion.reasons import Reason
 
@@ -31,17 +32,18 @@ class AzureClusterInfo:
     vnet_name: str
     vnet_cidrs: tuple[str, ...]
     subnets: tuple[ClusterSubnet, ...]
-    # Pod and service ranges, which a subnet of ours had better avoid.
+    # Pod and service ranges, which a subnet of ours avoids if it can.
     overlay_cidrs: tuple[str, ...]
     api_server_lb: str
     is_private: bool
     zones: tuple[str, ...]
     tags: dict[str, str]
     watch_filter: str | None
-    control_plane_ref: Json
+    control_plane_ref: Reference
     managed_by_capz: bool
     has_capz_bastion: bool
     ready: bool
+    # Whether CAPZ has created the resource groups, which it does before the network.
     groups_ready: bool
 
     @property
@@ -53,80 +55,72 @@ class AzureClusterInfo:
         by_role = {subnet.role: subnet for subnet in self.subnets}
         return by_role.get("control-plane") or by_role.get("cluster")
 
+    def control_plane_subnet_in(self, vnet: VirtualNetwork) -> Subnet | None:
+        """The live subnet. Use its NSG, not the spec's: in a user's own vnet CAPZ creates none."""
+        written = self.control_plane_subnet
+        return named(vnet.subnets, written.name) if written else None
+
+    def nic_id(self, machine: AzureMachine) -> str:
+        return self.group.network("networkInterfaces", machine.nic_name)
+
     @classmethod
-    def of(cls, azure_cluster: Json, cluster: Json | None = None) -> Self:
-        name, spec = name_of(azure_cluster), azure_cluster.get("spec") or {}
-        network = spec.get("networkSpec") or {}
-        group = ResourceGroup(spec.get("subscriptionID") or "", spec.get("resourceGroup") or name)
+    def of(cls, azure_cluster: AzureCluster, cluster: Cluster | None = None) -> Self:
+        name, cluster = azure_cluster.name, cluster or Cluster()
+        group = ResourceGroup(azure_cluster.subscription_id, azure_cluster.resource_group or name)
         if not group.subscription:
             cause = "CAPZ takes the subscription from its own environment, which we can't see"
-            raise SpecError(
-                Reason.MISSING_FIELD, cause, "set it on the AzureCluster", "spec.subscriptionID"
-            )
-        private = dig(network, "apiServerLB", "type") == "Internal"
-        managed = marks.MANAGED_BY not in annotations_of(azure_cluster)
-        overlays = (
-            dig(cluster, "spec", "clusterNetwork", kind, "cidrBlocks")
-            for kind in ("pods", "services")
-        )
-        ready = bool(dig(azure_cluster, "status", "ready"))
-        found = cls(
+            fix = "set it on the AzureCluster"
+            raise SpecError(Reason.MISSING_FIELD, cause, fix, "spec.subscriptionID")
+        private = azure_cluster.api_server_lb_type == "Internal"
+        default_lb = f"{name}-{'internal' if private else 'public'}-lb"
+        vnet_group = azure_cluster.vnet_resource_group or group.name
+        info = cls(
             name=name,
-            location=spec.get("location") or "",
+            location=azure_cluster.location,
             group=group,
-            vnet_group=ResourceGroup(
-                group.subscription, dig(network, "vnet", "resourceGroup") or group.name
-            ),
-            vnet_name=dig(network, "vnet", "name") or f"{name}-vnet",
-            vnet_cidrs=tuple(dig(network, "vnet", "cidrBlocks") or ["10.0.0.0/8"]),
-            subnets=_subnets(name, spec),
-            overlay_cidrs=tuple(cidr for blocks in overlays for cidr in blocks or []),
-            api_server_lb=dig(network, "apiServerLB", "name")
-            or f"{name}-{'internal' if private else 'public'}-lb",
+            vnet_group=ResourceGroup(group.subscription, vnet_group),
+            vnet_name=azure_cluster.vnet_name or f"{name}-vnet",
+            vnet_cidrs=tuple(azure_cluster.vnet_cidrs or ["10.0.0.0/8"]),
+            subnets=_subnets(azure_cluster),
+            overlay_cidrs=(*cluster.pod_cidrs, *cluster.service_cidrs),
+            api_server_lb=azure_cluster.api_server_lb_name or default_lb,
             is_private=private,
-            zones=tuple(sorted(map(str, dig(azure_cluster, "status", "failureDomains") or {}))),
-            tags=spec.get("additionalTags") or {},
-            watch_filter=labels_of(azure_cluster).get(marks.WATCH_FILTER)
-            or labels_of(cluster).get(marks.WATCH_FILTER),
-            control_plane_ref=dig(cluster, "spec", "controlPlaneRef") or {},
-            managed_by_capz=managed,
-            has_capz_bastion=managed and dig(spec, "bastionSpec", "azureBastion") is not None,
-            ready=ready,
-            groups_ready=ready
-            or condition_of(azure_cluster, "ResourceGroupReady").get("status") == "True",
+            zones=tuple(azure_cluster.zones),
+            tags=azure_cluster.additional_tags,
+            watch_filter=azure_cluster.labels.get(marks.WATCH_FILTER)
+            or cluster.labels.get(marks.WATCH_FILTER),
+            control_plane_ref=cluster.control_plane_ref,
+            managed_by_capz=azure_cluster.managed_by_capz,
+            has_capz_bastion=azure_cluster.managed_by_capz and azure_cluster.has_azure_bastion,
+            ready=azure_cluster.ready,
+            groups_ready=azure_cluster.ready or azure_cluster.is_true("ResourceGroupReady"),
         )
-        if not (ids.is_id(found.vnet_id) and ids.is_id(group.id)):
+        if not (ids.is_id(info.vnet_id) and ids.is_id(group.id)):
             cause = "the subscription, a resource group or the vnet has a name that Azure refuses"
-            raise SpecError(
-                Reason.INVALID_VALUE, cause, "correct the AzureCluster", "spec.resourceGroup"
-            )
-        return found
+            fix = "correct the AzureCluster"
+            raise SpecError(Reason.INVALID_VALUE, cause, fix, "spec.resourceGroup")
+        return info
 
 
-def _subnets(cluster: str, spec: Json) -> tuple[ClusterSubnet, ...]:
-    written: list[Json] = list(dig(spec, "networkSpec", "subnets") or [])
-    roles = {subnet.get("role") for subnet in written}
-    if not roles & {"control-plane", "cluster"} and spec.get("controlPlaneEnabled", True):
-        written.append({"role": "control-plane"})
+def _subnets(azure_cluster: AzureCluster) -> tuple[ClusterSubnet, ...]:
+    cluster, written = azure_cluster.name, azure_cluster.subnets
+    roles = {subnet.role for subnet in written}
+    if not roles & {"control-plane", "cluster"} and azure_cluster.has_control_plane:
+        written.append(CapzSubnet(role="control-plane"))
     if not roles & {"node", "cluster"}:
-        written.append({"role": "node", "name": f"{cluster}-node-subnet"})
+        written.append(CapzSubnet(role="node", name=f"{cluster}-node-subnet"))
     subnets, nodes = [], 0
     for subnet in written:
-        role = subnet.get("role") or ""
-        nodes += role == "node"
-        stem = cluster + {"control-plane": "-controlplane", "node": "-node"}.get(role, "")
-        number = nodes if role == "node" else 0
-        rules = dig(subnet, "securityGroup", "securityRules") or []
+        nodes += subnet.role == "node"
+        stem = cluster + {"control-plane": "-controlplane", "node": "-node"}.get(subnet.role, "")
+        number = nodes if subnet.role == "node" else 0
         subnets.append(
             ClusterSubnet(
-                name=subnet.get("name") or f"{stem}-subnet{f'-{number}' if number else ''}",
-                role=role,
-                cidrs=tuple(subnet.get("cidrBlocks") or [f"10.{number}.0.0/16"]),
-                security_group=dig(subnet, "securityGroup", "name") or f"{stem}-nsg",
-                priorities=frozenset(
-                    (rule.get("direction") or "Inbound", rule.get("priority") or 0)
-                    for rule in rules
-                ),
+                name=subnet.name or f"{stem}-subnet{f'-{number}' if number else ''}",
+                role=subnet.role,
+                cidrs=tuple(subnet.cidrs or [f"10.{number}.0.0/16"]),
+                security_group=subnet.security_group or f"{stem}-nsg",
+                priorities=frozenset((r.direction or "Inbound", r.priority) for r in subnet.rules),
             )
         )
     return tuple(subnets)

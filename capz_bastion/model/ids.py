@@ -1,6 +1,7 @@
-"""ARM resource IDs, which compare without case."""
+"""Azure resource IDs. Like most names in Azure, they are compared without regard to case."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 _SEGMENT = r"(?!\.+(?:/|$))[\w.()-]+"
@@ -28,7 +29,7 @@ class ResourceGroup:
 
 
 def is_id(text: str) -> bool:
-    """Whether the text can be a request's path and mean nothing else."""
+    """Whether the text is a well-formed ID, and so safe to use as the path of a request."""
     return bool(_ID.fullmatch(text))
 
 
@@ -53,3 +54,7 @@ def top(resource_id: str) -> str:
 def type_of(resource_id: str) -> str:
     """Such as `virtualnetworks/subnets`."""
     return "/".join(resource_id.lower().split("/")[7::2])
+
+
+def distinct(resource_ids: Iterable[str]) -> list[str]:
+    return list({resource_id.lower(): resource_id for resource_id in resource_ids}.values())

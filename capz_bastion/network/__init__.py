@@ -1,0 +1,6 @@
+"""Who can reach a port, judged from Azure's resources. No I/O.
+
+`nsg` evaluates one network security group (NSG). `exposure` combines NSGs and says whether a
+port is open to the world. `reachability` adds the public IPs and load balancers in front of a
+NIC. The planner, `plan`, `audit`, `doctor` and the demo all get their answers here.
+"""

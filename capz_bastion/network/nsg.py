@@ -1,4 +1,4 @@
-"""Who can reach a port through an NSG, and which rule decides.
+"""Evaluating one NSG: which sources can reach a port through it, and which rule decides.
 
 A rule that we can't resolve, such as one with an application security group or an unfamiliar
 service tag, may or may not match. Where that matters the verdict is "unknown", never "closed".
@@ -8,21 +8,28 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from capz_bastion.api.base import Json, dig
-from capz_bastion.model.addresses import EVERYWHERE, FAMILY, PUBLIC, AddressSet, is_world
-from capz_bastion.model.azure import children, values
+from capz_bastion.model.addresses import (
+    EVERYWHERE,
+    FAMILY,
+    NOWHERE,
+    PUBLIC,
+    AddressSet,
+    is_range,
+    is_world,
+)
+from capz_bastion.model.azure import SecurityGroup, SecurityRule
 
 Verdict = Literal["open", "closed", "unknown"]
 
-NOWHERE = AddressSet()
+# What the AzureLoadBalancer service tag covers.
 _AZURE_PROBES = AddressSet.of(["168.63.129.16", "fe80::1234:5678:9abc"])
-_PRIVATE = EVERYWHERE - PUBLIC - _AZURE_PROBES
+_NOT_PUBLIC = EVERYWHERE - PUBLIC - _AZURE_PROBES
 
 
-def _default(name: str, priority: int, access: str, source: str, destination: str) -> Json:
+def _default(name: str, priority: int, access: str, source: str, to: str) -> SecurityRule:
     properties = {"priority": priority, "access": access, "direction": "Inbound", "protocol": "*"}
-    ends = {"sourceAddressPrefix": source, "destinationAddressPrefix": destination}
-    return {"name": name, "properties": properties | ends | {"destinationPortRange": "*"}}
+    sides = {"sourceAddressPrefix": source, "destinationAddressPrefix": to}
+    return SecurityRule(name=name, properties=properties | sides | {"destinationPortRange": "*"})
 
 
 _DEFAULT_RULES = (
@@ -34,7 +41,7 @@ _DEFAULT_RULES = (
 
 @dataclass(frozen=True)
 class Flow:
-    """What happens to TCP connections from some sources."""
+    """What happens to TCP connections from some sources, and the rule that decides it."""
 
     sources: AddressSet
     verdict: Verdict
@@ -60,62 +67,54 @@ def covers(ports: Iterable[str], port: int) -> bool:
     return False
 
 
-def is_range(prefix: str) -> bool:
-    """Anything else is a service tag, or a spelling that we can't read."""
-    try:
-        return bool(AddressSet.of([prefix]))
-    except ValueError:
-        return False
-
-
-def priority_of(rule: Json) -> int:
-    return int(rule["properties"]["priority"])
-
-
-def has(rule: Json, field: str, *wanted: str) -> bool:
-    return str(dig(rule, "properties", field)).lower() in wanted
-
-
 def flows(
-    nsg: Json, vnet: AddressSet, target: AddressSet, port: int, routed: AddressSet = NOWHERE
+    nsg: SecurityGroup,
+    vnet: AddressSet,
+    target: AddressSet,
+    port: int,
+    routed: AddressSet = NOWHERE,
 ) -> list[Flow]:
-    """The fate of every source at one target address, in the order of the deciding rules.
+    """The flows from all sources to one target address, in the order of the deciding rules.
 
-    `routed` are ranges of the subnet's own routes, which Azure may count as VirtualNetwork.
+    `routed` are the ranges of the subnet's own routes, which Azure may count as VirtualNetwork.
     """
     undecided = next(family for family in FAMILY.values() if target & family)
-    doubts: list[tuple[bool, Flow]] = []
+    # The earlier rules that may match, and whether each allows.
+    uncertain: list[tuple[bool, Flow]] = []
     decided: list[Flow] = []
-    for rule in [*sorted(children(nsg, "securityRules"), key=priority_of), *_DEFAULT_RULES]:
+    for rule in [*sorted(nsg.rules, key=lambda rule: rule.priority), *_DEFAULT_RULES]:
         if not undecided:
             break
-        match, allows = _match(rule, vnet, target, port, routed), has(rule, "access", "allow")
-        about = nsg.get("name", ""), rule["name"], priority_of(rule)
+        if (match := _match(rule, vnet, target, port, routed)) is None:
+            continue
+        allows, about = rule.allows, (nsg.name, rule.name, rule.priority)
         sources = match.surely & undecided
         undecided -= sources
-        for doubt_allows, doubt in doubts:
+        for earlier_allows, earlier in uncertain:
             # An earlier rule that may match matters only if it would decide the other way.
-            if doubt_allows != allows and (unsure := sources & doubt.sources):
-                decided.append(Flow(unsure, "unknown", about[0], doubt.rule, doubt.priority))
-                sources -= unsure
+            if earlier_allows != allows and (unknown := sources & earlier.sources):
+                decided.append(Flow(unknown, "unknown", nsg.name, earlier.rule, earlier.priority))
+                sources -= unknown
         if sources:
             decided.append(Flow(sources, "open" if allows else "closed", *about))
-        if unsure := match.maybe & undecided:
-            doubts.append((allows, Flow(unsure, "unknown", *about)))
+        if unknown := match.maybe & undecided:
+            uncertain.append((allows, Flow(unknown, "unknown", *about)))
     return sorted(decided, key=lambda flow: flow.priority)
 
 
-def distinct_targets(nsg: Json, vnet: AddressSet, ranges: AddressSet) -> Iterator[AddressSet]:
+def distinct_targets(
+    nsg: SecurityGroup, vnet: AddressSet, ranges: AddressSet
+) -> Iterator[AddressSet]:
     """One address from each piece of `ranges` that the NSG's rules can tell apart."""
     pieces = [ranges & family for family in FAMILY.values()]
-    for rule in children(nsg, "securityRules"):
-        named = _side(rule, "destination", vnet).surely
+    for rule in nsg.rules:
+        named = _side(rule.destinations, rule.has_destination_groups, vnet).surely
         pieces = [p for piece in pieces for p in (piece & named, piece - named) if p]
     return (piece.first() for piece in pieces if piece)
 
 
 def first_open_to_world(found: Iterable[Flow], *verdicts: Verdict) -> Flow | None:
-    """The flow with which the public sources of these verdicts come to amount to the world."""
+    """Among the flows with these verdicts, the one with which the sources add up to the world."""
     admitted = NOWHERE
     for flow in found:
         if flow.verdict in verdicts and is_world(admitted := admitted | flow.sources):
@@ -124,28 +123,32 @@ def first_open_to_world(found: Iterable[Flow], *verdicts: Verdict) -> Flow | Non
 
 
 def _match(
-    rule: Json, vnet: AddressSet, target: AddressSet, port: int, routed: AddressSet
-) -> _Match:
+    rule: SecurityRule, vnet: AddressSet, target: AddressSet, port: int, routed: AddressSet
+) -> _Match | None:
+    """The sources that the rule matches, or None if it isn't about this target and port."""
     if not (
-        has(rule, "direction", "inbound")
-        and has(rule, "protocol", "tcp", "*")
-        and covers(values(rule, "destinationPortRange", "destinationPortRanges"), port)
+        rule.direction.lower() == "inbound"
+        and rule.protocol.lower() in ("tcp", "*")
+        and covers(rule.destination_ports, port)
     ):
-        return _Match()
-    source, destination = _side(rule, "source", vnet, routed), _side(rule, "destination", vnet)
-    source_ports = set(values(rule, "sourcePortRange", "sourcePortRanges") or ["*"])
-    if target <= destination.surely and source_ports & {"*", "0-65535", "1-65535"}:
+        return None
+    source = _side(rule.sources, rule.has_source_groups, vnet, routed)
+    destination = _side(rule.destinations, rule.has_destination_groups, vnet)
+    any_source_port = set(rule.source_ports or ["*"]) & {"*", "0-65535", "1-65535"}
+    if target <= destination.surely and any_source_port:
         return source
     if target <= destination.surely | destination.maybe:
         return _Match(maybe=source.surely | source.maybe)
-    return _Match()
+    return None
 
 
-def _side(rule: Json, side: str, vnet: AddressSet, routed: AddressSet = NOWHERE) -> _Match:
+def _side(
+    prefixes: list[str], has_groups: bool, vnet: AddressSet, routed: AddressSet = NOWHERE
+) -> _Match:
     ranges, surely = [], NOWHERE
     # The members of an application security group are NICs, so they lie in the vnet.
-    maybe = vnet if children(rule, f"{side}ApplicationSecurityGroups") else NOWHERE
-    for prefix in values(rule, f"{side}AddressPrefix", f"{side}AddressPrefixes"):
+    maybe = vnet if has_groups else NOWHERE
+    for prefix in prefixes:
         match prefix.strip().lower():
             case "*" | "any":
                 surely = EVERYWHERE
@@ -153,7 +156,7 @@ def _side(rule: Json, side: str, vnet: AddressSet, routed: AddressSet = NOWHERE)
                 surely |= PUBLIC - vnet
             case "virtualnetwork":
                 # A VPN or ExpressRoute gateway adds private ranges that we can't see.
-                surely, maybe = surely | vnet, maybe | _PRIVATE | routed
+                surely, maybe = surely | vnet, maybe | _NOT_PUBLIC | routed
             case "azureloadbalancer":
                 surely |= _AZURE_PROBES
             case "gatewaymanager":

@@ -1,238 +1,247 @@
-"""A plan while it is being made: steps, claims and warnings, and who owns what."""
+"""Collecting a plan's steps, inventory entries and warnings, and telling what is ours."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json
 from capz_bastion.api.inventory import Component, Inventory, InventoryEntry, ResourceKind
-from capz_bastion.api.meta import annotations_of, is_deleting, labels_of, name_of, with_owners
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.raw import Json, merged
 from capz_bastion.errors import BastionError, Finding, SpecError, Waiting
 from capz_bastion.model import ids
-from capz_bastion.model.azure import is_busy, is_settled, merged, owner_of
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.azure import AzureResource, VirtualNetwork
+from capz_bastion.model.capi import JUMP_VM_KINDS
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.inputs import PlanInput
-from capz_bastion.planner.observed import Observed
-from capz_bastion.planner.plan import Step, Verb, key_of
+from capz_bastion.planner.observed import K, Observed
+from capz_bastion.planner.plan import Plan, Step, Verb, key_of
 from capz_bastion.reasons import Reason
+
+DIFFERS = "It differs from the spec"
 
 
 class PlanBuilder:
-    """Enough to remove things, which takes no spec."""
+    """Needs no spec, so it can plan a removal when the spec is invalid or gone."""
 
-    def __init__(self, owner: ClusterKey, record: Inventory, world: Observed) -> None:
-        self.owner, self.record, self.world = owner, record, world
+    def __init__(self, owner: ClusterKey, inventory: Inventory, observed: Observed) -> None:
+        self.owner, self.inventory, self.observed = owner, inventory, observed
         self.steps: dict[str, Step] = {}
-        self.claims: dict[object, InventoryEntry] = {}
+        self.entries: dict[object, InventoryEntry] = {}
         self.warnings: list[Finding] = []
         self.stuck: list[Finding] = []
+        # The name of each resource that has an operation under way, by its key.
         self.busy: dict[str, str] = {}
 
     def add(self, step: Step) -> None:
         self.steps[step.key] = step
 
-    def claim(self, claim: InventoryEntry) -> None:
-        self.claims[claim.key] = claim
+    def track(self, entry: InventoryEntry) -> None:
+        """List the entry in the next inventory. Entries that aren't tracked are pruned."""
+        self.entries[entry.key] = entry
 
     def recorded(self, resource_id: str, holds: str = "owned") -> InventoryEntry | None:
-        found = (c for c in self.record.claims if c.holds == holds and ids.same(c.id, resource_id))
-        return next(found, None)
+        """The resource's entry in the stored inventory."""
+        entries = self.inventory.entries
+        return next((e for e in entries if e.holds == holds and ids.same(e.id, resource_id)), None)
 
     def warn(self, reason: Reason, cause: str, fix: str = "", field: str = "") -> None:
         self.warnings.append(Finding(reason, cause, fix, field))
 
-    def is_ours(self, resource: Json | None) -> bool:
-        return owner_of(resource) == str(self.owner)
-
-    def our_objects(self, kind: str) -> list[Json]:
-        return self.world.objects(kind, {marks.OWNER_LABEL: self.owner.cluster})
-
-    def our_object(self, kind: str, name: str) -> Json | None:
-        return next((obj for obj in self.our_objects(kind) if name_of(obj) == name), None)
-
-    def standing_object(self, kind: str, name: str) -> Json | None:
-        """Like `our_object`, but absent only if a read by name agrees with the listing."""
-        live = self.our_object(kind, name) or self.world.object(kind, name)
-        return live if labels_of(live).get(marks.OWNER_LABEL) == self.owner.cluster else None
+    def is_ours(self, resource: AzureResource | None) -> bool:
+        return resource is not None and resource.owner_tag == str(self.owner)
 
     def is_our_host(self, resource_id: str) -> bool:
-        """Whether a NIC or an Azure Bastion host is one that we brought about."""
+        """Whether the resource is a jump VM's NIC, or an Azure Bastion host that we built."""
         if ids.type_of(resource_id) == "networkinterfaces":
-            stem, _, rest = ids.last(resource_id).lower().partition(f"{self.owner.jump}-")
-            return not stem and rest[:1].isdigit()
+            name, prefix = ids.last(resource_id).lower(), f"{self.owner.jump_vm_prefix}-"
+            return name.startswith(prefix) and name.removeprefix(prefix)[:1].isdigit()
         return self.recorded(resource_id) is not None
 
-    def hold_off(self, resource_id: str, live: Json | None) -> bool:
-        """Whether an operation is under way on the resource. If so, what needs it waits."""
-        if is_busy(live):
+    def our_objects(self, kind: type[K]) -> list[K]:
+        return self.observed.objects(kind, {marks.OWNER_LABEL: self.owner.cluster})
+
+    def our_object(self, kind: type[K], name: str) -> K | None:
+        return next((obj for obj in self.our_objects(kind) if obj.name == name), None)
+
+    def our_object_confirmed(self, kind: type[K], name: str) -> K | None:
+        """Like `our_object`. A listing can lag, so a read by name has to confirm an absence."""
+        live = self.our_object(kind, name) or self.observed.object(kind, name)
+        return live if live and live.labels.get(marks.OWNER_LABEL) == self.owner.cluster else None
+
+    def wait_if_busy(self, resource_id: str, live: AzureResource | None) -> bool:
+        """Whether an operation is under way on the resource. If so, its dependents are blocked."""
+        if busy := live is not None and live.busy:
             self.busy[resource_id.lower()] = ids.last(resource_id)
-        return is_busy(live)
+        return busy
+
+    def finish(self) -> Plan:
+        return Plan(
+            steps=self.ordered_steps(),
+            entries=tuple(sorted(self.entries.values(), key=lambda entry: entry.key)),
+            warnings=tuple(dict.fromkeys(self.warnings)),
+            busy=tuple(self.busy),
+            stuck=tuple(self.stuck),
+        )
 
     def ordered_steps(self) -> tuple[Step, ...]:
-        """The steps, each after those that it needs, and waiting if any of those waits."""
+        """The steps, each after those that it depends on, and blocked if any of those is."""
         done: dict[str, Step] = {}
 
         def visit(step: Step) -> Step:
             if step.key not in done:
-                needed = [visit(other) for other in self._needed_by(step)]
-                busy = (
-                    f"{name} to settle" for key, name in self.busy.items() if _awaits(step, key)
+                earlier = [visit(other) for other in self._dependencies(step)]
+                busy = (f"{name} to settle" for key, name in self.busy.items() if _uses(step, key))
+                blockers = (step.blocked_by, *busy, *(other.blocked_by for other in earlier))
+                done[step.key] = replace(
+                    step,
+                    depends_on=frozenset(other.key for other in earlier),
+                    blocked_by=next(filter(None, blockers), ""),
                 )
-                waits = next(filter(None, (step.waits, *busy, *(n.waits for n in needed))), "")
-                done[step.key] = replace(step, needs=frozenset(n.key for n in needed), waits=waits)
             return done[step.key]
 
         for step in self.steps.values():
             visit(step)
         return tuple(done.values())
 
-    def _needed_by(self, step: Step) -> list[Step]:
-        # To need an NSG is to need the part's rules in it too, unless one is a rule oneself.
-        with_rules = step.needs and step.kind != "SecurityRule"
+    def _dependencies(self, step: Step) -> list[Step]:
+        """A step that depends on an NSG also depends on its component's rules in that NSG."""
+        if not step.depends_on:
+            return []
         return [
             other
-            for other in (self.steps.values() if step.needs else ())
-            if other.key in step.needs
+            for other in self.steps.values()
+            if other.key in step.depends_on
             or (
-                with_rules
-                and other.kind == "SecurityRule"
-                and other.lane in step.needs
-                and other.part == step.part
+                other.kind == "SecurityRule"
+                and step.kind != "SecurityRule"
+                and other.lock_key in step.depends_on
+                and other.component == step.component
                 and not other.for_grant
             )
         ]
 
 
-def _awaits(step: Step, busy: str) -> bool:
-    """A rule that is being written may turn out to be anything, so it holds up its NSG's users."""
+def _uses(step: Step, busy: str) -> bool:
+    """We can't know what a rule that is being written will allow, so it blocks its NSG's users."""
     is_rule = ids.type_of(busy).endswith("/securityrules") and step.kind != "SecurityRule"
-    return busy in step.needs or (is_rule and ids.top(busy) in step.needs)
+    return busy in step.depends_on or (is_rule and ids.top(busy) in step.depends_on)
 
 
 class BastionBuilder(PlanBuilder):
-    """A draft that also creates things."""
+    """A builder with a spec, which can also create and update resources."""
 
-    def __init__(self, subject: PlanInput, world: Observed) -> None:
-        super().__init__(subject.owner, subject.record, world)
-        self.subject, self.cluster, self.at = subject, subject.cluster, subject.member_path
+    def __init__(self, inputs: PlanInput, observed: Observed) -> None:
+        super().__init__(inputs.owner, inputs.inventory, observed)
+        self.inputs, self.cluster = inputs, inputs.cluster
+        # The strategy's field, such as `spec.azureMachine`, for naming fields in errors.
+        self.path = inputs.strategy_path
 
-    def vnet(self) -> Json:
-        found = self.world.azure(self.cluster.vnet_id)
-        if found is None:
-            raise Waiting(
-                Reason.WAITING_FOR_NETWORK, f"vnet {self.cluster.vnet_name} doesn't exist yet"
-            )
+    def require_ready_cluster(self) -> None:
+        if not self.cluster.ready:
+            raise Waiting(Reason.WAITING_FOR_NETWORK, "the AzureCluster is not ready yet")
+
+    def vnet(self) -> VirtualNetwork:
+        if (found := self.observed.resource(VirtualNetwork, self.cluster.vnet_id)) is None:
+            cause = f"vnet {self.cluster.vnet_name} doesn't exist yet"
+            raise Waiting(Reason.WAITING_FOR_NETWORK, cause)
         return found
 
     def may_own(self, resource_id: str, *, named: bool, field: str) -> bool:
-        """True if the resource is ours or absent, False if it is borrowed."""
-        live = self.world.azure(resource_id)
+        """True if the resource is ours or absent, False if the user `named` it for us to borrow."""
+        live = self.observed.resource(AzureResource, resource_id)
         if live is None or self.is_ours(live):
             return True
         self.check_borrowable(live, field)
         if not named:
-            raise SpecError(
-                Reason.NOT_OWNED,
-                f"{live['name']} already exists, and we didn't create it",
-                f"name it here to borrow it, choose another name, or hand it over with the tag "
-                f"{marks.OWNER_TAG}={self.owner}",
-                field,
-            )
+            cause = f"{live.name} already exists, and we didn't create it"
+            raise SpecError(Reason.NOT_OWNED, cause, fix_for_taken_name(self.owner), field)
         return False
 
-    def check_borrowable(self, live: Json | None, field: str) -> None:
-        if live and (other := owner_of(live)) and not self.is_ours(live):
-            cause = f"{live['name']} belongs to the bastion of {other}"
+    def check_borrowable(self, live: AzureResource | None, field: str) -> None:
+        if live and live.owner_tag and not self.is_ours(live):
+            cause = f"{live.name} belongs to the bastion of {live.owner_tag}"
             raise SpecError(Reason.NOT_OWNED, cause, "choose another name", field)
 
-    def own(
+    def ensure_resource(
         self,
         kind: ResourceKind,
         resource_id: str,
-        part: Component,
+        component: Component,
         why: str,
         *,
         initial: Json,
         changes: Json | None = None,
-        needs: Iterable[str] = (),
+        depends_on: Iterable[str] = (),
     ) -> None:
-        """Create a tagged Azure resource from `initial`, or bring `changes` and tags to it."""
-        self.claim(InventoryEntry(kind=kind, id=resource_id, part=part))
-        live = self.world.azure(resource_id)
+        """Create a tagged Azure resource from `initial`. Apply `changes` and our tags to it."""
+        self.track(InventoryEntry(kind=kind, id=resource_id, component=component))
+        live = self.observed.resource(AzureResource, resource_id) or AzureResource()
         changes = {**(changes or {}), "tags": self._tag_changes(live)}
-        action: Verb = "update" if live else "create"
         body = merged(live or {"location": self.cluster.location, **initial}, changes)
-        if self.hold_off(resource_id, live) or (body == live and is_settled(live)):
+        if self.wait_if_busy(resource_id, live) or (body == live and live.succeeded):
             return
         if live:
-            why = "it differs from the spec" if is_settled(live) else "its last operation failed"
-        guard, keys = body.pop("etag", ""), frozenset(need.lower() for need in needs)
-        self.add(Step(action, kind, resource_id, part, why, body, guard, keys))
+            why = DIFFERS if live.succeeded else "Its last operation failed"
+        verb: Verb = "update" if live else "create"
+        etag, keys = body.pop("etag", ""), frozenset(map(str.lower, depends_on))
+        self.add(Step(verb, kind, resource_id, component, why, body, etag, keys))
 
-    def _tag_changes(self, live: Json | None) -> Json:
+    def _tag_changes(self, live: AzureResource) -> Json:
         wanted = {k: v for k, v in self.cluster.tags.items() if not ids.same(k, marks.OWNER_TAG)}
         wanted[marks.OWNER_TAG] = str(self.owner)
-        spelling = {key.lower(): key for key in (live or {}).get("tags") or {}}
-        # Only tags that we once set are removed: a policy may have added others.
-        changes = {**dict.fromkeys(self.record.tags), **wanted}
+        spelling = {key.lower(): key for key in live.tags}
+        # Remove only tags that we set earlier: a policy may have added others.
+        changes = {**dict.fromkeys(self.inventory.tags), **wanted}
         return {spelling.get(key.lower(), key): value for key, value in changes.items()}
 
-    def find_object(self, kind: ResourceKind, name: str) -> Json | None:
+    def find_object(self, kind: type[K], name: str) -> K | None:
         """Our object of that name, or one that the user has offered for adoption."""
-        live = self.our_object(kind, name) or self.world.object(kind, name)
-        holder = labels_of(live).get(marks.OWNER_LABEL)
-        offered = annotations_of(live).get(marks.ADOPT, "false").lower() != "false"
-        if live is None or holder == self.owner.cluster or (offered and holder is None):
+        if (live := self.our_object(kind, name) or self.observed.object(kind, name)) is None:
+            return None
+        label = live.labels.get(marks.OWNER_LABEL)
+        offered = live.annotations.get(marks.ADOPT, "false").lower() != "false"
+        if label == self.owner.cluster or (offered and label is None):
             return live
-        raise BastionError(
-            Reason.NOT_OWNED,
-            f"{kind} {name} already exists, and we didn't create it",
-            f"delete it, or hand it over with the annotation {marks.ADOPT}=true",
-            self.at,
-        )
+        cause = f"{kind.__name__} {name} already exists, and we didn't create it"
+        fix = f"delete it, or hand it over with the annotation {marks.ADOPT}=true"
+        raise BastionError(Reason.NOT_OWNED, cause, fix, self.path)
 
-    def own_object(
+    def ensure_object(
         self,
         kind: ResourceKind,
         wanted: Json,
         why: str,
         *,
         changes: Json,
-        needs: Iterable[str] = (),
-        waits: str = "",
+        depends_on: Iterable[str] = (),
+        blocked_by: str = "",
         replaces_vm: bool = False,
     ) -> None:
-        """Create a Kubernetes object as `wanted`, or bring `changes` and our marks to it."""
-        name = name_of(wanted)
-        self.claim(InventoryEntry(kind=kind, id=name, part="jump"))
-        live = self.find_object(kind, name)
-        if is_deleting(live):
+        """Create a jump VM's Kubernetes object as `wanted`, or apply `changes` to the live one."""
+        name, component = KubeObject(wanted).name, Component.JUMP_VM
+        self.track(InventoryEntry(kind=kind, id=name, component=component))
+        live = self.find_object(JUMP_VM_KINDS[kind], name) or KubeObject()
+        if live.deleting:
             self.busy[key_of(kind, name)] = name
             return
         labels = {marks.OWNER_LABEL: self.owner.cluster, marks.CLUSTER_NAME: self.owner.cluster}
         metadata = {
             "namespace": self.owner.namespace,
             "labels": labels | {marks.WATCH_FILTER: self.cluster.watch_filter},
-            "ownerReferences": with_owners(live or {}, list(self.subject.owner_references)) or None,
+            "ownerReferences": live.owners_with(self.inputs.owner_references) or None,
         }
         body = merged(merged(live, changes) if live else wanted, {"metadata": metadata})
         if body == live:
             return
-        if live and not replaces_vm:
-            why = "it differs from the spec"
         body["metadata"].pop("managedFields", None)
-        action: Verb = "update" if live else "create"
-        self.add(
-            Step(
-                action,
-                kind,
-                name,
-                "jump",
-                why,
-                body,
-                "",
-                frozenset(needs),
-                waits,
-                replaces_vm=replaces_vm,
-            )
-        )
+        verb: Verb = "update" if live else "create"
+        why = DIFFERS if live and not replaces_vm else why
+        step = Step(verb, kind, name, component, why, body, depends_on=frozenset(depends_on))
+        self.add(replace(step, blocked_by=blocked_by, replaces_vm=replaces_vm))
+
+
+def fix_for_taken_name(owner: ClusterKey) -> str:
+    return (
+        "name it here to borrow it, choose another name, or hand it over with the tag "
+        f"{marks.OWNER_TAG}={owner}"
+    )

@@ -1,14 +1,19 @@
-"""Everything that a plan is made for, apart from what is observed."""
+"""Everything that a plan is made from, apart from the observed state."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Self
 
-from capz_bastion.api.base import Json
+from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.inventory import Inventory
-from capz_bastion.api.spec import BastionConfig
+from capz_bastion.api.parse import parse
+from capz_bastion.api.raw import Json
+from capz_bastion.api.spec import BastionConfig, BastionSpec, spec_path
 from capz_bastion.model.addresses import AddressSet
 from capz_bastion.model.cluster_info import AzureClusterInfo
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.cluster_objects import ClusterObjects
 
 
 @dataclass(frozen=True)
@@ -26,28 +31,52 @@ class PlanInput:
     spec: BastionConfig
     cluster: AzureClusterInfo
     now: datetime
-    # Whether the spec stands on the AzureCluster, as opposed to in a Bastion alone.
+    # Whether the user wrote the spec on the AzureCluster, as opposed to in a Bastion.
     copied: bool = True
-    record: Inventory = field(default_factory=Inventory)
+    inventory: Inventory = field(default_factory=Inventory)
     grants: tuple[ActiveGrant, ...] = ()
     suspended: bool = False
     # References to the Bastion and the Cluster, for the objects that we create.
     owner_references: tuple[Json, ...] = ()
     capi_version: str = "v1beta2"
 
+    @classmethod
+    def of(
+        cls,
+        objects: ClusterObjects,
+        bastion: Bastion,
+        spec: Json,
+        inventory: Inventory,
+        grants: Iterable[ActiveGrant],
+        now: datetime,
+    ) -> Self:
+        """`spec` is the Bastion's own, or the last good one. Raises if it is invalid."""
+        cluster, azure_cluster = objects.require_clusters()
+        return cls(
+            owner=objects.owner,
+            spec=parse(BastionSpec, spec, spec_path(bastion.is_copy)),
+            cluster=AzureClusterInfo.of(azure_cluster, cluster),
+            now=now,
+            copied=bastion.is_copy,
+            inventory=inventory,
+            grants=tuple(grants),
+            suspended=bastion.suspended,
+            # The Cluster is an owner too, so that an orphaned jump VM outlives its Bastion.
+            owner_references=(bastion.reference, cluster.reference),
+            capi_version=cluster.api_version.rpartition("/")[2],
+        )
+
     @property
     def path(self) -> str:
-        """Where the user wrote the union."""
+        """The field in which the user wrote the spec."""
         return spec_path(self.copied)
 
     @property
-    def member_path(self) -> str:
+    def strategy_path(self) -> str:
+        """The field of the chosen strategy, such as `spec.azureMachine`."""
         return f"{self.path}.{self.spec.strategy}"
 
     @property
     def built_by_capz(self) -> bool:
+        """Whether CAPZ reads this spec too, and builds an Azure Bastion host from it."""
         return self.copied and self.cluster.managed_by_capz and bool(self.spec.azure_bastion)
-
-
-def spec_path(copied: bool) -> str:
-    return "spec.bastionSpec" if copied else "spec"

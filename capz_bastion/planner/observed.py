@@ -1,20 +1,23 @@
-"""What has been observed, as answers to the planner's questions.
+"""The live state of Azure and Kubernetes, as answers to the planner's queries.
 
-The planner alone knows what it needs to see. It runs against what is known so far, and every
-question without an answer is noted and reads as "absent". The caller fetches those answers and
-plans again, until a run has asked nothing new; only that run counts. So no list of things to
-read has to be kept in step with the planner, and nothing is read that no decision uses.
+Only the planner knows what it needs to read. It runs against the answers so far, and each query
+without an answer is noted and reads as "absent". The caller fetches those answers and plans
+again, until a run makes no new query; only that run counts. So there is no list of things to
+read that has to be kept in step with the planner, and nothing is read that no decision uses.
 """
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from capz_bastion.api.base import Json
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.raw import Json
 from capz_bastion.errors import BastionError, Waiting
+from capz_bastion.model.azure import R
 from capz_bastion.reasons import Reason
 
 T = TypeVar("T")
+K = TypeVar("K", bound=KubeObject)
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class ResourceQuery:
 
 @dataclass(frozen=True)
 class SizesQuery:
-    """A region's VM sizes. The answer maps lower-case names to SKUs, or is None if unknowable."""
+    """A region's VM sizes. The answer maps lower-case names to SKUs, or is None when offline."""
 
     location: str
 
@@ -53,7 +56,7 @@ class ListQuery:
 
 @dataclass(frozen=True)
 class HostKeyQuery:
-    """A fresh private key in OpenSSH's format. Asking for it keeps randomness out of here."""
+    """A new private key in OpenSSH's format. Asking for it keeps randomness out of the planner."""
 
     replica: str
 
@@ -66,12 +69,12 @@ class Observed:
     # An answer may be the error with which the read failed: asking then raises it.
     answers: dict[Query, Any] = field(default_factory=dict)
     unanswered: dict[Query, None] = field(default_factory=dict)
-    _settling: bool = False
+    _will_rerun: bool = False
 
-    def ask(self, question: Query) -> Any:
-        if question not in self.answers:
-            self.unanswered[question] = None
-        answer = self.answers.get(question)
+    def ask(self, query: Query) -> Any:
+        if query not in self.answers:
+            self.unanswered[query] = None
+        answer = self.answers.get(query)
         if isinstance(answer, BastionError):
             raise answer
         return answer
@@ -80,21 +83,24 @@ class Observed:
         found: Json | None = self.ask(ResourceQuery(resource_id)) if resource_id else None
         return found
 
-    def object(self, kind: str, name: str) -> Json | None:
-        found: Json | None = self.ask(ObjectQuery(kind, name))
-        return found
+    def resource(self, view: type[R], resource_id: str) -> R | None:
+        return view.wrap(self.azure(resource_id))
 
-    def objects(self, kind: str, labels: dict[str, str | None]) -> list[Json]:
-        return self.ask(ListQuery(kind, tuple(labels.items()))) or []
+    def object(self, kind: type[K], name: str) -> K | None:
+        return kind.wrap(self.ask(ObjectQuery(kind.__name__, name)))
 
-    def checkpoint(self) -> None:
-        """End a run early that won't count anyway."""
-        if self.unanswered and self._settling:
-            raise Waiting(Reason.NOT_OBSERVED, "there are open questions")
+    def objects(self, kind: type[K], labels: dict[str, str | None]) -> list[K]:
+        found = self.ask(ListQuery(kind.__name__, tuple(labels.items()))) or []
+        return [obj if isinstance(obj, kind) else kind(obj) for obj in found]
 
-    def settle(self, decide: Callable[[], T]) -> Generator[list[Query], None, T]:
-        """Yield the questions that `decide` needs answered, until it needs none."""
-        self._settling = True
+    def stop_if_incomplete(self) -> None:
+        """End a run that has unanswered queries, because its result would be discarded."""
+        if self.unanswered and self._will_rerun:
+            raise Waiting(Reason.NOT_OBSERVED, "some queries have no answer yet")
+
+    def rounds(self, decide: Callable[[], T]) -> Generator[list[Query], None, T]:
+        """Run `decide` and yield the queries to answer, until it makes no new one."""
+        self._will_rerun = True
         while True:
             self.unanswered.clear()
             try:

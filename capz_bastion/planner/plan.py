@@ -1,13 +1,14 @@
-"""A plan as a value: the controller applies it, and `plan` prints it."""
+"""A plan as a value: the controller executes it, and the `plan` command prints it."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
-from capz_bastion.api.base import Json
 from capz_bastion.api.inventory import Component, InventoryEntry, Replacement, ResourceKind
+from capz_bastion.api.raw import Json
 from capz_bastion.api.status import Endpoint
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import ids
+from capz_bastion.reasons import Reason
 
 Verb = Literal["create", "update", "delete"]
 
@@ -15,25 +16,28 @@ KUBERNETES_KINDS = ("Secret", "AzureMachineTemplate", "MachineDeployment", "Mach
 
 
 def key_of(kind: ResourceKind, resource_id: str) -> str:
-    """Names a resource among all kinds. A Kubernetes object's ID is its name."""
+    """Identifies a resource among all kinds. A Kubernetes object's ID is its name."""
     return f"{kind}/{resource_id}" if kind in KUBERNETES_KINDS else resource_id.lower()
 
 
 @dataclass(frozen=True)
 class Step:
-    action: Verb
+    """One write to Azure or Kubernetes."""
+
+    verb: Verb
     kind: ResourceKind
     id: str
-    part: Component
+    component: Component
+    # Shown by `plan`, and in the step's event.
     why: str
     # It may hold a Secret's values, so it stays out of reprs; see `shown_body`.
     body: Json | None = field(default=None, repr=False)
     # The etag that an Azure resource must still have, or the UID of an object to delete.
-    guard: str = ""
+    precondition: str = ""
     # The keys of the steps that must succeed first.
-    needs: frozenset[str] = frozenset()
-    # What has to happen first that no step brings about. A later plan takes the step.
-    waits: str = ""
+    depends_on: frozenset[str] = frozenset()
+    # What must happen first that no step brings about, in words. A blocked step is not executed.
+    blocked_by: str = ""
     # Whether it opens or closes a grant.
     for_grant: bool = False
     replaces_vm: bool = False
@@ -51,12 +55,13 @@ class Step:
         return self.kind not in KUBERNETES_KINDS
 
     @property
-    def lane(self) -> str:
-        """Azure takes one write at a time to a vnet or an NSG, children included."""
+    def lock_key(self) -> str:
+        """Steps with the same key run in turn: Azure takes one write at a time to a vnet or NSG."""
         return ids.top(self.key) if self.in_azure else self.key
 
     @property
     def shown_body(self) -> Json | None:
+        """The body without a Secret's values."""
         if self.kind != "Secret" or self.body is None:
             return self.body
         metadata = {k: v for k, v in self.body["metadata"].items() if k != "annotations"}
@@ -64,32 +69,38 @@ class Step:
         return self.body | {"metadata": metadata, "data": data}
 
     def __str__(self) -> str:
-        return f"{self.action} {self.kind} {self.name}"
+        return f"{self.verb} {self.kind} {self.name}"
 
 
 @dataclass(frozen=True)
 class ConditionResult:
-    """Whether something holds, and why or why not. None is "can't tell"."""
+    """Whether a condition holds, and why or why not. None means unknown."""
 
     holds: bool | None
     finding: Finding
 
 
+def condition_false(reason: Reason, cause: str, fix: str = "") -> ConditionResult:
+    return ConditionResult(False, Finding(reason, cause, fix))
+
+
 @dataclass(frozen=True)
 class Plan:
     steps: tuple[Step, ...]
-    # What the record must hold before the first step.
-    claims: tuple[InventoryEntry, ...]
+    # What the inventory must list before the first step runs.
+    entries: tuple[InventoryEntry, ...]
     warnings: tuple[Finding, ...] = ()
-    # Azure resources with an operation under way, and objects that are on their way out.
+    # The keys of Azure resources with an operation under way, and of objects being deleted.
     busy: tuple[str, ...] = ()
     # Removals that only the user can unblock.
     stuck: tuple[Finding, ...] = ()
-    # Why parts of the world were left out. Only `plan_safety` carries on without them.
-    unread: tuple[BastionError, ...] = ()
+    # The errors of NSGs that couldn't be read. Only `plan_safety` carries on without them.
+    read_errors: tuple[BastionError, ...] = ()
     endpoints: tuple[Endpoint, ...] = ()
+    # The HostsReady and PublicSSHClosed conditions, and each grant's Ready condition.
     hosts: ConditionResult | None = None
     public_ssh: ConditionResult | None = None
     grants: dict[str, ConditionResult] = field(default_factory=dict)
+    # These two go into the inventory.
     replacements: dict[str, Replacement] = field(default_factory=dict)
     tags: tuple[str, ...] = ()

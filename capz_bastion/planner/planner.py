@@ -1,186 +1,182 @@
-"""The planner's three entrances: build a bastion, remove one, or only shut what must be shut."""
+"""The three kinds of plan: build a bastion, remove one, or only close what must be closed."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json
 from capz_bastion.api.inventory import DENY_COMPONENTS, Inventory, InventoryEntry
-from capz_bastion.errors import BastionError, Transient, Waiting
+from capz_bastion.errors import BastionError, Transient
 from capz_bastion.model import ids
-from capz_bastion.model.azure import tag
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.azure import AzureResource, SecurityRule
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.builder import BastionBuilder, PlanBuilder
-from capz_bastion.planner.grant_status import judge_grant, warn_of_blocked_sources
+from capz_bastion.planner.grant_status import grant_condition, warn_of_other_rules
 from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.planner.nsg.grants import grant_rule, is_rule_of
-from capz_bastion.planner.nsg.public_ssh import closing_gate, judge_public_ssh, keep_closed
+from capz_bastion.planner.nsg.public_ssh import SshDeny
 from capz_bastion.planner.nsg.rule_sets import RulePlanner
 from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import KUBERNETES_KINDS, Plan
-from capz_bastion.planner.prune import Pruner, close_grants, our_rules, sound_claims
-from capz_bastion.planner.strategies.azure_bastion import plan_azure_bastion
+from capz_bastion.planner.prune import Pruner, close_grants, in_removal_order, our_rules
 from capz_bastion.planner.strategies.base import StrategyResult
-from capz_bastion.planner.strategies.control_plane import plan_control_plane
-from capz_bastion.planner.strategies.jump_vm.strategy import plan_azure_machine
-from capz_bastion.planner.validation import check_spec
-from capz_bastion.reasons import Reason
+from capz_bastion.planner.strategies.select import strategy_for
 
 
-def plan_bastion(subject: PlanInput, world: Observed) -> Plan:
-    """The steps from what is to what the spec asks for. Raises before any step if it can't be."""
-    build = BastionBuilder(subject, world)
-    build.warnings += check_spec(subject.spec, subject.path)
-    way = _way_in(build)
+def plan_bastion(inputs: PlanInput, observed: Observed) -> Plan:
+    """The steps from the observed state to the spec. Raises if the spec can't be built."""
+    builder = BastionBuilder(inputs, observed)
 
-    firewall = RulePlanner(build)
-    for gate in way.gates:
-        granted = (grant_rule(grant, gate.port) for grant in subject.grants)
-        firewall.gates.append(replace(gate, rules=(*gate.rules, *granted)))
-    if closing := closing_gate(build, way):
-        firewall.gates.append(closing)
-    world.checkpoint()
-    firewall.write()
-    warn_of_blocked_sources(firewall, way)
-    grants = {grant.name: judge_grant(firewall, way, grant) for grant in subject.grants}
-    public_ssh = judge_public_ssh(firewall, closing)
+    # The strategy plans its hosts, and says which rules they need.
+    strategy = strategy_for(inputs.spec, built_by_capz=inputs.built_by_capz)
+    builder.warnings += strategy.check(builder.path)
+    result = strategy.plan(builder)
 
-    _prune(build, way)
+    # Grants and the control plane's SSH deny add rules of their own.
+    rules = RulePlanner(builder)
+    for rule_set in result.rule_sets:
+        granted = (grant_rule(grant, rule_set.port) for grant in inputs.grants)
+        rules.rule_sets.append(replace(rule_set, rules=(*rule_set.rules, *granted)))
+    deny = SshDeny(builder, on_by_default=strategy.closes_public_ssh)
+    deny_rules = deny.rule_set(
+        has_other_access=result.offers_access(inputs.grants), hosts_ready=result.has_ready_host
+    )
+    if deny_rules:
+        rules.rule_sets.append(deny_rules)
+    observed.stop_if_incomplete()
+    rules.add_steps()
+
+    # These are judged before pruning, whose steps say nothing about the spec in effect.
+    warn_of_other_rules(rules, result)
+    grants = {grant.name: grant_condition(rules, result, grant) for grant in inputs.grants}
+    public_ssh = deny.condition(rules, deny_rules)
+
+    _prune(builder, result)
     return replace(
-        _finish(build),
-        endpoints=tuple(way.endpoints),
-        hosts=way.hosts,
+        builder.finish(),
+        endpoints=tuple(result.endpoints),
+        hosts=result.hosts,
         public_ssh=public_ssh,
         grants=grants,
-        replacements=way.replacements,
-        tags=tuple(sorted({*subject.cluster.tags, *_tags_still_to_remove(build)})),
+        replacements=result.replacements,
+        tags=tuple(sorted({*inputs.cluster.tags, *_tags_still_to_remove(builder)})),
     )
 
 
 def plan_removal(
-    owner: ClusterKey, record: Inventory, world: Observed, *, cluster_is_going: bool
+    owner: ClusterKey, inventory: Inventory, observed: Observed, *, cluster_deleting: bool
 ) -> Plan:
-    """Remove all that the record names. This needs no spec, valid or not."""
-    draft = PlanBuilder(owner, record, world)
-    claims = sound_claims(draft)
-    if cluster_is_going and (doomed := _doomed_groups(draft)):
-        claims = [
-            claim
-            for claim in claims
-            if claim.kind in KUBERNETES_KINDS or ids.group_of(claim.id).id.lower() not in doomed
+    """Remove everything in the inventory. This needs no spec."""
+    builder = PlanBuilder(owner, inventory, observed)
+    entries = in_removal_order(inventory)
+    if cluster_deleting and (groups := _groups_that_capz_deletes(owner, inventory, observed)):
+        entries = [
+            entry
+            for entry in entries
+            if entry.kind in KUBERNETES_KINDS or ids.group_of(entry.id).id.lower() not in groups
         ]
-    for claim in claims:
-        if claim.holds == "rules":
-            close_grants(draft, claim, lambda rule: True)
-    Pruner(draft, cluster_is_going=cluster_is_going).prune(claims)
-    return _finish(draft)
+    for entry in entries:
+        if entry.holds == "rules":
+            close_grants(builder, entry, lambda rule: True)
+    Pruner(builder, cluster_deleting=cluster_deleting).prune(entries)
+    return builder.finish()
 
 
 def plan_safety(
     owner: ClusterKey,
-    record: Inventory,
-    world: Observed,
+    inventory: Inventory,
+    observed: Observed,
     *,
-    has_ended: Callable[[Json], bool],
+    has_ended: Callable[[SecurityRule], bool],
     reopen: bool = False,
-    subject: PlanInput | None = None,
+    inputs: PlanInput | None = None,
 ) -> Plan:
-    """What goes on when nothing else can, in each NSG that can be read.
+    """Close ended grants while the cluster is paused or no spec can be built.
 
-    Grants end. With `reopen` the deny is lifted; with a `subject` a deleted one is put back.
+    With `inputs` it also restores a deleted SSH deny, and with `reopen` it lifts the deny. An NSG
+    that can't be read doesn't stop the work in the others.
     """
-    draft = BastionBuilder(subject, world) if subject else PlanBuilder(owner, record, world)
-    public_ssh, unread = None, []
-    for claim in sound_claims(draft):
+    builder = (
+        BastionBuilder(inputs, observed) if inputs else PlanBuilder(owner, inventory, observed)
+    )
+    public_ssh, read_errors = None, []
+    for entry in in_removal_order(builder.inventory):
+        is_deny = entry.component in DENY_COMPONENTS
         try:
-            if claim.part in DENY_COMPONENTS and reopen:
-                Pruner(draft).prune([claim])
+            if is_deny and reopen:
+                Pruner(builder).prune([entry])
                 continue
-            if claim.part in DENY_COMPONENTS and isinstance(draft, BastionBuilder):
-                public_ssh = keep_closed(draft, is_missing=not any(our_rules(draft, claim)))
-            elif claim.holds == "rules" and claim.part not in DENY_COMPONENTS:
-                close_grants(draft, claim, has_ended)
+            if is_deny and isinstance(builder, BastionBuilder):
+                # The inventory lists the deny, so the strategy's default no longer matters.
+                deny = SshDeny(builder, on_by_default=True)
+                public_ssh = deny.restore(is_missing=not any(our_rules(owner, observed, entry)))
+            elif entry.holds == "rules" and not is_deny:
+                close_grants(builder, entry, has_ended)
         except BastionError as error:
-            unread.append(error)
-        draft.claim(claim)
+            read_errors.append(error)
+        builder.track(entry)
     return replace(
-        _finish(draft),
+        builder.finish(),
         public_ssh=public_ssh,
-        unread=tuple(unread),
-        replacements=record.replacements,
-        tags=tuple(record.tags),
+        read_errors=tuple(read_errors),
+        replacements=inventory.replacements,
+        tags=tuple(inventory.tags),
     )
 
 
-def _way_in(build: BastionBuilder) -> StrategyResult:
-    spec = build.subject.spec
-    if not build.cluster.ready and not build.subject.built_by_capz:
-        raise Waiting(Reason.WAITING_FOR_NETWORK, "the AzureCluster is not ready yet")
-    if spec.azure_bastion:
-        return plan_azure_bastion(build, spec.azure_bastion)
-    if spec.azure_machine:
-        return plan_azure_machine(build, spec.azure_machine)
-    if spec.control_plane_node:
-        return plan_control_plane(build, spec.control_plane_node)
-    raise ValueError("a spec without a strategy has nothing to plan")
-
-
-def _prune(build: BastionBuilder, way: StrategyResult) -> None:
+def _prune(builder: BastionBuilder, result: StrategyResult) -> None:
     """Remove what is no longer wanted. An old strategy stays until the new one is ready."""
-    unfinished = any(s.part == way.part and not s.for_grant for s in build.steps.values())
-    taking_over = unfinished or bool(build.busy) or not way.hosts.holds
+    steps, inputs = builder.steps.values(), builder.inputs
+    has_steps = any(step.component == result.component and not step.for_grant for step in steps)
+    unfinished = has_steps or bool(builder.busy) or not result.hosts.holds
 
-    def waits(claim: InventoryEntry) -> str:
-        if build.subject.suspended and claim.kind == "MachineDeployment":
+    def blocked_by(entry: InventoryEntry) -> str:
+        if inputs.suspended and entry.kind == "MachineDeployment":
             return ""
-        # Rules of this very strategy in another NSG still guard hosts that await their turn.
-        outgoing = claim.part not in DENY_COMPONENTS and (
-            claim.part != way.part or claim.holds == "rules"
+        # This strategy's rules in an earlier NSG still protect hosts that aren't replaced yet.
+        is_replaced = entry.component not in DENY_COMPONENTS and (
+            entry.component != result.component or entry.holds == "rules"
         )
-        return "what replaces it to be ready" if outgoing and taking_over else ""
+        return "its replacement to be ready" if is_replaced and unfinished else ""
 
-    # What the new strategy has taken over from the old one is no longer the old one's.
-    kept = {(c.kind, c.id.lower(), c.holds) for c in build.claims.values() if c.holds != "rules"}
+    # A resource that the new strategy has taken over, such as a public IP, is not removed.
+    kept = {(e.kind, e.id.lower(), e.holds) for e in builder.entries.values() if e.holds != "rules"}
     unwanted = [
-        claim
-        for claim in sound_claims(build)
-        if claim.key not in build.claims and (claim.kind, claim.id.lower(), claim.holds) not in kept
+        entry
+        for entry in in_removal_order(builder.inventory)
+        if entry.key not in builder.entries
+        and (entry.kind, entry.id.lower(), entry.holds) not in kept
     ]
-    names = [grant.name for grant in build.subject.grants]
-    for claim in unwanted:
-        if claim.holds == "rules":
-            close_grants(build, claim, lambda r: not any(is_rule_of(r["name"], n) for n in names))
-    Pruner(build, waits).prune(unwanted)
+
+    def has_ended(rule: SecurityRule) -> bool:
+        return not any(is_rule_of(rule.name, grant.name) for grant in inputs.grants)
+
+    for entry in unwanted:
+        if entry.holds == "rules":
+            close_grants(builder, entry, has_ended)
+    Pruner(builder, blocked_by).prune(unwanted)
 
 
-def _doomed_groups(draft: PlanBuilder) -> set[str]:
-    """The resource groups that CAPZ deletes whole, VMs and all: every one, or none."""
-    if (access := draft.record.access) is None:
+def _groups_that_capz_deletes(
+    owner: ClusterKey, inventory: Inventory, observed: Observed
+) -> set[str]:
+    """The cluster's resource groups, if CAPZ owns them all and so deletes them whole."""
+    if (access := inventory.access) is None:
         return set()
     groups = [ids.ResourceGroup(access.subscription_id, name).id for name in access.resource_groups]
-    mark = marks.CAPZ_OWNER_TAG_PREFIX + draft.owner.cluster
     try:
-        found = [draft.world.azure(group) for group in groups if ids.is_id(group)]
+        found = [observed.resource(AzureResource, group) for group in groups if ids.is_id(group)]
     except Transient:
         raise
     except BastionError:
-        return set()  # Without the right to look, we remove things one by one.
-    whole = all(group is None or tag(group, mark) == "owned" for group in found)
-    return {group.lower() for group in groups} if whole else set()
+        return set()  # Without the right to read the groups, we remove our resources one by one.
+    tag = marks.CAPZ_OWNER_TAG_PREFIX + owner.cluster
+    all_owned = all(group is None or group.tag(tag) == "owned" for group in found)
+    return set(map(str.lower, groups)) if all_owned else set()
 
 
-def _tags_still_to_remove(build: BastionBuilder) -> list[str]:
-    owned = [c.id for c in build.claims.values() if c.holds == "owned" and ids.is_id(c.id)]
-    resources = [build.world.azure(ids.top(resource_id)) for resource_id in owned]
-    ours = [resource for resource in resources if build.is_ours(resource)]
-    return [name for name in build.record.tags if any(tag(r, name) is not None for r in ours)]
-
-
-def _finish(draft: PlanBuilder) -> Plan:
-    return Plan(
-        steps=draft.ordered_steps(),
-        claims=tuple(sorted(draft.claims.values(), key=lambda claim: claim.key)),
-        warnings=tuple(dict.fromkeys(draft.warnings)),
-        busy=tuple(draft.busy),
-        stuck=tuple(draft.stuck),
-    )
+def _tags_still_to_remove(builder: PlanBuilder) -> list[str]:
+    """A tag that the AzureCluster has dropped stays in the inventory while a resource has it."""
+    owned = [e.id for e in builder.entries.values() if e.holds == "owned" and ids.is_id(e.id)]
+    found = [builder.observed.resource(AzureResource, ids.top(owned_id)) for owned_id in owned]
+    ours = [resource for resource in found if resource and builder.is_ours(resource)]
+    return [name for name in builder.inventory.tags if any(r.tag(name) is not None for r in ours)]

@@ -1,38 +1,39 @@
-"""Removing what the record names and the plan no longer wants.
+"""Removing what the inventory lists and the plan no longer wants.
 
-The record only says where to look. Each resource is removed because its live mark says that it
-is ours, and its claim goes only once it is seen gone.
+The inventory only says where to look. A resource is removed only if its live tag, label or name
+shows that it is ours, and its entry is dropped only once the resource is seen gone.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json
-from capz_bastion.api.inventory import DENY_COMPONENTS, InventoryEntry
-from capz_bastion.api.meta import annotations_of, is_deleting
+from capz_bastion.api.inventory import DENY_COMPONENTS, Component, Inventory, InventoryEntry
+from capz_bastion.api.raw import Json, merged
 from capz_bastion.errors import Finding
 from capz_bastion.model import ids
 from capz_bastion.model.azure import (
-    child,
-    children,
-    holder_of,
-    link,
-    merged,
-    occupants_of,
-    primary_config,
-    tag,
+    AzureResource,
+    NetworkInterface,
+    PublicIP,
+    SecurityGroup,
+    SecurityRule,
+    Subnet,
+    VirtualNetwork,
+    named,
 )
+from capz_bastion.model.capi import JUMP_VM_KINDS, AzureMachine, Machine, MachineDeployment, Secret
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.builder import PlanBuilder
-from capz_bastion.planner.nsg.grants import is_grant_rule
+from capz_bastion.planner.nsg.grants import GRANT_ENDED, is_grant_rule
+from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import KUBERNETES_KINDS, Step, key_of
-from capz_bastion.planner.resources.public_ips import released
-from capz_bastion.planner.resources.subnets import bears_our_mark
-from capz_bastion.planner.strategies.jump_vm.manifests import Revision
+from capz_bastion.planner.resources.public_ips import without_our_ip
+from capz_bastion.planner.resources.subnets import is_marked_as_ours
 from capz_bastion.reasons import Reason
 
-_WHY = "it is no longer wanted"
-# What each kind of claim may name, in the order of removal.
+_UNWANTED = "It is no longer wanted"
+# The kinds of entry in the order of removal, and the Azure type that each one's ID must have.
 _TYPES = {
     ("MachineDeployment", "owned"): "",
     ("AzureMachineTemplate", "owned"): "",
@@ -45,203 +46,209 @@ _TYPES = {
     ("SecurityGroup", "owned"): "networksecuritygroups",
     ("SecurityRule", "rules"): "networksecuritygroups",
 }
+# What a component's rules protect, or mark as ours. The rules are removed after these.
+_BEHIND_RULES = ("MachineDeployment", "BastionHost", "NetworkInterface", "Subnet")
 
 
-def sound_claims(draft: PlanBuilder) -> list[InventoryEntry]:
-    """The record's claims in the order of removal, less any whose ID isn't what it says."""
+def in_removal_order(inventory: Inventory) -> list[InventoryEntry]:
+    """The entries, with the SSH deny last. An entry whose ID is not of its kind is left out."""
     order = list(_TYPES)
-    sound = [
-        claim
-        for claim in draft.record.claims
-        if (expected := _TYPES.get((claim.kind, claim.holds))) is not None
-        and (not expected or (ids.is_id(claim.id) and ids.type_of(claim.id) == expected))
+    valid = [
+        entry
+        for entry in inventory.entries
+        if (expected := _TYPES.get((entry.kind, entry.holds))) is not None
+        and (not expected or (ids.is_id(entry.id) and ids.type_of(entry.id) == expected))
     ]
-    return sorted(sound, key=lambda c: (c.part in DENY_COMPONENTS, order.index((c.kind, c.holds))))
+    return sorted(
+        valid, key=lambda e: (e.component in DENY_COMPONENTS, order.index((e.kind, e.holds)))
+    )
 
 
-def our_rules(draft: PlanBuilder, claim: InventoryEntry) -> Iterator[tuple[str, Json]]:
-    """The ID and JSON of each live rule that a claim on an NSG's rules stands for."""
-    prefix = draft.owner.rule(claim.part)
-    for rule in children(draft.world.azure(claim.id), "securityRules"):
-        if rule["name"].lower().startswith(prefix):
-            yield f"{claim.id}/securityRules/{rule['name']}", rule
+def our_rules(
+    owner: ClusterKey, observed: Observed, entry: InventoryEntry
+) -> Iterator[tuple[str, SecurityRule]]:
+    """The live rules of an entry's component in the entry's NSG, each with its ID."""
+    prefix, nsg = owner.rule_name(entry.component), observed.resource(SecurityGroup, entry.id)
+    for rule in nsg.rules if nsg else ():
+        if rule.name.lower().startswith(prefix):
+            yield f"{entry.id}/securityRules/{rule.name}", rule
 
 
 def close_grants(
-    draft: PlanBuilder, claim: InventoryEntry, has_ended: Callable[[Json], bool]
+    builder: PlanBuilder, entry: InventoryEntry, has_ended: Callable[[SecurityRule], bool]
 ) -> None:
-    for rule_id, rule in our_rules(draft, claim):
-        if is_grant_rule(rule) and has_ended(rule) and not draft.hold_off(rule_id, rule):
-            why = "its grant has ended"
-            draft.add(Step("delete", "SecurityRule", rule_id, claim.part, why, for_grant=True))
+    for rule_id, rule in our_rules(builder.owner, builder.observed, entry):
+        if is_grant_rule(rule.name) and has_ended(rule) and not builder.wait_if_busy(rule_id, rule):
+            component = entry.component
+            builder.add(
+                Step("delete", "SecurityRule", rule_id, component, GRANT_ENDED, for_grant=True)
+            )
 
 
 @dataclass
 class Pruner:
-    draft: PlanBuilder
-    # For each claim: what its removal waits for, apart from its own users.
-    waits: Callable[[InventoryEntry], str] = lambda claim: ""
-    cluster_is_going: bool = False
+    """Each `_remove` method plans one removal, and returns whether the entry must be kept."""
 
-    def prune(self, claims: list[InventoryEntry]) -> None:
-        """Plan the removal of each claim, and keep those on things that still exist."""
-        self._remaining: list[InventoryEntry] = []
-        for claim in claims:
-            if self._remove(claim):
-                self.draft.claim(claim)
-                self._remaining.append(claim)
+    builder: PlanBuilder
+    # What an entry's removal waits for, apart from whatever still uses the resource.
+    blocked_by: Callable[[InventoryEntry], str] = lambda entry: ""
+    cluster_deleting: bool = False
+    _kept: list[InventoryEntry] = field(default_factory=list, init=False)
 
-    def _remove(self, claim: InventoryEntry) -> bool:
-        if claim.kind in KUBERNETES_KINDS:
-            return self._object(claim)
-        if claim.holds == "rules":
-            return self._rules(claim)
-        if claim.kind == "NetworkInterface":
-            return self._nic_attachment(claim)
-        return self._subnet(claim) if claim.kind == "Subnet" else self._tagged(claim)
+    def prune(self, entries: list[InventoryEntry]) -> None:
+        """Plan the removal of each entry, and keep tracking those that still exist."""
+        self._kept = []
+        for entry in entries:
+            if self._remove(entry):
+                self.builder.track(entry)
+                self._kept.append(entry)
 
-    def _delete(self, claim: InventoryEntry, waits: str = "", guard: str = "") -> None:
-        waits = self.waits(claim) or waits
-        self.draft.add(
-            Step("delete", claim.kind, claim.id, claim.part, _WHY, None, guard, waits=waits)
-        )
+    def _remove(self, entry: InventoryEntry) -> bool:
+        if entry.kind in KUBERNETES_KINDS:
+            return self._remove_object(entry)
+        if entry.holds == "rules":
+            return self._remove_rules(entry)
+        if entry.kind == "NetworkInterface":
+            return self._remove_ip_from_nic(entry)
+        return self._remove_subnet(entry) if entry.kind == "Subnet" else self._remove_tagged(entry)
 
-    def _object(self, claim: InventoryEntry) -> bool:
-        live = self.draft.standing_object(claim.kind, claim.id)
-        if is_deleting(live):
-            self.draft.busy[key_of(claim.kind, claim.id)] = claim.id
+    def _remove_object(self, entry: InventoryEntry) -> bool:
+        live = self.builder.our_object_confirmed(JUMP_VM_KINDS[entry.kind], entry.id)
+        if live and live.deleting:
+            self.builder.busy[key_of(entry.kind, entry.id)] = entry.id
         elif live:
-            in_use = claim.kind != "MachineDeployment" and self._is_in_use(claim)
-            waits = "the VM that was built from it to go" if in_use else ""
-            self._delete(claim, waits, live["metadata"]["uid"])
+            in_use = entry.kind != "MachineDeployment" and self._is_used_by_a_vm(entry)
+            blocker = "the VM that was built from it to be deleted" if in_use else ""
+            self._delete(entry, blocker, live.uid)
         return live is not None
 
-    def _is_in_use(self, claim: InventoryEntry) -> bool:
-        ours = self.draft.our_objects
-        revisions = [
-            *(Revision.of_deployment(deployment) for deployment in ours("MachineDeployment")),
-            *(Revision.of(machine["spec"], None) for machine in ours("Machine")),
-            *(
-                Revision.of({}, annotations_of(m).get(marks.CLONED_FROM))
-                for m in ours("AzureMachine")
-            ),
-        ]
-        if claim.kind == "AzureMachineTemplate":
-            return any(revision.template == claim.id for revision in revisions)
+    def _is_used_by_a_vm(self, entry: InventoryEntry) -> bool:
+        ours = self.builder.our_objects
+        revisions = [deployment.revision for deployment in ours(MachineDeployment)]
+        secrets = {r.secret for r in revisions} | {m.spec.bootstrap_secret for m in ours(Machine)}
+        templates = {r.template for r in revisions} | {m.template_name for m in ours(AzureMachine)}
+        if entry.kind == "AzureMachineTemplate":
+            return entry.id in templates
         # A host key stays as long as a VM of its replica has it.
-        replica = claim.id.removesuffix("host-key")
+        replica = entry.id.removesuffix("host-key")
         return any(
-            r.secret == claim.id or (replica != claim.id and r.secret.startswith(replica))
-            for r in revisions
-            if self.draft.our_object("Secret", r.secret)
+            name == entry.id or (replica != entry.id and name.startswith(replica))
+            for name in secrets
+            if self.builder.our_object(Secret, name)
         )
 
-    def _tagged(self, claim: InventoryEntry) -> bool:
-        live = self.draft.world.azure(claim.id)
+    def _remove_tagged(self, entry: InventoryEntry) -> bool:
+        live = self.builder.observed.resource(AzureResource, entry.id)
         if live is None:
             return False
-        if not self.draft.is_ours(live):
-            return self._leave(claim, "it doesn't carry our tag")
-        users = [
-            found["id"]
-            for kind in ("subnets", "networkInterfaces")
-            for found in children(live, kind)
-        ]
-        users += filter(None, [holder_of(live)])
-        if claim.part == "capz" and users and not self.cluster_is_going:
-            return self._leave(claim, "CAPZ's Azure Bastion uses it, and can't be removed")
-        if not self.draft.hold_off(claim.id, live):
-            self._delete(claim, self._held_by(claim, users))
+        if not self.builder.is_ours(live):
+            return self._leave(entry, "it doesn't carry our tag")
+        nsg, attached_to = SecurityGroup(live), PublicIP(live).attached_to
+        users = list(filter(None, (*nsg.subnet_ids, *nsg.nic_ids, attached_to)))
+        if entry.component == Component.CAPZ_HOST and users and not self.cluster_deleting:
+            return self._leave(entry, "CAPZ's Azure Bastion uses it, and can't be removed")
+        if not self.builder.wait_if_busy(entry.id, live):
+            self._delete(entry, self._blocking_user(entry, users))
         return True
 
-    def _subnet(self, claim: InventoryEntry) -> bool:
-        live = child(self.draft.world.azure(ids.top(claim.id)), "subnets", ids.last(claim.id))
-        if live is None:
+    def _remove_subnet(self, entry: InventoryEntry) -> bool:
+        vnet = self.builder.observed.resource(VirtualNetwork, ids.top(entry.id))
+        if not (vnet and (live := named(vnet.subnets, ids.last(entry.id)))):
             return False
-        if self.draft.hold_off(claim.id, live):
+        if self.builder.wait_if_busy(entry.id, live):
             return True
-        if claim.holds == "attachment":
-            return self._subnet_attachment(claim, live)
-        if not bears_our_mark(self.draft, live):
-            return self._leave(claim, "its NSG doesn't mark it as ours")
-        self._delete(claim, self._held_by(claim, occupants_of(live)))
+        if entry.holds == "attachment":
+            return self._remove_nsg_from_subnet(entry, live)
+        if not is_marked_as_ours(self.builder, live):
+            return self._leave(entry, "its NSG doesn't mark it as ours")
+        self._delete(entry, self._blocking_user(entry, live.occupant_ids))
         return True
 
-    def _subnet_attachment(self, claim: InventoryEntry, live: Json) -> bool:
-        attached = link(live, "networkSecurityGroup")
-        if not attached or not ids.same(attached, claim.linked):
+    def _remove_nsg_from_subnet(self, entry: InventoryEntry, live: Subnet) -> bool:
+        builder, nsg_id = self.builder, live.security_group_id
+        if not nsg_id or not ids.same(nsg_id, entry.linked):
             return False
-        rules = claim.model_copy(update={"id": attached})
-        if not self.draft.is_ours(self.draft.world.azure(attached)) and not any(
-            our_rules(self.draft, rules)
-        ):
-            return self._leave(claim, "nothing shows that we attached its NSG")
-        hosts = [ids.last(host) for host in occupants_of(live) if self.draft.is_our_host(host)]
+        rules = our_rules(builder.owner, builder.observed, entry.model_copy(update={"id": nsg_id}))
+        if not builder.is_ours(builder.observed.resource(SecurityGroup, nsg_id)) and not any(rules):
+            return self._leave(entry, "nothing shows that we attached its NSG")
+        hosts = [ids.last(host) for host in live.occupant_ids if builder.is_our_host(host)]
         body = merged(live, {"etag": None, "properties": {"networkSecurityGroup": None}})
-        waits = self.waits(claim) or (f"{hosts[0]} to go" if hosts else "")
-        self._restore(claim, "detach our NSG", body, live, waits)
+        blocker = f"{hosts[0]} to be deleted" if hosts else ""
+        self._update(entry, "Detaches our NSG", body, live.etag, blocker)
         return True
 
-    def _nic_attachment(self, claim: InventoryEntry) -> bool:
-        live = self.draft.world.azure(claim.id)
-        if live is None or tag(live, marks.ATTACHED_TAG) != str(self.draft.owner):
-            return self.draft.hold_off(claim.id, live)
-        if not self.draft.hold_off(claim.id, live) and claim.id.lower() not in self.draft.steps:
-            current = link(primary_config(live), "publicIPAddress")
-            ours = ids.same(current, claim.linked) or self.draft.is_ours(
-                self.draft.world.azure(current)
+    def _remove_ip_from_nic(self, entry: InventoryEntry) -> bool:
+        builder = self.builder
+        live = builder.observed.resource(NetworkInterface, entry.id)
+        if live is None or live.tag(marks.ATTACHED_TAG) != str(builder.owner):
+            return builder.wait_if_busy(entry.id, live)
+        if not builder.wait_if_busy(entry.id, live) and entry.id.lower() not in builder.steps:
+            current = live.primary_configuration.public_ip_id
+            ours = ids.same(current, entry.linked) or builder.is_ours(
+                builder.observed.resource(PublicIP, current)
             )
-            body = released(live, keep="" if ours else current)
-            self._restore(claim, "detach our IP", body, live, self.waits(claim))
+            body = without_our_ip(live, keep="" if ours else current)
+            self._update(entry, "Detaches our public IP", body, live.etag)
         return True
 
-    def _restore(self, claim: InventoryEntry, why: str, body: Json, live: Json, waits: str) -> None:
-        guard = live.get("etag", "")
-        self.draft.add(
-            Step("update", claim.kind, claim.id, claim.part, why, body, guard, waits=waits)
-        )
-
-    def _rules(self, claim: InventoryEntry) -> bool:
-        rules = list(our_rules(self.draft, claim))
-        if any(c.kind == "SecurityGroup" and ids.same(c.id, claim.id) for c in self._remaining):
-            return bool(rules)  # They go with the NSG.
-        if claim.part == "capz":
-            return False  # Azure Bastion stops working without them.
-        closing = claim.part in DENY_COMPONENTS
-        # They guard the hosts, and mark the subnet as ours, so they outlast both.
-        first = next((c for c in self._remaining if closing or _is_guarded(c, claim)), None)
-        waits = self.waits(claim) or (f"{first.kind} {ids.last(first.id)} to go" if first else "")
-        if closing and not self.draft.claims.keys() - {c.key for c in self._remaining}:
-            why = "the bastion is going, and this is its last step"
-        else:
-            why, waits = _WHY, "" if closing else waits
+    def _remove_rules(self, entry: InventoryEntry) -> bool:
+        builder, is_deny = self.builder, entry.component in DENY_COMPONENTS
+        rules = list(our_rules(builder.owner, builder.observed, entry))
+        if any(e.kind == "SecurityGroup" and ids.same(e.id, entry.id) for e in self._kept):
+            return bool(rules)  # They are deleted with the NSG.
+        if entry.component == Component.CAPZ_HOST:
+            return False  # They stay, because CAPZ's Azure Bastion stops working without them.
+        why, blocker = self._reason_and_blocker(entry)
         for rule_id, rule in rules:
-            if self.draft.hold_off(rule_id, rule) or rule_id.lower() in self.draft.steps:
-                continue
-            self.draft.add(Step("delete", "SecurityRule", rule_id, claim.part, why, waits=waits))
-        if closing and rules and not self.cluster_is_going:
-            cause = f"without our deny in {ids.last(claim.id)}, CAPZ's rule opens port 22 again"
-            self.draft.warn(
-                Reason.REOPENS_SSH, cause, "restrict it in the AzureCluster's securityRules"
-            )
+            if not builder.wait_if_busy(rule_id, rule) and rule_id.lower() not in builder.steps:
+                builder.add(
+                    Step(
+                        "delete", "SecurityRule", rule_id, entry.component, why, blocked_by=blocker
+                    )
+                )
+        if is_deny and rules and not self.cluster_deleting:
+            cause = f"without our deny in {ids.last(entry.id)}, CAPZ's rule opens port 22 again"
+            fix = "restrict it in the AzureCluster's securityRules"
+            builder.warn(Reason.REOPENS_SSH, cause, fix)
         return bool(rules)
 
-    def _held_by(self, claim: InventoryEntry, users: list[str]) -> str:
-        """What a deletion waits for. A user that we won't remove needs the user's attention."""
-        for user in users:
-            known = any(ids.same(user, other.id) for other in self.draft.record.claims)
-            if not (known or self.draft.is_our_host(user) or claim.part == "capz"):
-                cause = f"{claim.kind} {ids.last(claim.id)} is used by {ids.last(user)}, not ours"
-                fix = "move that away, or set deletionPolicy: Orphan to leave things standing"
-                self.draft.stuck.append(Finding(Reason.IN_USE, cause, fix))
+    def _reason_and_blocker(self, rules: InventoryEntry) -> tuple[str, str]:
+        if rules.component not in DENY_COMPONENTS:
+            why = _UNWANTED
+            first = [
+                e for e in self._kept if e.component == rules.component and e.kind in _BEHIND_RULES
+            ]
+        elif self.builder.entries.keys() - {entry.key for entry in self._kept}:
+            return _UNWANTED, ""  # The bastion stays, and the user has turned the deny off.
+        else:
+            why, first = "The bastion is being removed, and this is the last step", self._kept
+        blocker = f"{first[0].kind} {ids.last(first[0].id)} to be deleted" if first else ""
+        return why, self.blocked_by(rules) or blocker
+
+    def _delete(self, entry: InventoryEntry, blocker: str, uid: str = "") -> None:
+        blocker = self.blocked_by(entry) or blocker
+        target = entry.kind, entry.id, entry.component
+        self.builder.add(Step("delete", *target, _UNWANTED, None, uid, blocked_by=blocker))
+
+    def _update(
+        self, entry: InventoryEntry, why: str, body: Json, etag: str, blocker: str = ""
+    ) -> None:
+        blocker = self.blocked_by(entry) or blocker
+        target = entry.kind, entry.id, entry.component
+        self.builder.add(Step("update", *target, why, body, etag, blocked_by=blocker))
+
+    def _blocking_user(self, entry: InventoryEntry, users: list[str]) -> str:
+        """What a deletion waits for. If it is something that we won't remove, report that."""
+        builder = self.builder
+        for user in users if entry.component != Component.CAPZ_HOST else ():
+            listed = any(ids.same(user, other.id) for other in builder.inventory.entries)
+            if not (listed or builder.is_our_host(user)):
+                cause = f"{entry.kind} {ids.last(entry.id)} is used by {ids.last(user)}, not ours"
+                fix = "move that away, or set deletionPolicy: Orphan to leave everything in place"
+                builder.stuck.append(Finding(Reason.IN_USE, cause, fix))
         return f"{ids.last(users[0])} to release it" if users else ""
 
-    def _leave(self, claim: InventoryEntry, why: str) -> bool:
-        cause = f"{claim.kind} {ids.last(claim.id)} is left standing: {why}"
-        self.draft.warn(Reason.LEFT_BEHIND, cause, "delete it by hand once nothing needs it")
+    def _leave(self, entry: InventoryEntry, why: str) -> bool:
+        cause = f"{entry.kind} {ids.last(entry.id)} is left in place: {why}"
+        self.builder.warn(Reason.LEFT_BEHIND, cause, "delete it by hand once nothing needs it")
         return False
-
-
-def _is_guarded(other: InventoryEntry, rules: InventoryEntry) -> bool:
-    hosts = ("MachineDeployment", "BastionHost", "NetworkInterface", "Subnet")
-    return other.part == rules.part and other.kind in hosts

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from capz_bastion.errors import Finding
 from capz_bastion.planner.inputs import PlanInput
-from capz_bastion.planner.validation import move_warnings
 from capz_bastion.reasons import Reason
 
 # These hold for perfectly good input, so they fail no strict plan.
@@ -26,9 +25,18 @@ def traps(subject: PlanInput) -> Iterator[Finding]:
             "CAPZ allows an azureBastion to be neither changed nor removed, so it is billed for "
             "as long as the cluster lives",
             "to keep the choice, write it in a Bastion before it ever reaches the AzureCluster",
-            subject.member_path,
+            subject.strategy_path,
         )
     yield from move_warnings(subject)
+
+
+def move_warnings(subject: PlanInput) -> list[Finding]:
+    machine = subject.spec.azure_machine
+    if not machine or machine.machine_ref or not machine.replicas or subject.suspended:
+        return []
+    cause = "jump VMs never become Nodes, so they block `clusterctl move` until suspended"
+    fix = "run `capz-bastion suspend --wait` before a move, and `resume` after it"
+    return [Finding(Reason.BLOCKS_MOVE, cause, fix, subject.strategy_path)]
 
 
 def keyless(template: str, field: str) -> Finding:

@@ -10,15 +10,14 @@ from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import labels_of
+from capz_bastion.api.raw import Json, dig, merged
 from capz_bastion.api.spec import AzureMachineSpec
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import AddressSet
-from capz_bastion.model.azure import merged
 from capz_bastion.model.cluster_info import ClusterSubnet
 from capz_bastion.model.keys import HostKey, encode_host_key
+from capz_bastion.model.untyped import labels_of
 from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.planner.observed import (
     HostKeyQuery,
@@ -31,8 +30,8 @@ from capz_bastion.planner.observed import (
 from capz_bastion.planner.plan import Plan
 from capz_bastion.planner.planner import plan_bastion
 from capz_bastion.planner.strategies.azure_bastion import CAPZ_DEFAULT_RANGE, SUBNET
-from capz_bastion.planner.strategies.jump_vm import manifests
 from capz_bastion.reasons import Reason
+from capz_bastion.text import encode_base64
 
 T = TypeVar("T")
 
@@ -106,7 +105,7 @@ class Assumptions:
             self._world.asked.clear()
             return planner(self._world)
 
-        rounds = self._world.settle(run)
+        rounds = self._world.rounds(run)
         while True:
             try:
                 questions = next(rounds)
@@ -133,7 +132,7 @@ class Assumptions:
         return None
 
     def _assume(self, cause: str, fix: str, at: str, reason: Reason = Reason.ASSUMED) -> None:
-        self._pending.append(Finding(reason, cause, fix, f"{self._subject.member_path}.{at}"))
+        self._pending.append(Finding(reason, cause, fix, f"{self._subject.strategy_path}.{at}"))
 
     # Azure.
 
@@ -241,7 +240,7 @@ class Assumptions:
             self._assume(cause, _ADD_IT, "bootstrapDataSecretName")
             secret = {"stringData": {"value": "#cloud-config\n"}}
         if text := dig(secret, "stringData", "value"):
-            return merged(secret, {"data": {"value": manifests.encode(text)}})
+            return merged(secret, {"data": {"value": encode_base64(text)}})
         return secret
 
     def _template(self, name: str) -> Json | None:
@@ -283,7 +282,7 @@ def _stand_in_key() -> HostKey:
 
 
 def _stand_in_login() -> Json:
-    return {"sshPublicKey": manifests.encode(_stand_in_key().public)}
+    return {"sshPublicKey": encode_base64(_stand_in_key().public)}
 
 
 def _resource(resource_id: str, **properties: Any) -> Json:

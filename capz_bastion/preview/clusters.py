@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.errors import Finding
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.preview.loading import schemas
 from capz_bastion.preview.loading.manifests import Manifest, Manifests
 from capz_bastion.preview.report import Located

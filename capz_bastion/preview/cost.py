@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from capz_bastion.api.base import dig
 from capz_bastion.api.inventory import InventoryEntry
+from capz_bastion.api.raw import dig
 from capz_bastion.model import ids
-from capz_bastion.planner.strategies.jump_vm.manifests import Revision
+from capz_bastion.model.capi import (
+    MachineDeployment,
+)
 from capz_bastion.preview.projection import State
 
 # Pay-as-you-go US dollars an hour, for Linux. They are second-hand: see docs/plan.md.
@@ -64,7 +66,7 @@ def _host(sku: str) -> Item:
 def _machine(state: State, name: str) -> Iterator[Item]:
     deployment = state.our_object("MachineDeployment", name)
     if deployment and dig(deployment, "spec", "replicas"):
-        revision = Revision.of_deployment(deployment)
+        revision = MachineDeployment(deployment).revision
         template = state.our_object("AzureMachineTemplate", revision.template)
         size = dig(template, "spec", "template", "spec", "vmSize") or "of unknown size"
         yield Item(f"VM {size}", _SIZES.get(size.lower()))

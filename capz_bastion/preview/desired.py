@@ -6,13 +6,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import dig
-from capz_bastion.api.parse import parse, union_of
-from capz_bastion.api.spec import STRATEGIES, BastionConfig, BastionSpec
+from capz_bastion.api.parse import parse
+from capz_bastion.api.raw import dig
+from capz_bastion.api.spec import (
+    STRATEGIES,
+    BastionConfig,
+    BastionSpec,
+    spec_path,
+)
 from capz_bastion.errors import Finding, SpecError
-from capz_bastion.model.names import ClusterKey
-from capz_bastion.planner.inputs import spec_path
-from capz_bastion.planner.validation import check_spec
+from capz_bastion.model.capi import (
+    AzureCluster,
+)
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.planner.strategies.select import check_spec
 from capz_bastion.preview.clusters import Site
 from capz_bastion.preview.loading.lines import follow
 from capz_bastion.preview.loading.manifests import Manifest
@@ -56,7 +63,9 @@ def find_wishes(sites: Iterable[Site], bastions: Iterable[Manifest]) -> list[Wis
     by_owner = {site.owner: site for site in sites}
     copies = {}
     for site in by_owner.values():
-        wish = _parsed(Wish(site.owner, site, union_of(site.azure_cluster), copied=True))
+        wish = _parsed(
+            Wish(site.owner, site, AzureCluster(site.azure_cluster).bastion_config, copied=True)
+        )
         if wish.spec is None or wish.spec.strategy:
             copies[site.owner] = wish
 

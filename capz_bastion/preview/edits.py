@@ -4,35 +4,37 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import annotations_of, is_deleting, name_of
-from capz_bastion.api.parse import union_of
-from capz_bastion.api.spec import STRATEGIES
+from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.raw import dig, merged
+from capz_bastion.api.spec import strategy_named_in
 from capz_bastion.errors import Finding, SpecError
-from capz_bastion.model.azure import merged
+from capz_bastion.model.capi import (
+    AzureCluster,
+)
+from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.model.untyped import annotations_of, name_of
+from capz_bastion.planner.spec_copy import changes_before_removal, copied_spec, new_copy
 from capz_bastion.preview.clusters import Site, find_sites
 from capz_bastion.preview.desired import find_wishes
 from capz_bastion.preview.loading.manifests import Manifest, Manifests
 from capz_bastion.preview.node_keys import Nodes
 from capz_bastion.reasons import Reason
-from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_copy
 
 # After every live one, so that a new Bastion loses to them as it would in the cluster.
-_NOT_YET_CREATED = {"uid": "(not yet known)", "creationTimestamp": "9999-01-01T00:00:00Z"}
+_LATER = "9999-01-01T00:00:00Z"
+_NOT_YET_CREATED = {"metadata": {"uid": "(not yet known)", "creationTimestamp": _LATER}}
 
 
 @dataclass
 class Edited:
-    scene: ClusterObjects
+    objects: ClusterObjects
     # The AzureCluster and the written Bastions that are in the files.
     site: Site | None = None
     written: dict[str, Manifest] = field(default_factory=dict)
-    # Whether the edit takes the member away, and with it the copy.
-    drops_copy: bool = False
     warnings: list[Finding] = field(default_factory=list)
 
-    def locator(self, bastion: Json) -> Callable[[Finding], Finding]:
-        source = self.site if is_copy(bastion) else self.written.get(name_of(bastion))
+    def locator(self, bastion: Bastion) -> Callable[[Finding], Finding]:
+        source = self.site if bastion.is_copy else self.written.get(name_of(bastion))
         return source.locate if source else lambda found: found
 
 
@@ -43,15 +45,15 @@ def edit(scene: ClusterObjects, manifests: Manifests | None) -> Edited:
     if manifests:
         _read(edited, manifests)
     if edited.site:
-        _edit_azure_cluster(edited.scene, edited.site)
+        _edit_azure_cluster(edited.objects, edited.site)
     for manifest in edited.written.values():
-        _edit_bastion(edited.scene, manifest)
+        _edit_bastion(edited.objects, manifest)
     _copy_union(edited, had_member=had_member)
     return edited
 
 
 def _read(edited: Edited, manifests: Manifests) -> None:
-    owner, infrastructure = edited.scene.owner, name_of(edited.scene.azure_cluster or {})
+    owner, infrastructure = edited.objects.owner, name_of(edited.objects.azure_cluster or {})
     sites, errors = find_sites(manifests)
     for site in sites:
         alone = site.cluster is None and site.source.name == infrastructure
@@ -77,7 +79,7 @@ def _read(edited: Edited, manifests: Manifests) -> None:
 
 def _edit_azure_cluster(scene: ClusterObjects, site: Site) -> None:
     """The rest of the spec is CAPZ's to change, and it has filled in defaults there."""
-    live, written = scene.azure_cluster or {}, site.azure_cluster.get("spec") or {}
+    live, written = scene.azure_cluster or AzureCluster(), site.azure_cluster.get("spec") or {}
     union = dict(written.get("bastionSpec") or {})
     host = dig(live, "spec", "bastionSpec", "azureBastion")
     if host is not None and marks.MANAGED_BY not in annotations_of(live):
@@ -90,46 +92,38 @@ def _edit_azure_cluster(scene: ClusterObjects, site: Site) -> None:
     changes = {"bastionSpec": union}
     if site.source.kind == "AzureCluster":
         changes["additionalTags"] = written.get("additionalTags") or {}
-    scene.azure_cluster = live | {"spec": live["spec"] | changes}
+    scene.azure_cluster = AzureCluster(live | {"spec": live["spec"] | changes})
 
 
 def _edit_bastion(scene: ClusterObjects, manifest: Manifest) -> None:
     live = next((found for found in scene.bastions if name_of(found) == manifest.name), None)
-    if live and is_copy(live):
+    if live and live.is_copy:
         cause = "the copy of the AzureCluster's bastionSpec has this name"
         clash = Finding(Reason.CONFLICT, cause, "choose another name", "metadata.name")
         SpecError.check([manifest.locate(clash)])
-    _put(scene, live, _new(manifest.name, {}), manifest.body["spec"])
+    new = {"apiVersion": marks.API_VERSION, "kind": "Bastion", "metadata": {"name": manifest.name}}
+    bastion = Bastion((live or merged(new, _NOT_YET_CREATED)) | {"spec": manifest.body["spec"]})
+    scene.bastions = scene.with_bastion(bastion).bastions
 
 
 def _copy_union(edited: Edited, *, had_member: bool) -> None:
-    scene, copy = edited.scene, edited.scene.copy
-    union = union_of(scene.azure_cluster or {})
-    if _has_member(scene):
-        taken = any(name_of(found) == scene.owner.cluster for found in scene.bastions)
-        new = _new(scene.owner.cluster + ("-copy" if taken else ""), {marks.SOURCE: ""})
-        _put(scene, copy, new, {"clusterName": scene.owner.cluster, **union})
+    objects, owner, copy = edited.objects, edited.objects.owner, edited.objects.copy
+    source = objects.require_clusters()[1]
+    if spec := copied_spec(owner, source):
+        taken = any(found.name == owner.cluster for found in objects.bastions)
+        new = merged(new_copy(owner, spec, "", name_taken=taken), _NOT_YET_CREATED)
+        edited.objects = objects.with_bastion(Bastion((copy or new) | {"spec": spec}))
     elif copy and had_member:
-        edited.drops_copy = True
-        # A policy may come in the very edit that takes the member away.
-        policy = {key: union[key] for key in union.keys() & {"deletionPolicy"}}
-        _put(scene, copy, copy, copy["spec"] | policy)
-    elif copy and not is_deleting(copy):
+        changes = {
+            "metadata": {"deletionTimestamp": _LATER},
+            "spec": changes_before_removal(source),
+        }
+        edited.objects = objects.with_bastion(Bastion(merged(copy, changes)))
+    elif copy and not copy.deleting:
         cause = "the AzureCluster no longer asks for this bastion, so its last spec is planned"
         fix = "run `capz-bastion status` to see how to restore it or remove it"
         edited.warnings.append(Finding(Reason.SOURCE_LOST, cause, fix, "spec.bastionSpec"))
 
 
-def _has_member(scene: ClusterObjects) -> bool:
-    union = union_of(scene.azure_cluster or {})
-    return any(member in union for member in STRATEGIES)
-
-
-def _new(name: str, annotations: Json) -> Json:
-    metadata = {"name": name, "annotations": annotations, **_NOT_YET_CREATED}
-    return {"apiVersion": marks.API_VERSION, "kind": "Bastion", "metadata": metadata}
-
-
-def _put(scene: ClusterObjects, live: Json | None, new: Json, spec: Json) -> None:
-    others = [found for found in scene.bastions if found is not live]
-    scene.bastions = [*others, (live or new) | {"spec": spec}]
+def _has_member(objects: ClusterObjects) -> bool:
+    return strategy_named_in(objects.require_clusters()[1].bastion_config) is not None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from capz_bastion.api.inventory import Inventory
 from capz_bastion.model.cluster_info import AzureClusterInfo
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import Plan
@@ -34,7 +34,7 @@ def effect_of(
 ) -> Effect:
     """A removal has no subject."""
     before, after = State(owner, world), State(owner, world, plan.steps)
-    claims = [*record.claims, *plan.claims]
+    claims = [*record.entries, *plan.entries]
     billed_before, billed_after = (list(our_items(claims, state)) for state in (before, after))
     host, jump = (
         (subject.spec.azure_bastion, subject.spec.azure_machine) if subject else (None, None)

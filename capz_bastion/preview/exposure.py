@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from capz_bastion.api.base import Json
 from capz_bastion.api.inventory import Component, InventoryEntry
 from capz_bastion.model import ids
-from capz_bastion.model.addresses import FAMILY, PUBLIC, AddressSet, is_world
-from capz_bastion.model.azure import (
+from capz_bastion.model.addresses import FAMILY, PUBLIC, AddressSet, is_range, is_world
+from capz_bastion.model.azure import SecurityGroup
+from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.model.untyped import (
     child,
     children,
     link,
@@ -17,9 +18,8 @@ from capz_bastion.model.azure import (
     reach_of,
     values,
 )
-from capz_bastion.model.cluster_info import AzureClusterInfo
-from capz_bastion.network.nsg import Flow, Verdict, distinct_targets, first_open_to_world, is_range
-from capz_bastion.network.reachability import flows_through
+from capz_bastion.network.exposure import flows_through
+from capz_bastion.network.nsg import Flow, Verdict, distinct_targets, first_open_to_world
 from capz_bastion.planner.strategies.azure_bastion import SUBNET
 from capz_bastion.preview.projection import State
 
@@ -63,16 +63,20 @@ def doors(
     sides = _Side(cluster, before), _Side(cluster, after)
 
     def groups(*parts: Component) -> list[str]:
-        held = (c.id for c in claims if c.holds == "rules" and c.part in parts)
+        held = (c.id for c in claims if c.holds == "rules" and c.component in parts)
         return list({nsg_id.lower(): nsg_id for nsg_id in held}.values())
 
-    found = [_host(*sides, groups("capz"))]
-    for nsg_id in groups("jump"):
-        guarded = (side.behind([nsg_id], side.guarded("jump", [nsg_id])) for side in sides)
+    found = [_host(*sides, groups(Component.CAPZ_HOST))]
+    for nsg_id in groups(Component.JUMP_VM):
+        guarded = (
+            side.behind([nsg_id], side.guarded(Component.JUMP_VM, [nsg_id])) for side in sides
+        )
         found.append(PortExposure("jumpVMs", 22, *guarded))
-    if nsg_ids := groups("machine"):
+    if nsg_ids := groups(Component.MACHINE_REF):
         # The user's machine is there before our rules and after them.
-        address = sides[0].guarded("machine", nsg_ids) | sides[1].guarded("machine", nsg_ids)
+        address = sides[0].guarded(Component.MACHINE_REF, nsg_ids) | sides[1].guarded(
+            Component.MACHINE_REF, nsg_ids
+        )
         found.append(
             PortExposure("machine", 22, *(side.behind(nsg_ids, address) for side in sides))
         )
@@ -89,7 +93,7 @@ class _Side:
 
     def guarded(self, part: Component, nsg_ids: list[str]) -> AddressSet:
         """The addresses that a part's rules are for."""
-        prefix, guarded = self.state.owner.rule(part), AddressSet()
+        prefix, guarded = self.state.owner.rule_name(part), AddressSet()
         for nsg_id in nsg_ids:
             rules = children(self.state.azure(nsg_id), "securityRules")
             for rule in (rule for rule in rules if rule["name"].lower().startswith(prefix)):
@@ -113,9 +117,12 @@ class _Side:
     def behind(self, nsg_ids: Sequence[str], ranges: AddressSet, port: int = 22) -> Access | None:
         if not ranges:
             return None
-        vnet, groups = reach_of(self.vnet), [self.state.azure(i) or {} for i in nsg_ids]
+        vnet, groups = (
+            reach_of(self.vnet),
+            [SecurityGroup(self.state.azure(i) or {}) for i in nsg_ids],
+        )
         rules = [rule for nsg in groups for rule in children(nsg, "securityRules")]
-        together: Json = {"properties": {"securityRules": rules}}
+        together = SecurityGroup(properties={"securityRules": rules})
         fates = [
             flows_through(groups, vnet, to, port) for to in distinct_targets(together, vnet, ranges)
         ]
@@ -130,7 +137,7 @@ class _Side:
 def _host(before: _Side, after: _Side, named_by_capz: list[str]) -> PortExposure:
     """The subnet alone is no way in: a host has to stand in it."""
     stands = bool(occupants_of(child(before.vnet, "subnets", SUBNET)))
-    actions = {step.action for step in after.state.steps if step.kind == "BastionHost"}
+    actions = {step.verb for step in after.state.steps if step.kind == "BastionHost"}
     will_stand = "create" in actions or (stands and "delete" not in actions)
     return PortExposure(
         "azureBastion",

@@ -1,32 +1,34 @@
-"""Running the controller's planner on what is live. Nothing here writes."""
+"""Running the controller's planner on a live cluster. Nothing here writes."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import Inventory
-from capz_bastion.api.meta import is_deleting, name_of
-from capz_bastion.api.spec import STRATEGIES
+from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.spec import strategy_named_in
 from capz_bastion.clients.azure.clouds import Endpoints
 from capz_bastion.clients.kube.client import Kube
-from capz_bastion.clients.kube.kinds import AZURE_CLUSTER, CLUSTER
+from capz_bastion.clients.kube.cluster_objects import read_azure_cluster, read_cluster_objects
+from capz_bastion.clients.kube.kinds import CLUSTER
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model.cluster_info import AzureClusterInfo
-from capz_bastion.model.names import ClusterKey
-from capz_bastion.planner.inputs import PlanInput
-from capz_bastion.planner.nsg.grants import validate_grants
-from capz_bastion.planner.plan import Plan
-from capz_bastion.planner.planner import plan_bastion, plan_removal, plan_safety
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.planner.action import (
+    Decision,
+    Request,
+    action_when_unpaused,
+    decide,
+    inventory_or_empty,
+)
+from capz_bastion.planner.nsg.grants import GrantReview
 from capz_bastion.preview.advisories import traps
 from capz_bastion.preview.edits import Edited, edit
 from capz_bastion.preview.effect import effect_of
 from capz_bastion.preview.loading.manifests import Manifests
 from capz_bastion.preview.report import Outcome, Report
 from capz_bastion.reasons import Reason
-from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_copy, is_paused
-from capz_bastion.reconcile.inputs import require_clusters, subject_of
 from capz_bastion.reconcile.observe import Observer
 from capz_bastion.reconcile.reader import open_reader
 
@@ -50,76 +52,60 @@ async def plan_live(
 ) -> Report:
     async with open_reader(
         kubeconfig, context, endpoints, use_cluster_identity=use_cluster_identity
-    ) as live:
-        owner = ClusterKey(namespace or live.kube.namespace, cluster)
-        scene, installed = await _read_scene(live.kube, owner)
-        if scene.cluster is None:
+    ) as reader:
+        owner = ClusterKey(namespace or reader.kube.namespace, cluster)
+        objects, installed = await _read_objects(reader.kube, owner)
+        if objects.cluster is None:
             cause = f"namespace {owner.namespace} has no Cluster {cluster}"
             raise BastionError(Reason.CLUSTER_NOT_FOUND, cause, "check the name, or pass -n")
-        require_clusters(scene)
-        edited = edit(scene, Manifests.read(files, owner.namespace) if files else None)
-        observer = live.observer(scene)
-        bastions: list[Json | None] = [*sorted(edited.scene.bastions, key=name_of)]
-        outcomes = [await _outcome(observer, edited, bastion) for bastion in bastions or [None]]
+        objects.require_clusters()
+        edited = edit(objects, Manifests.read(files, owner.namespace) if files else None)
+        observer = reader.observer(objects)
+        # Without a bastion there is still the cluster's exposure to show.
+        bastions = sorted(edited.objects.bastions, key=lambda found: found.name) or [Bastion()]
+        outcomes = [await _outcome(observer, edited, bastion) for bastion in bastions]
     return Report([found if installed else _not_installed(found) for found in outcomes])
 
 
-async def _read_scene(kube: Kube, owner: ClusterKey) -> tuple[ClusterObjects, bool]:
-    """The scene, and whether our CRDs are installed."""
+async def _read_objects(kube: Kube, owner: ClusterKey) -> tuple[ClusterObjects, bool]:
+    """The cluster's objects, and whether our CRDs are installed."""
     try:
-        return await ClusterObjects.read(kube, owner), True
+        return await read_cluster_objects(kube, owner), True
     except BastionError as error:
         if error.reason != Reason.NOT_INSTALLED:
             raise
-    cluster, azure_cluster = await kube.get(CLUSTER, owner.namespace, owner.cluster), None
-    reference = dig(cluster, "spec", "infrastructureRef") or {}
-    if reference.get("kind") == AZURE_CLUSTER.name:
-        azure_cluster = await kube.get(AZURE_CLUSTER, owner.namespace, reference["name"])
-    return ClusterObjects(owner, cluster, azure_cluster, [], []), False
+    cluster = await kube.get(CLUSTER, owner.namespace, owner.cluster)
+    return ClusterObjects(owner, cluster, await read_azure_cluster(kube, cluster), [], []), False
 
 
 def _not_installed(outcome: Outcome) -> Outcome:
-    told = [_NOT_INSTALLED] if outcome.plan.steps else []
-    return replace(outcome, warnings=[*outcome.warnings, *told])
+    notices = [_NOT_INSTALLED] if outcome.plan.steps else []
+    return replace(outcome, warnings=[*outcome.warnings, *notices])
 
 
-async def _outcome(observer: Observer, edited: Edited, bastion: Json | None) -> Outcome:
-    """Without a bastion there is still the cluster's exposure to show."""
-    scene, owner = edited.scene, edited.scene.owner
-    strategy = next((name for name in STRATEGIES if dig(bastion, "spec", name) is not None), None)
-    outcome = Outcome(owner.namespace, owner.cluster, strategy)
-    locate = edited.locator(bastion or {})
+async def _outcome(observer: Observer, edited: Edited, bastion: Bastion) -> Outcome:
+    objects, owner, locate = edited.objects, edited.objects.owner, edited.locator(bastion)
+    outcome = Outcome(owner.namespace, owner.cluster, strategy_named_in(bastion.raw_spec))
     try:
-        record = Inventory.of(bastion or {})
-        plan, subject = outcome.plan, None
-        if bastion:
-            plan, subject = await _plan(observer, edited, bastion, record)
-        cluster = AzureClusterInfo.of(scene.azure_cluster or {}, scene.cluster)
-        effect = await observer.decide(partial(effect_of, owner, cluster, record, plan, subject))
+        decision = await _decide(observer, objects, bastion) if bastion else Decision()
+        plan, inputs = decision.plan or outcome.plan, decision.inputs
+        if decision.error:
+            # The steps are those that the controller takes in spite of the error.
+            return replace(outcome, plan=plan, errors=[*map(locate, decision.error.findings)])
+        cluster, azure_cluster = objects.require_clusters()
+        info, inventory = AzureClusterInfo.of(azure_cluster, cluster), inventory_or_empty(bastion)
+        effect = await observer.decide(partial(effect_of, owner, info, inventory, plan, inputs))
     except BastionError as error:
         return replace(outcome, errors=[*map(locate, error.findings)])
     warnings = [*map(locate, (*plan.warnings, *plan.stuck)), *edited.warnings]
-    warnings += traps(subject) if subject else ()
-    if plan.steps and (scene.paused or is_paused(bastion)):
+    warnings += traps(inputs) if inputs else ()
+    if plan.steps and (objects.paused or bastion.paused):
         warnings.append(_PAUSED)
     return replace(outcome, plan=plan, effect=effect, warnings=warnings)
 
 
-async def _plan(
-    observer: Observer, edited: Edited, bastion: Json, record: Inventory
-) -> tuple[Plan, PlanInput | None]:
-    scene, now = edited.scene, datetime.now(UTC)
-    if bastion is not scene.holder and not scene.stands_aside(bastion):
-        cause = f"Bastion {name_of(scene.holder or {})} already serves this cluster"
-        raise BastionError(
-            Reason.CONFLICT, cause, "delete one of the two first", "spec.clusterName"
-        )
-    await observer.read_ahead(record)
-    if is_deleting(bastion) or scene.going or (edited.drops_copy and is_copy(bastion)):
-        removal = partial(plan_removal, scene.owner, record, cluster_is_going=scene.going)
-        if bastion["spec"].get("deletionPolicy") == "Orphan":
-            removal = partial(plan_safety, scene.owner, record, has_ended=lambda _: True)
-        return await observer.decide(removal), None
-    grants = validate_grants(scene.grants, now)[0] if bastion is scene.way_in else []
-    subject = subject_of(scene, bastion, bastion["spec"], record, grants, now)
-    return await observer.decide(partial(plan_bastion, subject)), subject
+async def _decide(observer: Observer, objects: ClusterObjects, bastion: Bastion) -> Decision:
+    now, action = datetime.now(UTC), action_when_unpaused(objects, bastion)
+    await observer.read_ahead(inventory_or_empty(bastion))
+    request = Request(action, objects, bastion, GrantReview.of(objects, now), now)
+    return await observer.decide(partial(decide, request))

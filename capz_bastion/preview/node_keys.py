@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import dig
-from capz_bastion.api.meta import labels_of
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.api.raw import dig
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.untyped import labels_of
 from capz_bastion.preview.advisories import keyless
 from capz_bastion.preview.clusters import Site
 from capz_bastion.preview.loading.manifests import Manifest, Manifests

@@ -5,9 +5,14 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.meta import Reference
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.api.spec import BastionConfig
 from capz_bastion.errors import BastionError, Finding, SpecError
+from capz_bastion.model.capi import (
+    AzureCluster,
+    Cluster,
+)
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.preview.advisories import traps
@@ -39,7 +44,9 @@ def _plan(wish: Wish, manifests: Manifests, nodes: Nodes) -> Outcome:
         return replace(outcome, errors=_in_order(errors))
     try:
         azure_cluster, guesses = as_built(site.azure_cluster)
-        cluster = AzureClusterInfo.of(azure_cluster, site.cluster.body if site.cluster else None)
+        cluster = AzureClusterInfo.of(
+            AzureCluster(azure_cluster), Cluster(site.cluster.body) if site.cluster else None
+        )
     except BastionError as error:
         return replace(outcome, errors=_in_order(map(site.locate, error.findings)))
 
@@ -47,7 +54,7 @@ def _plan(wish: Wish, manifests: Manifests, nodes: Nodes) -> Outcome:
     assumptions = Assumptions(subject, azure_cluster, partial(_look_up, manifests, site))
     try:
         plan = assumptions.plan()
-        review = partial(effect_of, wish.owner, cluster, subject.record, plan, subject)
+        review = partial(effect_of, wish.owner, cluster, subject.inventory, plan, subject)
         effect = assumptions.decide(review)
     except BastionError as error:
         return replace(outcome, errors=_in_order(map(wish.locate, error.findings)))
@@ -80,7 +87,7 @@ def _obstacles(wish: Wish) -> list[Located]:
 def _subject(wish: Wish, site: Site, spec: BastionConfig, cluster: AzureClusterInfo) -> PlanInput:
     if site.control_plane_template or not cluster.control_plane_ref.get("name"):
         # A ClusterClass's control plane has no name yet.
-        reference = {"kind": "KubeadmControlPlane", "name": ""}
+        reference = Reference(kind="KubeadmControlPlane", name="")
         cluster = replace(cluster, control_plane_ref=reference)
     subject = PlanInput(wish.owner, spec, cluster, datetime.now(UTC), copied=wish.copied)
     if site.cluster:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json
-from capz_bastion.api.meta import name_of
+from capz_bastion.api.raw import Json
 from capz_bastion.model import ids
-from capz_bastion.model.azure import children
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.capi import (
+    JUMP_VM_KINDS,
+)
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.untyped import children, name_of
 from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import Step
 
@@ -26,7 +28,7 @@ class State:
     def azure(self, resource_id: str) -> Json | None:
         """A top-level resource, with its rules or subnets."""
         key = resource_id.lower()
-        steps = [step for step in self.steps if step.in_azure and step.lane == key]
+        steps = [step for step in self.steps if step.in_azure and step.lock_key == key]
         whole = next((step for step in steps if step.key == key), None)
         found = _result(whole) if whole else self.world.azure(resource_id)
         for step in steps:
@@ -42,11 +44,11 @@ class State:
         for step in self.steps:
             if (step.kind, step.id) == (kind, name):
                 return _result(step)
-        ours = self.world.objects(kind, {marks.OWNER_LABEL: self.owner.cluster})
+        ours = self.world.objects(JUMP_VM_KINDS[kind], {marks.OWNER_LABEL: self.owner.cluster})
         return next((found for found in ours if name_of(found) == name), None)
 
 
 def _result(step: Step) -> Json | None:
-    if step.action == "delete":
+    if step.verb == "delete":
         return None
     return {"id": step.id, "name": step.name, "properties": {}, **(step.body or {})}

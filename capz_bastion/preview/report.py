@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 from capz_bastion.errors import Finding
 from capz_bastion.model import ids
 from capz_bastion.planner.plan import Plan, Step
@@ -19,7 +19,7 @@ DOOR_NAMES: dict[Target, str] = {
     "machine": "your machine",
     "azureBastion": "Azure Bastion",
 }
-_NOTHING = Plan(steps=(), claims=())
+_NOTHING = Plan(steps=(), entries=())
 _MOST_LISTED = 6
 
 
@@ -139,13 +139,13 @@ def _cost(effect: Effect) -> Json:
 
 def _step(step: Step) -> Json:
     return {
-        "action": step.action,
+        "action": step.verb,
         "kind": step.kind,
         "name": step.name,
         **({"parent": nsg} if (nsg := parent(step)) else {}),
         "resourceGroup": resource_group(step),
         "why": step.why,
-        **({"waitsFor": step.waits} if step.waits else {}),
+        **({"waitsFor": step.blocked_by} if step.blocked_by else {}),
         **({"replacesVM": True} if step.replaces_vm else {}),
         "body": step.shown_body,
     }

@@ -1,19 +1,20 @@
-"""How long to leave something alone after it went wrong, by the kind of error."""
+"""How long to wait before a retry, by the type of error."""
 
-from tenacity import RetryCallState, wait_exponential_jitter
+import random
 
 from capz_bastion.errors import BastionError, Stale, Transient, Waiting
 
-_WAITS = {
-    Stale: wait_exponential_jitter(multiplier=0.1, max=30, jitter=0.1),
-    Transient: wait_exponential_jitter(multiplier=0.5, max=60, jitter=0.5),
-    Waiting: wait_exponential_jitter(multiplier=2, max=60, jitter=1),
-    BastionError: wait_exponential_jitter(multiplier=2, max=300, jitter=1),
+# In seconds: the first pause, the longest, and the most jitter. The first type that fits counts.
+_PAUSES = {
+    Stale: (0.1, 30, 0.1),
+    Transient: (0.5, 60, 0.5),
+    Waiting: (2, 60, 1),
+    BastionError: (2, 300, 1),
 }
 
 
 def pause_after(error: BastionError, attempts: int) -> float:
-    state = RetryCallState(None, None, (), {})  # type: ignore[arg-type]
-    state.attempt_number = attempts
-    wait = next(wait for kind, wait in _WAITS.items() if isinstance(error, kind))
-    return max(wait(state), error.retry_after if isinstance(error, Transient) else 0)
+    """The pause doubles with each failed attempt, and is never shorter than Azure asked for."""
+    first, longest, jitter = next(v for kind, v in _PAUSES.items() if isinstance(error, kind))
+    pause = min(first * 2.0 ** min(attempts - 1, 20) + random.uniform(0, jitter), longest)
+    return max(pause, error.retry_after if isinstance(error, Transient) else 0)

@@ -1,19 +1,20 @@
-"""Telling what happened, as a Kubernetes event and a log line."""
+"""Recording what happened, as a Kubernetes event and a log line."""
 
 import logging
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import condition_of, name_of, reference_to
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.status import BastionStatus, ConditionType
 from capz_bastion.clients.kube.client import FIELD_MANAGER, Kube
 from capz_bastion.clients.kube.kinds import EVENT
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.reasons import Reason
-from capz_bastion.text import timestamp
+from capz_bastion.text import printable, timestamp
 
 log = logging.getLogger(__name__)
 
+# Every bastion passes through these states, so they get no event.
 _ROUTINE = (
     Reason.PROGRESSING,
     Reason.WAITING_FOR_NETWORK,
@@ -25,15 +26,14 @@ _ROUTINE = (
 
 
 async def record_event(
-    kube: Kube, obj: Json, reason: str, message: str, *, warn: bool = False
+    kube: Kube, obj: KubeObject, reason: Reason, message: str, *, warn: bool = False
 ) -> None:
     # The message may hold a user's text, which must not pass for a log line of its own.
-    message = "".join(char if char.isprintable() else " " for char in message)
+    message, now = printable(message), timestamp(datetime.now(UTC))
     log.log(logging.WARNING if warn else logging.INFO, "%s: %s", reason, message)
-    namespace, now = obj["metadata"]["namespace"], timestamp(datetime.now(UTC))
     event = {
-        "metadata": {"namespace": namespace, "generateName": f"{name_of(obj)[:200].rstrip('.')}-"},
-        "involvedObject": reference_to(obj) | {"namespace": namespace},
+        "metadata": {"namespace": obj.namespace, "generateName": f"{obj.name[:200].rstrip('.')}-"},
+        "involvedObject": obj.reference | {"namespace": obj.namespace},
         "type": "Warning" if warn else "Normal",
         "reason": reason,
         "message": message[:1000],
@@ -45,18 +45,20 @@ async def record_event(
     try:
         await kube.create(EVENT, event)
     except BastionError as error:
-        # A namespace that is being deleted takes no new events, which is no news.
+        # A namespace that is being deleted refuses new events, which is expected.
         level = logging.DEBUG if "being terminated" in str(error) else logging.WARNING
         log.log(level, "the event was not stored: %s", error)
 
 
-def news(before: Json, after: Json) -> Iterator[tuple[str, str, bool]]:
-    """The changes in a Bastion's status that are worth an event, and whether each is a warning."""
-    for notice in dig(after, "status", "warnings") or []:
-        if notice not in (dig(before, "status", "warnings") or []):
-            about = notice["message"], notice.get("fix", ""), notice.get("field", "")
-            yield notice["reason"], str(Finding(notice["reason"], *about)), True
-    for kind in ("Ready", "SourceLost"):
-        old, new = condition_of(before, kind), condition_of(after, kind)
-        if new and new["reason"] not in (old.get("reason"), *_ROUTINE):
-            yield new["reason"], new["message"], new["reason"] != "Ready"
+def status_events(
+    before: BastionStatus, after: BastionStatus
+) -> Iterator[tuple[Reason, str, bool]]:
+    """For each change that deserves an event: its reason, its message, and whether it warns."""
+    for notice in after.warnings:
+        if notice not in before.warnings:
+            finding = Finding(Reason(notice.reason), notice.message, notice.fix, notice.field)
+            yield finding.reason, str(finding), True
+    for kind in (ConditionType.READY, ConditionType.SOURCE_LOST):
+        new = after.condition(kind)
+        if new and new.reason not in (before.reason(kind), *_ROUTINE):
+            yield Reason(new.reason), new.message, new.reason != Reason.READY

@@ -1,166 +1,160 @@
-"""A BastionGrant's life: its finalizer, its condition, its two events and its end.
+"""A BastionGrant's life cycle: its finalizer, its Ready condition, its events and its deletion.
 
-The finalizer goes on before the rule is written and comes off once it is seen gone, so while it
-is there, the grant may be open.
+The Bastion's plan writes and deletes the rule. The finalizer is added before the rule is written
+and removed once the rule is seen gone, so a grant may be open exactly while it has the finalizer.
 """
 
-from dataclasses import dataclass
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.grant import GrantSpec
-from capz_bastion.api.meta import condition_of, is_deleting, name_of, reference_to, with_owners
-from capz_bastion.api.parse import parse
+from capz_bastion.api.grant import BastionGrant, GrantStatus
+from capz_bastion.api.raw import merged
+from capz_bastion.api.status import ConditionType
 from capz_bastion.clients.kube.client import Kube, NotFound
 from capz_bastion.clients.kube.kinds import GRANT
 from capz_bastion.errors import BastionError, Finding, Transient
 from capz_bastion.model import ids
-from capz_bastion.planner.nsg.grants import expiry_of, is_rule_of, validate_grants
-from capz_bastion.planner.plan import ConditionResult
+from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.planner.nsg.grants import GrantReview, is_rule_of
+from capz_bastion.planner.plan import ConditionResult, condition_false
 from capz_bastion.reasons import Reason
-from capz_bastion.reconcile.cluster_objects import ClusterObjects, is_moving
 from capz_bastion.reconcile.events import record_event
-from capz_bastion.reconcile.status import Failures, Report, as_finding, condition
+from capz_bastion.reconcile.outcome import Outcome
+from capz_bastion.reconcile.status import as_finding, next_condition
 
 # An expired grant stays for a while, to tell whoever was shut out why.
 RETENTION = timedelta(hours=1)
 _OPEN = (Reason.IN_FORCE, Reason.NO_READY_ENDPOINT)
+_READY = ConditionType.READY
 
 
-@dataclass
-class Grants:
-    kube: Kube
-    scene: ClusterObjects
-    now: datetime
+class GrantReconciler:
+    """One cluster's grants during one pass."""
 
-    def __post_init__(self) -> None:
-        staying = [grant for grant in self.scene.grants if not is_moving(grant)]
-        self._objects = {name_of(grant): grant for grant in staying}
-        self.active, self._refused = validate_grants(staying, self.now)
+    def __init__(self, kube: Kube, objects: ClusterObjects, now: datetime) -> None:
+        self.kube, self.objects, self.now = kube, objects, now
+        self.review = GrantReview.of(objects, now)
+        self._grants = {grant.name: grant for grant in objects.grants if not grant.moving}
 
     @property
-    def objects(self) -> list[Json]:
-        return list(self._objects.values())
-
-    def has_ended(self, rule: Json) -> bool:
-        """Whether a grant's rule must go, when there is no whole plan to say so."""
-        if (expiry := expiry_of(rule)) is None or expiry <= self.now:
-            return True
-        if self.scene.paused:
-            # A move takes grants away and brings them one by one, so absence means nothing.
-            return any(is_rule_of(rule["name"], name) for name in self._refused)
-        return not any(is_rule_of(rule["name"], grant.name) for grant in self.active)
+    def grants(self) -> list[BastionGrant]:
+        """With the finalizers that they have now."""
+        return list(self._grants.values())
 
     @property
     def next_deadline(self) -> datetime | None:
-        ends = [grant.expires_at for grant in self.active]
-        ends += [due for name in self._refused if (due := self._discard_at(name))]
+        """When the next grant must be closed or deleted."""
+        ends = [grant.expires_at for grant in self.review.active]
+        ends += [due for name in self.review.refused if (due := self._delete_at(name))]
         return min((end for end in ends if end > self.now), default=None)
 
-    async def hold(self) -> None:
-        """Before any rule is written."""
-        for grant in list(self.active) if self.scene.cluster and self.scene.way_in else ():
-            obj = self._objects[grant.name]
-            finalizers = obj["metadata"].get("finalizers") or []
-            wanted = {
-                "finalizers": list(dict.fromkeys([*finalizers, marks.FINALIZER])),
-                "ownerReferences": with_owners(obj, [reference_to(self.scene.cluster or {})]),
+    async def add_finalizers(self) -> None:
+        """Call this before any rule is written. A grant that can't get one is not opened."""
+        if not (self.objects.cluster and self.objects.serving):
+            return
+        for grant in [self._grants[active.name] for active in self.review.active]:
+            changes = {
+                "finalizers": grant.finalizers_with_ours,
+                "ownerReferences": grant.owners_with([self.objects.cluster.reference]),
             }
-            if all(obj["metadata"].get(key) == value for key, value in wanted.items()):
+            if merged(grant["metadata"], changes) == grant["metadata"]:
                 continue
             try:
-                self._objects[grant.name] = await self.kube.patch(GRANT, obj, {"metadata": wanted})
+                self._grants[grant.name] = await self.kube.patch(
+                    GRANT, grant, {"metadata": changes}
+                )
             except Transient:
                 raise
             except BastionError as error:
-                # One grant that a webhook guards must not keep the others from ending.
-                if marks.FINALIZER not in finalizers:
-                    self.active.remove(grant)
-                    self._refused[grant.name] = error.findings[0]
+                # A webhook that refuses this one grant must not keep the others from ending.
+                if not grant.has_our_finalizer:
+                    self.review = self.review.refusing(grant.name, error.findings[0])
 
-    async def report(self, reports: list[tuple[Report, Failures]]) -> None:
-        """`reports` are those of the Bastions that may hold rules, the way in first."""
-        for name, obj in self._objects.items():
+    async def write_statuses(
+        self, outcomes: list[Outcome], writes_in_flight: Collection[str] = ()
+    ) -> None:
+        """`outcomes` are those of the cluster's Bastions, the serving one first."""
+        outcomes = [one for one in outcomes if not self.objects.is_duplicate(one.bastion)]
+        for grant in self.grants:
             try:
-                if name in self._refused:
-                    await self._close(obj, reports)
-                elif not (self.scene.paused and condition_of(obj, "Ready")):
-                    await self._set(obj, self._verdict(name, reports))
+                if grant.name in self.review.refused:
+                    await self._close(grant, outcomes, writes_in_flight)
+                elif not (self.objects.paused and grant.status.condition(_READY)):
+                    await self._write_status(grant, self._ready_condition(grant, outcomes))
             except NotFound:
                 continue
 
-    def _verdict(self, name: str, reports: list[tuple[Report, Failures]]) -> ConditionResult:
-        if not reports:
-            cause = f"cluster {self.scene.owner.cluster} has no bastion"
-            return ConditionResult(
-                False, Finding(Reason.NO_BASTION, cause, "give it one", "spec.clusterName")
-            )
-        report, failures = reports[0]
-        if self.scene.paused:
-            return ConditionResult(
-                False, Finding(Reason.PAUSED, "nothing is opened while the cluster is paused")
-            )
-        if failure := _failure(name, report, failures):
+    def _ready_condition(self, grant: BastionGrant, outcomes: list[Outcome]) -> ConditionResult:
+        if not outcomes:
+            cause = f"cluster {self.objects.owner.cluster} has no bastion"
+            finding = Finding(Reason.NO_BASTION, cause, "give it one", "spec.clusterName")
+            return ConditionResult(False, finding)
+        if self.objects.paused:
+            return condition_false(Reason.PAUSED, "nothing is opened while the cluster is paused")
+        serving = outcomes[0]
+        if failure := _step_failure(grant.name, serving):
             return ConditionResult(False, failure)
-        if report.plan and name in report.plan.grants:
-            return report.plan.grants[name]
-        cause = f"the bastion can't be planned: {report.error}" if report.error else "it is going"
-        was_open = condition_of(self._objects[name], "Ready").get("status") in ("True", "Unknown")
-        holds = None if was_open and not report.removing else False
-        return ConditionResult(holds, Finding(Reason.BASTION_NOT_READY, cause))
+        if serving.plan and grant.name in serving.plan.grants:
+            return serving.plan.grants[grant.name]
+        error, before = serving.error, grant.status.condition(_READY)
+        cause = (
+            f"the bastion can't be planned: {error}" if error else "the bastion is being removed"
+        )
+        may_be_open = before and before.status != "False" and not serving.action.is_removal
+        return ConditionResult(
+            None if may_be_open else False, Finding(Reason.BASTION_NOT_READY, cause)
+        )
 
-    async def _close(self, obj: Json, reports: list[tuple[Report, Failures]]) -> None:
-        name, why = name_of(obj), self._refused[name_of(obj)]
-        finalizers = obj["metadata"].get("finalizers") or []
-        if marks.FINALIZER in finalizers:
-            for report, failures in reports:
-                if _may_be_open(name, report):
-                    stuck = _failure(name, report, failures) or report.error
-                    detail = f": {stuck}" if stuck else ""
+    async def _close(
+        self, grant: BastionGrant, outcomes: list[Outcome], writes_in_flight: Collection[str]
+    ) -> None:
+        name, why = grant.name, self.review.refused[grant.name]
+        if grant.has_our_finalizer:
+            for outcome in outcomes:
+                if writes_in_flight or _may_have_rule(name, outcome):
+                    obstacle = _step_failure(name, outcome) or outcome.error
+                    detail = f": {obstacle}" if obstacle else ""
                     cause = f"{why.cause}, and its rule is not gone yet{detail}"
-                    await self._set(obj, ConditionResult(False, Finding(Reason.CLOSING, cause)))
+                    await self._write_status(grant, condition_false(Reason.CLOSING, cause))
                     return
-            rest = [finalizer for finalizer in finalizers if finalizer != marks.FINALIZER]
-            released = await self.kube.patch(GRANT, obj, {"metadata": {"finalizers": rest}})
-            await self._tell(obj, "GrantClosed", why.cause)
-            obj = self._objects[name] = released | {
-                "metadata": released["metadata"] | {"finalizers": rest}
-            }
-        if (due := self._discard_at(name)) and due <= self.now and not self.scene.paused:
-            await self.kube.delete(GRANT, obj)
-        elif not is_deleting(obj):
-            await self._set(obj, ConditionResult(False, why))
+            changes = {"metadata": {"finalizers": grant.finalizers_without_ours}}
+            # The answer for an object that this patch deletes still lists the finalizer.
+            grant = BastionGrant(merged(await self.kube.patch(GRANT, grant, changes), changes))
+            self._grants[name] = grant
+            await self._record_event(grant, Reason.GRANT_CLOSED, why.cause)
+        if (due := self._delete_at(name)) and due <= self.now and not self.objects.paused:
+            await self.kube.delete(GRANT, grant)
+        elif not grant.deleting:
+            await self._write_status(grant, ConditionResult(False, why))
 
-    def _discard_at(self, name: str) -> datetime | None:
-        if self._refused[name].reason != Reason.EXPIRED:
-            return None
-        return parse(GrantSpec, self._objects[name]["spec"], "spec").expires_at + RETENTION
+    def _delete_at(self, name: str) -> datetime | None:
+        expired = self.review.refused[name].reason == Reason.EXPIRED
+        return self._grants[name].spec.expires_at + RETENTION if expired else None
 
-    async def _set(self, obj: Json, verdict: ConditionResult) -> None:
-        ready = condition(obj, "Ready", verdict, self.now)
-        status = {"observedGeneration": obj["metadata"]["generation"], "conditions": [ready]}
-        if status == obj.get("status"):
+    async def _write_status(self, grant: BastionGrant, result: ConditionResult) -> None:
+        ready = next_condition(grant.status, _READY, result, grant.generation, self.now)
+        status = GrantStatus(observed_generation=grant.generation, conditions=[ready])
+        if status == grant.status:
             return
-        await self.kube.replace(GRANT, obj | {"status": status}, status=True)
-        was_open = condition_of(obj, "Ready").get("reason") in _OPEN
-        if verdict.finding.reason in _OPEN and not was_open:
-            await self._tell(obj, "GrantOpened", verdict.finding.cause)
+        await self.kube.replace(GRANT, grant | {"status": status.stored()}, status=True)
+        if result.finding.reason in _OPEN and grant.status.reason(_READY) not in _OPEN:
+            await self._record_event(grant, Reason.GRANT_OPENED, result.finding.cause)
 
-    async def _tell(self, obj: Json, reason: str, what: str) -> None:
-        ranges, why = ", ".join(obj["spec"]["cidrs"]), dig(obj, "spec", "reason") or "none given"
-        message = f"grant {name_of(obj)} for {ranges}: {what}; reason: {why}"
-        # On the Bastion, which outlives the grant.
-        await record_event(self.kube, self.scene.way_in or obj, reason, message)
-
-
-def _failure(name: str, report: Report, failures: Failures) -> Finding | None:
-    steps = (s for s in (report.plan.steps if report.plan else ()) if is_rule_of(s.name, name))
-    return next(map(as_finding, filter(None, map(failures, steps))), None)
+    async def _record_event(self, grant: BastionGrant, reason: Reason, what: str) -> None:
+        ranges, why = ", ".join(grant.cidrs), grant.reason or "none given"
+        message = f"grant {grant.name} for {ranges}: {what}; reason: {why}"
+        # The event goes on the Bastion, which outlives the grant.
+        await record_event(self.kube, self.objects.serving or grant, reason, message)
 
 
-def _may_be_open(name: str, report: Report) -> bool:
-    if report.plan is None or report.plan.unread or report.unsure:
+def _step_failure(grant: str, outcome: Outcome) -> Finding | None:
+    steps = (s for s in (outcome.plan.steps if outcome.plan else ()) if is_rule_of(s.name, grant))
+    return next(map(as_finding, filter(None, map(outcome.error_of, steps))), None)
+
+
+def _may_have_rule(grant: str, outcome: Outcome) -> bool:
+    """False only if the pass read every NSG, and found no rule of the grant left to delete."""
+    if outcome.plan is None or outcome.plan.read_errors:
         return True
-    pending = (*(step.key for step in report.plan.steps), *report.plan.busy)
-    return any(is_rule_of(ids.last(key), name) for key in pending)
+    pending = (*(step.key for step in outcome.plan.steps), *outcome.plan.busy)
+    return any(is_rule_of(ids.last(key), grant) for key in pending)

@@ -2,59 +2,73 @@
 
 import base64
 
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import AzureAccess, IdentityRef
-from capz_bastion.api.meta import labels_of, name_of
-from capz_bastion.clients.azure.clouds import PUBLIC_CLOUD
+from capz_bastion.api.inventory import AzureAccess, IdentityRef, Inventory
+from capz_bastion.api.raw import Json
 from capz_bastion.clients.azure.principal import Principal
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import IDENTITY, NAMESPACE, SECRET
 from capz_bastion.errors import BastionError, SpecError
+from capz_bastion.model.capi import AzureCluster, AzureClusterIdentity
 from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.model.cluster_objects import ClusterObjects
 from capz_bastion.reasons import Reason
 
 _FIELD = "spec.identityRef"
 
 
-def access_of(azure_cluster: Json) -> AzureAccess:
-    cluster, spec = AzureClusterInfo.of(azure_cluster), azure_cluster["spec"]
-    if not (name := dig(spec, "identityRef", "name")):
-        cause = f"AzureCluster {name_of(azure_cluster)} names no identity, and we have none"
+def access_of(azure_cluster: AzureCluster) -> AzureAccess:
+    cluster, reference = AzureClusterInfo.of(azure_cluster), azure_cluster.identity_ref
+    if not reference.name:
+        cause = f"AzureCluster {azure_cluster.name} names no identity, and we have none"
         raise SpecError(Reason.IDENTITY_NOT_FOUND, cause, "name an AzureClusterIdentity", _FIELD)
-    namespace = dig(spec, "identityRef", "namespace") or azure_cluster["metadata"]["namespace"]
+    namespace = reference.namespace or azure_cluster.namespace
     return AzureAccess(
         subscription_id=cluster.group.subscription,
-        environment=spec.get("azureEnvironment") or PUBLIC_CLOUD,
-        identity=IdentityRef.model_construct(namespace=namespace, name=name),
+        environment=azure_cluster.environment,
+        identity=IdentityRef.model_construct(namespace=namespace, name=reference.name),
         resource_groups=sorted({cluster.group.name, cluster.vnet_group.name}),
     )
 
 
+def choose_access(
+    objects: ClusterObjects, inventory: Inventory
+) -> tuple[AzureAccess | None, BastionError | None]:
+    """The AzureCluster's access, or else the inventory's along with what is wrong with the first.
+
+    The inventory's is enough to close grants and to remove a bastion.
+    """
+    if objects.azure_cluster is None:
+        return inventory.access, None
+    try:
+        return access_of(objects.azure_cluster), None
+    except BastionError as error:
+        return inventory.access, error
+
+
 async def principal_for(kube: Kube, reference: IdentityRef, namespace: str) -> Principal:
-    """Read afresh on every pass, so that a rotation or a withdrawn namespace counts at once."""
+    """Read on every pass, so that a rotated secret or a withdrawn namespace counts at once."""
     origin = f"AzureClusterIdentity {reference.namespace}/{reference.name}"
     identity = await kube.get(IDENTITY, reference.namespace, reference.name)
     if identity is None:
         raise BastionError(Reason.IDENTITY_NOT_FOUND, f"there is no {origin}", "create it", _FIELD)
-    spec = identity.get("spec") or {}
-    if not await _is_allowed(kube, spec.get("allowedNamespaces"), namespace):
+    if not await _is_allowed(kube, identity, namespace):
         cause = f"{origin} may not be used from namespace {namespace}"
         raise BastionError(
             Reason.IDENTITY_NOT_ALLOWED, cause, "add it to allowedNamespaces", _FIELD
         )
 
-    who = spec.get("tenantID") or "", spec.get("clientID") or ""
-    match spec.get("type"):
+    who = identity.tenant_id, identity.client_id
+    match identity.type:
         case "WorkloadIdentity":
             return Principal("workload", *who, origin=origin)
         case "UserAssignedMSI":
             return Principal("managed", *who, origin=origin)
         case "ServicePrincipal" | "ManualServicePrincipal":
-            data = await _secret(kube, identity, origin, "clientSecret")
+            data = await _read_secret(kube, identity, origin, "clientSecret")
             return Principal("secret", *who, data["clientSecret"], origin=origin)
-        case "ServicePrincipalCertificate" if spec.get("clientSecret"):
+        case "ServicePrincipalCertificate" if identity.secret_ref:
             # CAPZ reads the first key, and Azure Service Operator the second.
-            data = await _secret(kube, identity, origin, "clientSecret", "certificate")
+            data = await _read_secret(kube, identity, origin, "clientSecret", "certificate")
             if "clientSecret" in data:
                 return Principal("certificate", *who, data["clientSecret"], origin=origin)
             password = data.get("password") or None
@@ -64,27 +78,29 @@ async def principal_for(kube: Kube, reference: IdentityRef, namespace: str) -> P
     raise BastionError(Reason.UNSUPPORTED_IDENTITY, cause, fix, _FIELD)
 
 
-async def _secret(kube: Kube, identity: Json, origin: str, *keys: str) -> dict[str, bytes]:
-    reference = identity["spec"].get("clientSecret") or {}
-    namespace = reference.get("namespace") or identity["metadata"]["namespace"]
-    name = reference.get("name")
-    data: dict[str, str] = dig(name and await kube.get(SECRET, namespace, name), "data") or {}
-    if not any(data.get(key) for key in keys):
+async def _read_secret(
+    kube: Kube, identity: AzureClusterIdentity, origin: str, *keys: str
+) -> dict[str, bytes]:
+    """The identity's Secret, which must have one of the keys."""
+    namespace, name = identity.secret_ref.namespace or identity.namespace, identity.secret_ref.name
+    secret = await kube.get(SECRET, namespace, name) if name else None
+    if not (secret and any(secret.data.get(key) for key in keys)):
         cause = f"{origin} needs key {' or '.join(keys)} of Secret {namespace}/{name}"
         raise BastionError(Reason.IDENTITY_NOT_FOUND, cause, "create that Secret or key", _FIELD)
-    return {key: base64.b64decode(value) for key, value in data.items() if value}
+    return {key: base64.b64decode(value) for key, value in secret.data.items() if value}
 
 
-async def _is_allowed(kube: Kube, allowed: Json | None, namespace: str) -> bool:
+async def _is_allowed(kube: Kube, identity: AzureClusterIdentity, namespace: str) -> bool:
     """As CAPZ reads it: absent admits nobody, {} everybody, an empty list or selector nobody."""
-    if allowed is None:
+    if not identity.has_allowed_namespaces:
         return False
-    listed, selector = allowed.get("list"), allowed.get("selector")
+    listed, selector = (identity.allowed_namespaces.get(key) for key in ("list", "selector"))
     if (listed is None and selector is None) or namespace in (listed or []):
         return True
     if not selector or not (selector.get("matchLabels") or selector.get("matchExpressions")):
         return False
-    return _selects(selector, labels_of(await kube.get(NAMESPACE, None, namespace)))
+    found = await kube.get(NAMESPACE, None, namespace)
+    return _selects(selector, found.labels if found else {})
 
 
 def _selects(selector: Json, labels: dict[str, str]) -> bool:

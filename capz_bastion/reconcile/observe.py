@@ -1,4 +1,4 @@
-"""Answering the planner's questions from live Azure and Kubernetes, never from a cache."""
+"""Answering the planner's queries from live Azure and Kubernetes, never from a cache."""
 
 import asyncio
 import secrets
@@ -13,8 +13,9 @@ from capz_bastion.clients.kube import kinds
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.errors import BastionError
 from capz_bastion.model import ids
+from capz_bastion.model.capi import JUMP_VM_KINDS
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.keys import encode_host_key
-from capz_bastion.model.names import ClusterKey
 from capz_bastion.planner.observed import (
     HostKeyQuery,
     ListQuery,
@@ -24,7 +25,6 @@ from capz_bastion.planner.observed import (
     ResourceQuery,
     SizesQuery,
 )
-from capz_bastion.planner.plan import KUBERNETES_KINDS
 from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.identity import principal_for
 
@@ -39,9 +39,8 @@ def cluster_login(kube: Kube, pool: ArmPool, access: AzureAccess | None, namespa
 
     async def log_in() -> Arm:
         if access is None:
-            raise BastionError(
-                Reason.IDENTITY_NOT_FOUND, "neither AzureCluster nor record names one"
-            )
+            cause = "neither the AzureCluster nor the Bastion's inventory names an identity"
+            raise BastionError(Reason.IDENTITY_NOT_FOUND, cause)
         principal = await principal_for(kube, access.identity, namespace)
         return pool.client(principal, access.environment)
 
@@ -54,7 +53,7 @@ def cluster_login(kube: Kube, pool: ArmPool, access: AzureAccess | None, namespa
 
 
 class Observer:
-    """One pass's view of the world. Each thing is read once, so all its plans agree."""
+    """Reads for one pass. Each thing is read once, so all plans of the pass see the same state."""
 
     def __init__(
         self,
@@ -66,47 +65,45 @@ class Observer:
         *,
         urgent: bool = False,
     ) -> None:
-        self._urgent = urgent
-        self.world, self.login = Observed(), login
+        self.observed, self.login, self._urgent = Observed(), login, urgent
         self._kube, self._pool, self._owner, self._subscription = kube, pool, owner, subscription
 
     async def decide(self, planner: Callable[[Observed], T]) -> T:
-        """Run a pure function until it has seen all that it asks for."""
-        rounds = self.world.settle(lambda: planner(self.world))
+        """Run a pure function again and again, until all of its queries have been answered."""
+        rounds = self.observed.rounds(lambda: planner(self.observed))
         try:
             while True:
-                questions = next(rounds)
-                # Listings settle most other questions, which are then never asked.
-                await self._answer([q for q in questions if isinstance(q, ListQuery)] or questions)
-        except StopIteration as settled:
-            decision: T = settled.value
+                queries = next(rounds)
+                # Lists come first, because their answers make most reads by name unnecessary.
+                await self._answer([q for q in queries if isinstance(q, ListQuery)] or queries)
+        except StopIteration as finished:
+            decision: T = finished.value
             return decision
 
-    async def read_ahead(self, record: Inventory) -> None:
-        """Read what the record names all at once, which saves the planner several rounds."""
-        claimed = (claim.id for claim in record.claims if ids.is_id(claim.id))
-        questions: list[Query] = [ResourceQuery(ids.top(resource_id)) for resource_id in claimed]
-        if any(claim.kind in KUBERNETES_KINDS for claim in record.claims):
+    async def read_ahead(self, inventory: Inventory) -> None:
+        """Read all that the inventory lists at once, which saves the planner several rounds."""
+        in_azure = (entry.id for entry in inventory.entries if ids.is_id(entry.id))
+        queries: list[Query] = [ResourceQuery(ids.top(resource_id)) for resource_id in in_azure]
+        if any(entry.kind in JUMP_VM_KINDS for entry in inventory.entries):
             ours = ((marks.OWNER_LABEL, self._owner.cluster),)
-            questions += [ListQuery(kind, ours) for kind in (*KUBERNETES_KINDS, "AzureMachine")]
-        await self._answer(questions)
+            queries += [ListQuery(kind, ours) for kind in JUMP_VM_KINDS]
+        await self._answer(queries)
 
-    async def _answer(self, questions: Iterable[Query]) -> None:
-        async def answer(question: Query) -> None:
+    async def _answer(self, queries: Iterable[Query]) -> None:
+        answers = self.observed.answers
+
+        async def answer(query: Query) -> None:
             try:
-                self.world.answers[question] = await self._look_up(question)
+                answers[query] = await self._look_up(query)
             except BastionError as error:
-                # It matters only to a plan that asks, and grants must end in any case.
-                self.world.answers[question] = error
+                # Only a plan that needs this answer fails. Closing a grant may not need it.
+                answers[query] = error
 
-        await asyncio.gather(*map(answer, set(questions) - self.world.answers.keys()))
+        await asyncio.gather(*map(answer, set(queries) - answers.keys()))
 
-    async def _arm(self) -> Arm:
-        return (await self.login()).with_priority(urgent=self._urgent)
-
-    async def _look_up(self, question: Query) -> Any:
+    async def _look_up(self, query: Query) -> Any:
         namespace = self._owner.namespace
-        match question:
+        match query:
             case ResourceQuery(resource_id):
                 return (
                     await (await self._arm()).get(resource_id) if ids.is_id(resource_id) else None
@@ -119,3 +116,6 @@ class Observer:
                 return await self._kube.list(kinds.BY_NAME[kind], namespace, labels=dict(labels))
             case HostKeyQuery():
                 return encode_host_key(secrets.token_bytes(32))
+
+    async def _arm(self) -> Arm:
+        return (await self.login()).with_priority(urgent=self._urgent)

@@ -1,4 +1,4 @@
-"""One pass over one cluster: the copy of its union, each of its Bastions, then its grants."""
+"""One pass over one cluster: the copy of its `bastionSpec`, each of its Bastions, its grants."""
 
 import asyncio
 import logging
@@ -7,35 +7,35 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import Inventory
-from capz_bastion.api.meta import name_of
+from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.meta import KubeObject
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube.client import Kube
+from capz_bastion.clients.kube.cluster_objects import read_cluster_objects
 from capz_bastion.errors import BastionError, Stale, Waiting
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.capi import AzureCluster
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reasons import Reason
-from capz_bastion.reconcile.bastion import BastionPass
-from capz_bastion.reconcile.cluster_objects import ClusterObjects
+from capz_bastion.reconcile.bastion import BastionReconciler
 from capz_bastion.reconcile.executor import Executor, ResourceLocks
-from capz_bastion.reconcile.grants import Grants
+from capz_bastion.reconcile.grants import GrantReconciler
 from capz_bastion.reconcile.identity import access_of
+from capz_bastion.reconcile.outcome import Outcome
 from capz_bastion.reconcile.spec_copy import sync_copy
 from capz_bastion.reconcile.stats import ClusterStats
-from capz_bastion.reconcile.status import Report
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class ReconcileResult:
-    """When to look again. The work queue decides what that means in seconds."""
+    """What the work queue needs to schedule the cluster's next pass."""
 
     # False once the cluster has nothing to do with us.
     tracked: bool = True
-    # Something that no event will announce the end of.
+    # Why to retry with a backoff: something is wrong or pending, and no event will report its end.
     error: BastionError | None = None
-    # Seconds until a failed step may be tried again, and until a grant ends.
+    # Seconds until a failed step may be tried again, and until the next grant ends.
     retry_in: float | None = None
     deadline_in: float | None = None
     shard: str = ""
@@ -50,83 +50,87 @@ class Reconciler:
         wake: Callable[[ClusterKey, bool], None],
         watch_filter: str | None = None,
     ) -> None:
+        """`wake` asks for another pass over a cluster, and says whether that is urgent."""
         self._kube, self._pool, self._wake, self._watch_filter = kube, pool, wake, watch_filter
-        self._lanes = ResourceLocks()
-        self._runners: dict[ClusterKey, dict[str, Executor]] = {}
+        self._locks = ResourceLocks()
+        # For each cluster, by the name of the Bastion. They outlive a pass, as their steps do.
+        self._executors: dict[ClusterKey, dict[str, Executor]] = {}
 
     async def reconcile(self, owner: ClusterKey, *, urgent: bool = False) -> ReconcileResult:
-        runners = self._runners.setdefault(owner, {})
-        unsure = {name: runner.interrupt() for name, runner in runners.items()}
+        executors = self._executors.setdefault(owner, {})
+        in_flight = frozenset(key for one in executors.values() for key in one.interrupt())
         try:
-            return await self._pass(owner, runners, frozenset().union(*unsure.values()), urgent)
+            return await self._reconcile(owner, executors, in_flight, urgent)
         finally:
-            for name in [name for name, runner in runners.items() if runner.idle]:
-                del runners[name]
-            if not runners:
-                del self._runners[owner]
+            for name in [name for name, executor in executors.items() if executor.idle]:
+                del executors[name]
+            if not executors:
+                del self._executors[owner]
 
     async def stop(self) -> None:
         """Cancel every write that is under way."""
-        await asyncio.gather(
-            *(r.stop() for group in self._runners.values() for r in group.values())
-        )
+        everyone = [one for cluster in self._executors.values() for one in cluster.values()]
+        await asyncio.gather(*(executor.stop() for executor in everyone))
 
-    async def _pass(
-        self, owner: ClusterKey, runners: dict[str, Executor], unsure: frozenset[str], urgent: bool
+    async def _reconcile(
+        self,
+        owner: ClusterKey,
+        executors: dict[str, Executor],
+        writes_in_flight: frozenset[str],
+        urgent: bool,
     ) -> ReconcileResult:
-        kube, scene = self._kube, await ClusterObjects.read(self._kube, owner)
-        if self._watch_filter and scene.watch_filter != self._watch_filter:
-            return ReconcileResult(tracked=bool(scene.bastions))
-        now, lost, trouble = datetime.now(UTC), None, None
-        if not scene.paused and not scene.going:
+        kube, objects = self._kube, await read_cluster_objects(self._kube, owner)
+        if self._watch_filter and objects.watch_filter != self._watch_filter:
+            return ReconcileResult(tracked=bool(objects.bastions))
+        now, source_lost, error = datetime.now(UTC), None, None
+
+        if not objects.paused and not objects.deleting:
             try:
-                lost = await sync_copy(kube, scene)
+                objects, source_lost = await sync_copy(kube, objects)
             except Stale:
                 raise
-            except BastionError as error:
-                trouble = error  # Grants must end all the same.
-        grants = Grants(kube, scene, now)
-        passes: list[BastionPass] = []
-        try:
-            if not scene.paused:
-                await grants.hold()
-            for name in runners.keys() - set(map(name_of, scene.bastions)):
-                runners[name].forget()
-            for bastion in sorted(scene.bastions, key=lambda found: found is not scene.way_in):
-                fresh = Executor(self._lanes, partial(self._wake, owner))
-                runner = runners.setdefault(name_of(bastion), fresh)
-                passes.append(
-                    BastionPass(
-                        kube, self._pool, scene, grants, runner, bastion, now, unsure, urgent
-                    )
-                )
-                await passes[-1].run(lost if bastion is scene.copy else None)
-            await grants.report([(p.report, p.runner.failure) for p in passes if not p.is_rival])
-        except BastionError as error:
-            # A rule may have gone out already, so its deadline must be set all the same.
-            log.log(logging.DEBUG if isinstance(error, Stale) else logging.WARNING, "%s", error)
-            trouble = error
+            except BastionError as failure:
+                error = failure  # Carry on, because grants must end in any case.
 
-        troubles = (_trouble(one.report, one.runner) for one in passes)
-        retries = (one.runner.seconds_to_retry for one in passes)
-        deadline = grants.next_deadline
-        union = dig(scene.azure_cluster, "spec", "bastionSpec")
+        grants, outcomes = GrantReconciler(kube, objects, now), list[Outcome]()
+        for name in executors.keys() - {bastion.name for bastion in objects.bastions}:
+            executors[name].forget()
+        try:
+            if not objects.paused:
+                await grants.add_finalizers()
+            bastions = BastionReconciler(
+                kube, self._pool, objects, grants.review, now, writes_in_flight, urgent
+            )
+            for bastion in sorted(objects.bastions, key=objects.is_serving, reverse=True):
+                fresh = Executor(self._locks, partial(self._wake, owner))
+                executor = executors.setdefault(bastion.name, fresh)
+                lost = source_lost if bastion.is_copy else None
+                outcomes.append(await bastions.reconcile(bastion, executor, lost))
+            await grants.write_statuses(outcomes, writes_in_flight)
+        except BastionError as failure:
+            # Still return a result: a grant's rule may have been written, and needs its deadline.
+            log.log(logging.DEBUG if isinstance(failure, Stale) else logging.WARNING, "%s", failure)
+            error = failure
+
+        pending = (_reason_to_retry(one, executors[one.bastion.name]) for one in outcomes)
+        retries = (executor.seconds_to_retry for executor in executors.values())
+        latest = {b.name: b for b in (*objects.bastions, *(one.bastion for one in outcomes))}
+        azure_cluster, deadline = objects.azure_cluster or AzureCluster(), grants.next_deadline
         return ReconcileResult(
-            tracked=bool(scene.bastions or scene.grants or union),
-            error=trouble or next(filter(None, troubles), None),
+            tracked=bool(objects.bastions or objects.grants or azure_cluster.bastion_spec),
+            error=error or next(filter(None, pending), None),
             retry_in=min((seconds for seconds in retries if seconds is not None), default=None),
             deadline_in=(deadline - datetime.now(UTC)).total_seconds() if deadline else None,
-            shard=shard_of(scene.azure_cluster or {}),
-            stats=ClusterStats.of(
-                [one.bastion for one in passes] or scene.bastions, grants.objects
-            ),
+            shard=shard_of(azure_cluster),
+            stats=ClusterStats.of(list(latest.values()), grants.grants),
         )
 
 
-def shard_of(obj: Json) -> str:
-    """The subscription and identity of an AzureCluster or a Bastion, where it says them."""
+def shard_of(obj: KubeObject) -> str:
+    """The subscription and identity of an AzureCluster or a Bastion, or "" if it has none."""
     try:
-        access = access_of(obj) if obj.get("kind") == "AzureCluster" else Inventory.of(obj).access
+        is_cluster = obj.kind == "AzureCluster"
+        access = access_of(AzureCluster(obj)) if is_cluster else Bastion(obj).inventory.access
     except BastionError:
         return ""
     if access is None:
@@ -134,11 +138,14 @@ def shard_of(obj: Json) -> str:
     return f"{access.subscription_id}/{access.identity.namespace}/{access.identity.name}"
 
 
-def _trouble(report: Report, runner: Executor) -> BastionError | None:
-    plan = report.plan
-    if report.error or plan is None or runner.active:
-        return report.error
+def _reason_to_retry(outcome: Outcome, executor: Executor) -> BastionError | None:
+    plan = outcome.plan
+    # A running step asks for a pass by itself when it ends.
+    if outcome.error or plan is None or executor.active:
+        return outcome.error
     if plan.busy:
-        return Stale(Reason.BUSY, "an operation that we don't follow is under way")
-    unready = plan.hosts and not plan.hosts.holds and plan.hosts.finding.reason != Reason.SUSPENDED
-    return Waiting(Reason.WAITING, "steps or hosts are waiting") if plan.steps or unready else None
+        return Stale(Reason.BUSY, "an operation that we didn't start is under way")
+    hosts = plan.hosts
+    if plan.steps or (hosts and not hosts.holds and hosts.finding.reason != Reason.SUSPENDED):
+        return Waiting(Reason.WAITING, "steps or hosts are waiting")
+    return None

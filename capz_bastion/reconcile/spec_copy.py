@@ -1,176 +1,163 @@
-"""Copying the union from the AzureCluster into a Bastion.
+"""Keeping the Bastion that is a copy of an AzureCluster's `bastionSpec` up to date.
 
 An upgrade of CAPZ resets its CRD, and our fields then vanish without an event or a new
 generation. So their absence removes a bastion only when it is provably the user's edit: the
-generation rose while the CRD stayed exactly as it was when we last saw them.
+generation rose while the CRD stayed exactly as it was when we last saw them. The copy's
+SourceVersion annotation records what we saw.
 """
 
 from contextlib import suppress
-from typing import Any
 
 from capz_bastion.api import crds, marks
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.inventory import SourceVersion
-from capz_bastion.api.meta import annotations_of, is_deleting, labels_of, name_of, reference_to
-from capz_bastion.api.parse import union_of
-from capz_bastion.api.spec import STRATEGIES
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.raw import Json, merged
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import AZURE_CLUSTER, AZURE_CLUSTER_TEMPLATE, BASTION, CRD
 from capz_bastion.errors import BastionError, Finding, Stale
-from capz_bastion.model.keys import is_private
-from capz_bastion.model.names import digest
+from capz_bastion.model.capi import AzureCluster, Cluster
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.planner.spec_copy import (
+    changes_before_removal,
+    copied_spec,
+    lost_fields,
+    new_copy,
+    our_fields_in,
+)
 from capz_bastion.reasons import Reason
-from capz_bastion.reconcile.cluster_objects import ClusterObjects
 
 
-async def sync_copy(kube: Kube, scene: ClusterObjects) -> Finding | None:
-    """Bring the copy in line, in Kubernetes and in `scene`, or say why its source is lost."""
-    source, copy = scene.azure_cluster, scene.copy
-    if scene.cluster is None or source is None or is_deleting(source) or is_deleting(copy):
-        return None
-    union = _without_private_keys(union_of(source))
-    before = _last_sighting(copy)
-    lost = _lost_fields(copy["spec"], union) if copy else []
-    if lost and not await _removal_is_proven(kube, source, before):
-        return _source_lost(source, copy or {}, lost)
+async def sync_copy(kube: Kube, objects: ClusterObjects) -> tuple[ClusterObjects, Finding | None]:
+    """Returns the objects as they are afterwards, and the SourceLost finding if there is one."""
+    owner, cluster, source, copy = (
+        objects.owner,
+        objects.cluster,
+        objects.azure_cluster,
+        objects.copy,
+    )
+    if cluster is None or source is None or source.deleting or (copy and copy.deleting):
+        return objects, None
+    before = _last_version(copy)
+    lost = lost_fields(copy.raw_spec, source) if copy else []
+    if copy and lost and not await _removal_is_proven(kube, source, before):
+        return objects, _source_lost(source, copy, lost)
 
-    written = None
-    if any(member in union for member in STRATEGIES):
-        spec = {"clusterName": scene.owner.cluster, **union}
-        sighting = await _sight(kube, scene, before, unchanged=dig(copy, "spec") == spec)
-        written = await _write(kube, scene, spec, sighting)
-    elif copy:
-        if policy := union.get("deletionPolicy"):
-            # It may have come in the very edit that took the member away.
-            copy = await kube.patch(BASTION, copy, {"spec": {"deletionPolicy": policy}})
-        await kube.delete(BASTION, copy)
-        written = await kube.get(BASTION, scene.owner.namespace, name_of(copy))
-    others = [bastion for bastion in scene.bastions if bastion is not scene.copy]
-    scene.bastions = [*others, written] if written else others
-    return None
-
-
-def _ours_in(union: Any) -> list[str]:
-    return [field for field in crds.OUR_FIELDS if dig(union, field) is not None]
+    if spec := copied_spec(owner, source):
+        unchanged = copy is not None and copy.raw_spec == spec
+        version = await _current_version(kube, cluster, source, before, unchanged=unchanged)
+        if copy:
+            return objects.with_bastion(await _update(kube, copy, spec, version)), None
+        return objects.with_bastion(await _create(kube, owner, cluster, spec, version)), None
+    if copy is None:
+        return objects, None
+    deleting = await _delete(kube, copy, changes_before_removal(source))
+    return objects.with_bastion(deleting) if deleting else objects.without_bastion(copy.name), None
 
 
-def _lost_fields(before: Json, union: Json) -> list[str]:
-    """Those of our fields that are missing in a way that a reset would explain."""
-    ours = _ours_in(union)
-    # A reset takes all of our fields. So beside a member, one of them shows a complete write.
-    if ours and any(member in union for member in STRATEGIES):
-        return []
-    return [field for field in _ours_in(before) if field not in ours]
+async def _create(
+    kube: Kube, owner: ClusterKey, cluster: Cluster, spec: Json, version: SourceVersion
+) -> Bastion:
+    other = await kube.get(BASTION, owner.namespace, owner.cluster, metadata_only=True)
+    body = new_copy(owner, spec, version.encode(), name_taken=other is not None)
+    body["metadata"]["ownerReferences"] = [cluster.reference]
+    return await kube.create(BASTION, body)
 
 
-def _without_private_keys(union: Json) -> Json:
-    """More people may read a Bastion than an AzureCluster. What is left is still refused."""
-    keys = dig(union, "azureMachine", "sshPublicKeys") or []
-    keys[:] = ["(a PRIVATE KEY, withheld)" if is_private(key) else key for key in keys]
-    return union
+async def _update(kube: Kube, copy: Bastion, spec: Json, version: SourceVersion) -> Bastion:
+    annotated = merged(copy, {"metadata": {"annotations": {marks.SOURCE: version.encode()}}})
+    wanted = annotated | {"spec": spec}
+    return copy if wanted == copy else await kube.replace(BASTION, wanted)
 
 
-def _last_sighting(copy: Json | None) -> SourceVersion | None:
+async def _delete(kube: Kube, copy: Bastion, spec_changes: Json) -> Bastion | None:
+    """Returns the copy if our finalizer still holds it."""
+    if spec_changes:
+        copy = await kube.patch(BASTION, copy, {"spec": spec_changes})
+    await kube.delete(BASTION, copy)
+    return await kube.get(BASTION, copy.namespace, copy.name)
+
+
+def _last_version(copy: Bastion | None) -> SourceVersion | None:
     try:
-        return SourceVersion.of(copy) if copy else None
+        return copy.source_version if copy else None
     except BastionError:
-        return None  # It only ever proves a removal, and the next sighting replaces it.
+        return None  # Without it no removal can be proven, and the next copy writes a new one.
 
 
-def _source_lost(source: Json, copy: Json, lost: list[str]) -> Finding:
+def _source_lost(source: AzureCluster, copy: Bastion, lost: list[str]) -> Finding:
     return Finding(
         Reason.SOURCE_LOST,
-        f"{', '.join(lost)} is missing from AzureCluster {name_of(source)}, perhaps because its "
+        f"{', '.join(lost)} is missing from AzureCluster {source.name}, perhaps because its "
         "CRD was reset, so the last spec stays in effect",
         "to restore it, run `capz-bastion extend-crd` and apply the AzureCluster again; to "
-        f"remove the bastion, run `kubectl delete bastion {name_of(copy)}`",
+        f"remove the bastion, run `kubectl delete bastion {copy.name}`",
         "spec.bastionSpec",
     )
 
 
-async def _read_crds(kube: Kube, source: Json, *, whole: bool) -> list[Json]:
-    """The CRDs that our fields depend on; none if we may not read them, which proves nothing."""
-    topology = marks.TOPOLOGY_OWNED in labels_of(source)
-    names = crds.EXTENDED if topology else [crds.AZURE_CLUSTER_CRD]
+async def _read_crds(kube: Kube, source: AzureCluster, *, metadata_only: bool) -> list[KubeObject]:
+    """The CRDs that our fields depend on, or none if we may not read them."""
+    names = crds.EXTENDED if marks.TOPOLOGY_OWNED in source.labels else [crds.AZURE_CLUSTER_CRD]
     try:
-        found = [await kube.get(CRD, None, name, metadata_only=not whole) for name in names]
+        found = [await kube.get(CRD, None, name, metadata_only=metadata_only) for name in names]
     except Forbidden:
         return []
     return [crd for crd in found if crd]
 
 
-def _stamps(found: list[Json]) -> dict[str, str]:
-    return {name_of(c): f"{c['metadata']['uid']}/{c['metadata']['generation']}" for c in found}
+def _crd_versions(found: list[KubeObject]) -> dict[str, str]:
+    return {crd.name: f"{crd.uid}/{crd.generation}" for crd in found}
 
 
-async def _removal_is_proven(kube: Kube, source: Json, before: SourceVersion | None) -> bool:
-    metadata = source["metadata"]
-    if not before or before.uid != metadata["uid"] or metadata["generation"] <= before.generation:
+async def _removal_is_proven(
+    kube: Kube, source: AzureCluster, before: SourceVersion | None
+) -> bool:
+    if not before or before.uid != source.uid or source.generation <= before.generation:
         return False
-    found = await _read_crds(kube, source, whole=True)
-    # The API server goes on serving the old schema for a moment after a reset, so a sighting
-    # can bear the stamp of a CRD that no longer has our fields.
-    needed = [c for c in found if before.in_template or name_of(c) == crds.AZURE_CLUSTER_CRD]
-    return bool(found) and _stamps(found) == before.crds and all(map(crds.is_extended, needed))
-
-
-async def _template_has_ours(kube: Kube, scene: ClusterObjects) -> bool | None:
-    """Whether the ClusterClass's template holds our fields. None if we can't tell."""
-    topology = dig(scene.cluster, "spec", "topology") or {}
-    namespace = dig(topology, "classRef", "namespace") or topology.get("classNamespace")
-    template, name = None, annotations_of(scene.azure_cluster).get(marks.CLONED_FROM)
-    with suppress(Forbidden):
-        if name:
-            template = await kube.get(
-                AZURE_CLUSTER_TEMPLATE, namespace or scene.owner.namespace, name
-            )
-    if template is None:
-        return None
-    return bool(_ours_in(dig(template, "spec", "template", "spec", "bastionSpec")))
-
-
-async def _sight(
-    kube: Kube, scene: ClusterObjects, before: SourceVersion | None, *, unchanged: bool
-) -> SourceVersion:
-    source = scene.azure_cluster or {}
-    metadata = source["metadata"]
-    stamps = _stamps(await _read_crds(kube, source, whole=False))
-    if before and unchanged and (before.uid, before.crds) == (metadata["uid"], stamps):
-        return before
-    # The fields count as seen under these CRDs only if they are still there after reading those.
-    again = await kube.get(AZURE_CLUSTER, metadata["namespace"], metadata["name"])
-    if again is None or union_of(again) != union_of(source):
-        raise Stale(
-            Reason.OBJECT_CHANGED, f"AzureCluster {name_of(source)} changed while it was read"
-        )
-    in_template = False
-    if crds.AZURE_CLUSTER_TEMPLATE_CRD in stamps:
-        found = await _template_has_ours(kube, scene)
-        in_template = found is not False
-        if before and before.in_template and not found and before.crds != stamps:
-            # A reset emptied the template, and the topology controller is about to pass that on.
-            return before
-    generation = again["metadata"]["generation"]
-    return SourceVersion(
-        uid=metadata["uid"], generation=generation, crds=stamps, in_template=in_template
+    found = await _read_crds(kube, source, metadata_only=False)
+    # The API server serves the old schema for a moment after a reset. We may have recorded the
+    # reset CRD's version in that moment, so also check that the CRD still has our fields.
+    needed = [crd for crd in found if before.in_template or crd.name == crds.AZURE_CLUSTER_CRD]
+    return (
+        bool(found) and _crd_versions(found) == before.crds and all(map(crds.is_extended, needed))
     )
 
 
-async def _write(kube: Kube, scene: ClusterObjects, spec: Json, sighting: SourceVersion) -> Json:
-    mark = {marks.SOURCE: sighting.encode()}
-    if copy := scene.copy:
-        if copy["spec"] == spec and mark.items() <= annotations_of(copy).items():
-            return copy
-        metadata = copy["metadata"] | {"annotations": annotations_of(copy) | mark}
-        return await kube.replace(BASTION, copy | {"metadata": metadata, "spec": spec})
-    namespace, name = scene.owner.namespace, scene.owner.cluster
-    if await kube.get(BASTION, namespace, name, metadata_only=True):
-        name = f"{name}-{digest(str(scene.owner), 5)}"
-    metadata = {
-        "namespace": namespace,
-        "name": name,
-        "annotations": mark,
-        "ownerReferences": [reference_to(scene.cluster or {})],
-    }
-    body = {"apiVersion": marks.API_VERSION, "kind": BASTION.name, "metadata": metadata}
-    return await kube.create(BASTION, body | {"spec": spec})
+async def _current_version(
+    kube: Kube,
+    cluster: Cluster,
+    source: AzureCluster,
+    before: SourceVersion | None,
+    *,
+    unchanged: bool,
+) -> SourceVersion:
+    versions = _crd_versions(await _read_crds(kube, source, metadata_only=True))
+    if before and unchanged and (before.uid, before.crds) == (source.uid, versions):
+        return before
+    # A reset may have come between the two reads, so check that the fields are still there.
+    again = await kube.get(AZURE_CLUSTER, source.namespace, source.name)
+    if again is None or again.bastion_config != source.bastion_config:
+        raise Stale(Reason.OBJECT_CHANGED, f"AzureCluster {source.name} changed while it was read")
+    in_template = False
+    if crds.AZURE_CLUSTER_TEMPLATE_CRD in versions:
+        found = await _template_has_our_fields(kube, cluster, source)
+        in_template = found is not False
+        if before and before.in_template and not found and before.crds != versions:
+            # A reset emptied the template, and the topology controller is about to pass that on.
+            return before
+    return SourceVersion(
+        uid=source.uid, generation=again.generation, crds=versions, in_template=in_template
+    )
+
+
+async def _template_has_our_fields(
+    kube: Kube, cluster: Cluster, source: AzureCluster
+) -> bool | None:
+    """Whether the ClusterClass's AzureClusterTemplate has them. None if we can't tell."""
+    namespace, template = cluster.topology.class_namespace(cluster.namespace), None
+    if name := source.annotations.get(marks.CLONED_FROM):
+        with suppress(Forbidden):
+            template = await kube.get(AZURE_CLUSTER_TEMPLATE, namespace, name)
+    return None if template is None else bool(our_fields_in(template.bastion_spec))

@@ -1,12 +1,12 @@
-"""The few facts about a cluster that are counted across the fleet."""
+"""The few facts about a cluster that the metrics count across the fleet."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import condition_of, is_deleting
+from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.grant import BastionGrant
+from capz_bastion.api.status import ConditionType
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,21 +18,13 @@ class ClusterStats:
     grant_ends: tuple[datetime, ...] = ()
 
     @classmethod
-    def of(cls, bastions: list[Json], grants: list[Json]) -> Self:
-        states = (
-            (dig(b, "status", "strategy") or "", condition_of(b, "Ready").get("reason", "Unknown"))
-            for b in bastions
-        )
-        closed = {condition_of(b, "PublicSSHClosed").get("status") for b in bastions}
-        ends = (
-            grant["metadata"]["deletionTimestamp"]
-            if is_deleting(grant)
-            else grant["spec"]["expiresAt"]
-            for grant in grants
-            if marks.FINALIZER in grant["metadata"].get("finalizers", ())
-        )
+    def of(cls, bastions: list[Bastion], grants: list[BastionGrant]) -> Self:
+        statuses = [bastion.status for bastion in bastions]
+        closed = (status.condition(ConditionType.PUBLIC_SSH_CLOSED) for status in statuses)
+        ends = (grant.deleted_at or grant.expires_at for grant in grants if grant.has_our_finalizer)
         return cls(
-            tuple(states),
-            "False" in closed,
+            tuple((s.strategy, s.reason(ConditionType.READY) or "Unknown") for s in statuses),
+            any(condition and condition.status == "False" for condition in closed),
+            # RFC 3339 allows a lower-case t and z, and Python doesn't.
             tuple(datetime.fromisoformat(end.upper()) for end in ends),
         )

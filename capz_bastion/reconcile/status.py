@@ -1,82 +1,91 @@
-"""Turning what a pass found into a Bastion's status."""
+"""Turning the outcome of a pass into a Bastion's status."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from datetime import datetime
 
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.inventory import DENY_COMPONENTS
-from capz_bastion.api.meta import condition_of
-from capz_bastion.api.spec import STRATEGIES
-from capz_bastion.api.status import Condition, Notice, Truth
+from capz_bastion.api.spec import strategy_named_in
+from capz_bastion.api.status import BastionStatus, Condition, ConditionType, Notice, Status, Truth
+from capz_bastion.clients.kube.client import Kube
+from capz_bastion.clients.kube.kinds import BASTION
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import ids
 from capz_bastion.planner.nsg.grants import is_grant_rule
-from capz_bastion.planner.plan import ConditionResult, Plan, Step
+from capz_bastion.planner.plan import ConditionResult, Plan, Step, condition_false
 from capz_bastion.reasons import Reason
+from capz_bastion.reconcile.events import record_event, status_events
+from capz_bastion.reconcile.outcome import Outcome
 from capz_bastion.text import timestamp
 
 _NETWORK_KINDS = ("SecurityGroup", "SecurityRule", "Subnet", "PublicIP")
 _LONGEST_MESSAGE = 4000
-_STATUS: dict[bool | None, Truth] = {True: "True", False: "False", None: "Unknown"}
-
-Failures = Callable[[Step], BastionError | None]
-
-
-@dataclass
-class Report:
-    """What a pass found. It starts out as what a bug would leave behind."""
-
-    error: BastionError | None
-    plan: Plan | None = None
-    # Whether the plan is for a whole spec, as opposed to a removal or only what can't wait.
-    complete: bool = False
-    removing: bool = False
-    spec: Json | None = None
-    source_lost: Finding | None = None
-    # Whether writes of an earlier pass were still under way when this one looked.
-    unsure: bool = False
+_TRUTH: dict[bool | None, Truth] = {True: "True", False: "False", None: "Unknown"}
+# The conditions that need a look at Azure. If a pass can't look, they keep their last value.
+_OBSERVED = (
+    ConditionType.NETWORK_READY,
+    ConditionType.HOSTS_READY,
+    ConditionType.PUBLIC_SSH_CLOSED,
+)
+_NOT_OBSERVED = ConditionResult(None, Finding(Reason.NOT_OBSERVED, "see the Ready condition"))
+_READY = ConditionResult(True, Finding(Reason.READY, "the bastion is as specified"))
 
 
-def status_of(bastion: Json, report: Report, failures: Failures, now: datetime) -> Json:
-    before, plan = bastion.get("status") or {}, report.plan
-    judged = _judge(report, failures)
-    conditions = [condition(bastion, kind, verdict, now) for kind, verdict in judged.items()]
-    # What this pass couldn't look at stands as it was last seen.
-    kept = ("NetworkReady", "HostsReady", "PublicSSHClosed") if not report.removing else ()
-    unknown = ConditionResult(None, Finding(Reason.NOT_OBSERVED, "see the Ready condition"))
-    conditions += [
-        condition_of(bastion, kind) or condition(bastion, kind, unknown, now)
-        for kind in kept
-        if kind not in judged
-    ]
-    spec = report.spec or bastion["spec"]
-    status = {
-        "observedGeneration": bastion["metadata"]["generation"],
-        "strategy": next((name for name in STRATEGIES if name in spec), ""),
-        "conditions": sorted(conditions, key=lambda c: (c["type"] != "Ready", c["type"])),
-        "endpoints": before.get("endpoints") or [],
-        "warnings": before.get("warnings") or [],
-    }
-    if plan and (report.complete or report.removing or plan.warnings):
-        status["warnings"] = [_notice(warning) for warning in plan.warnings]
-    if plan and (report.complete or report.removing):
-        status["endpoints"] = [endpoint.wire() for endpoint in plan.endpoints]
-    return status
+async def write_status(kube: Kube, outcome: Outcome, now: datetime) -> Bastion:
+    """Writes only if the status changed. Returns the Bastion as it is stored afterwards."""
+    before, status = outcome.bastion, status_of(outcome, now)
+    if status == before.status:
+        return before
+    after = await kube.replace(BASTION, before | {"status": status.stored()}, status=True)
+    for reason, message, warn in status_events(before.status, after.status):
+        await record_event(kube, after, reason, message, warn=warn)
+    return after
 
 
-def condition(obj: Json, kind: str, verdict: ConditionResult, now: datetime) -> Json:
-    status = _STATUS[verdict.holds]
-    before = condition_of(obj, kind)
-    since = before.get("lastTransitionTime") if before.get("status") == status else None
+def status_of(outcome: Outcome, now: datetime) -> BastionStatus:
+    bastion, plan, removing = outcome.bastion, outcome.plan, outcome.action.is_removal
+    before, results = bastion.status, _condition_results(outcome)
+
+    def updated(kind: ConditionType, result: ConditionResult) -> Condition:
+        return next_condition(before, kind, result, bastion.generation, now)
+
+    conditions = [updated(kind, result) for kind, result in results.items()]
+    if not removing:
+        unobserved = (kind for kind in _OBSERVED if kind not in results)
+        conditions += [
+            before.condition(kind) or updated(kind, _NOT_OBSERVED) for kind in unobserved
+        ]
+
+    endpoints, warnings = before.endpoints, before.warnings
+    # A plan that only closes grants knows nothing of the hosts, so it replaces neither list.
+    is_whole_plan = removing or outcome.decision.inputs is not None
+    if plan and is_whole_plan:
+        endpoints = list(plan.endpoints)
+    if plan and (is_whole_plan or plan.warnings):
+        warnings = [_notice(warning) for warning in plan.warnings]
+    return BastionStatus(
+        observed_generation=bastion.generation,
+        strategy=strategy_named_in(outcome.decision.spec or bastion.raw_spec) or "",
+        conditions=sorted(conditions, key=lambda c: (c.type != ConditionType.READY, c.type)),
+        endpoints=endpoints,
+        warnings=warnings,
+    )
+
+
+def next_condition(
+    before: Status, kind: ConditionType, result: ConditionResult, generation: int, now: datetime
+) -> Condition:
+    """The condition for a result. Its transition time moves only if its status changes."""
+    status, old = _TRUTH[result.holds], before.condition(kind)
+    since = old.last_transition_time if old and old.status == status else ""
     return Condition(
         type=kind,
         status=status,
-        reason=verdict.finding.reason,
-        message=str(verdict.finding)[:_LONGEST_MESSAGE],
-        observed_generation=dig(obj, "metadata", "generation"),
+        reason=result.finding.reason,
+        message=str(result.finding)[:_LONGEST_MESSAGE],
+        observed_generation=generation,
         last_transition_time=since or timestamp(now),
-    ).wire()
+    )
 
 
 def as_finding(error: BastionError) -> Finding:
@@ -84,61 +93,61 @@ def as_finding(error: BastionError) -> Finding:
     return Finding(error.reason, str(error)) if more else first
 
 
-def _notice(finding: Finding) -> Json:
-    fields = {"reason": finding.reason, "field": finding.field, "fix": finding.fix}
-    return Notice(message=finding.cause, **fields).wire()
+def _notice(finding: Finding) -> Notice:
+    return Notice(
+        reason=finding.reason, field=finding.field, message=finding.cause, fix=finding.fix
+    )
 
 
-def _judge(report: Report, failures: Failures) -> dict[str, ConditionResult]:
-    plan = report.plan or Plan((), ())
+def _condition_results(outcome: Outcome) -> dict[ConditionType, ConditionResult]:
+    plan = outcome.plan or Plan((), ())
     # Grants come and go without making the bastion any less ready.
     steps = [step for step in plan.steps if not step.for_grant]
-    busy = [name for name in map(ids.last, plan.busy) if not is_grant_rule({"name": name})]
-    judged: dict[str, ConditionResult] = {}
-    if report.complete and plan.hosts and plan.public_ssh:
-        building = [
-            step for step in steps if step.action != "delete" and step.part not in DENY_COMPONENTS
-        ]
-        network = [step for step in building if step.kind in _NETWORK_KINDS]
-        judged["NetworkReady"] = _progress(network, [], failures, "the network is as specified")
-        judged["HostsReady"], judged["PublicSSHClosed"] = plan.hosts, plan.public_ssh
-    elif plan.public_ssh:
-        judged["PublicSSHClosed"] = plan.public_ssh
-    elif not report.removing and any(step.part in DENY_COMPONENTS for step in steps):
-        lifted = Finding(Reason.NOT_REQUESTED, "closePublicSSH is false")
-        judged["PublicSSHClosed"] = ConditionResult(False, lifted)
+    busy = [name for name in map(ids.last, plan.busy) if not is_grant_rule(name)]
 
-    up_to_date = _progress(steps, busy, failures, "everything is as specified")
-    blocked = [*map(as_finding, filter(None, (report.error, *map(failures, steps)))), *plan.stuck]
-    if blocked:
-        up_to_date = ConditionResult(False, blocked[0])
-    elif report.removing:
+    results: dict[ConditionType, ConditionResult] = {}
+    if plan.hosts:
+        building = (s for s in steps if s.verb != "delete" and s.component not in DENY_COMPONENTS)
+        network = [step for step in building if step.kind in _NETWORK_KINDS]
+        done = "the network is as specified"
+        results[ConditionType.NETWORK_READY] = _progress(outcome, network, [], done)
+        results[ConditionType.HOSTS_READY] = plan.hosts
+    # Ready reports the first of these that doesn't hold.
+    needed_for_ready = list(results.values())
+
+    errors = filter(None, (outcome.error, *map(outcome.error_of, steps)))
+    up_to_date = _progress(outcome, steps, busy, "everything is as specified")
+    if problem := next(iter([*map(as_finding, errors), *plan.stuck]), None):
+        up_to_date = ConditionResult(False, problem)
+        needed_for_ready.insert(0, up_to_date)
+    elif outcome.action.is_removal:
         cause = "nothing is left" if up_to_date.holds else up_to_date.finding.cause
-        up_to_date = ConditionResult(False, Finding(Reason.REMOVING, cause))
+        up_to_date = condition_false(Reason.REMOVING, cause)
     elif up_to_date.holds and plan.hosts and plan.hosts.finding.reason == Reason.WAITING_FOR_HOSTS:
         up_to_date = plan.hosts
+    results[ConditionType.UP_TO_DATE] = up_to_date
+    unmet = (result for result in (*needed_for_ready, up_to_date) if not result.holds)
+    results[ConditionType.READY] = next(unmet, _READY)
 
-    parts = [up_to_date] if blocked else []
-    parts += [judged[kind] for kind in ("NetworkReady", "HostsReady") if kind in judged]
-    ready = ConditionResult(True, Finding(Reason.READY, "the bastion is as specified"))
-    judged["Ready"] = next((part for part in (*parts, up_to_date) if not part.holds), ready)
-    judged["UpToDate"] = up_to_date
-    if report.source_lost:
-        judged["SourceLost"] = ConditionResult(True, report.source_lost)
-    return judged
+    if plan.public_ssh:
+        results[ConditionType.PUBLIC_SSH_CLOSED] = plan.public_ssh
+    elif not outcome.action.is_removal and any(s.component in DENY_COMPONENTS for s in steps):
+        lifted = condition_false(Reason.NOT_REQUESTED, "closePublicSSH is false")
+        results[ConditionType.PUBLIC_SSH_CLOSED] = lifted
+    if outcome.source_lost:
+        results[ConditionType.SOURCE_LOST] = ConditionResult(True, outcome.source_lost)
+    return results
 
 
 def _progress(
-    steps: list[Step], busy: Iterable[str], failures: Failures, done: str
+    outcome: Outcome, steps: list[Step], busy: Iterable[str], done: str
 ) -> ConditionResult:
-    if failure := next(filter(None, map(failures, steps)), None):
-        return ConditionResult(False, as_finding(failure))
-    todo = [str(step) for step in steps if not step.waits]
+    if error := next(filter(None, map(outcome.error_of, steps)), None):
+        return ConditionResult(False, as_finding(error))
+    todo = [str(step) for step in steps if not step.blocked_by]
     todo += [f"wait for {name} to settle" for name in busy]
-    todo += [f"{step} after waiting for {step.waits}" for step in steps if step.waits]
+    todo += [f"{step} after waiting for {step.blocked_by}" for step in steps if step.blocked_by]
     if not todo:
         return ConditionResult(True, Finding(Reason.READY, done))
     more = f", and {len(todo) - 2} more" if len(todo) > 2 else ""
-    return ConditionResult(
-        False, Finding(Reason.PROGRESSING, f"we have yet to {'; '.join(todo[:2])}{more}")
-    )
+    return condition_false(Reason.PROGRESSING, f"we have yet to {'; '.join(todo[:2])}{more}")

@@ -1,34 +1,30 @@
-"""Suspending a Bastion, and telling when that or its end has taken effect."""
+"""Suspending and resuming a Bastion, and waiting until the controller has carried that out."""
 
 import asyncio
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json
-from capz_bastion.api.meta import annotations_of, condition_of, name_of
+from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.status import ConditionType
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import BASTION, MACHINE, MACHINE_DEPLOYMENT
 from capz_bastion.errors import Transient, Waiting
 from capz_bastion.reasons import Reason
 
 
-def is_suspended(bastion: Json) -> bool:
-    return annotations_of(bastion).get(marks.SUSPENDED, "false") != "false"
-
-
-async def set_suspended(kube: Kube, bastion: Json, suspended: bool) -> bool:
+async def set_suspended(kube: Kube, bastion: Bastion, suspended: bool) -> bool:
     """Returns whether anything changed."""
-    if is_suspended(bastion) == suspended:
+    if bastion.suspended == suspended:
         return False
     annotations = {marks.SUSPENDED: "true" if suspended else None}
     await kube.patch(BASTION, bastion, {"metadata": {"annotations": annotations}}, guard=False)
     return True
 
 
-async def wait_for(kube: Kube, bastions: list[Json], suspended: bool, seconds: float) -> None:
+async def wait_for(kube: Kube, bastions: list[Bastion], suspended: bool, seconds: float) -> None:
     """Raises what is still outstanding when the time is up."""
-    outstanding = [b for b in bastions if suspended or "azureMachine" in b["spec"]]
+    outstanding = [b for b in bastions if suspended or "azureMachine" in b.raw_spec]
     async for attempt in AsyncRetrying(
         retry=retry_if_exception_type((Waiting, Transient)),
         wait=wait_fixed(0.5),
@@ -41,21 +37,22 @@ async def wait_for(kube: Kube, bastions: list[Json], suspended: bool, seconds: f
                 outstanding.pop()
 
 
-async def _check(kube: Kube, bastion: Json, suspended: bool) -> None:
-    namespace, name = bastion["metadata"]["namespace"], name_of(bastion)
-    ours = {marks.OWNER_LABEL: bastion["spec"]["clusterName"]}
+async def _check(kube: Kube, bastion: Bastion, suspended: bool) -> None:
+    namespace, ours = bastion.namespace, {marks.OWNER_LABEL: bastion.cluster_name}
     live, machines, deployments = await asyncio.gather(
-        kube.get(BASTION, namespace, name),
+        kube.get(BASTION, namespace, bastion.name),
         kube.list(MACHINE, namespace, labels=ours),
         kube.list(MACHINE_DEPLOYMENT, namespace, labels=ours),
     )
-    ready, scaled = condition_of(live, "Ready"), [d["spec"].get("replicas") for d in deployments]
+    replicas = [deployment.replicas for deployment in deployments]
     if suspended:
-        done = not machines and not any(scaled)
+        done = not machines and not any(replicas)
     else:
-        done = live is None or (all(scaled) and ready.get("status") == "True")
+        done = live is None or (all(replicas) and live.is_true(ConditionType.READY))
     if not done:
+        ready = live.status.condition(ConditionType.READY) if live else None
         state = "still has jump VMs" if suspended else "is not ready"
-        cause = f"{namespace}/{name} {state}; its status says: {ready.get('message', 'nothing')}"
+        message = ready.message if ready else "nothing"
+        cause = f"{namespace}/{bastion.name} {state}; its status says: {message}"
         fix = "check that the controller runs and the cluster isn't paused, or wait longer"
         raise Waiting(Reason.TIMED_OUT, cause, fix)

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from capz_bastion.api.base import dig
-from capz_bastion.api.meta import labels_of, name_of
+from capz_bastion.api.raw import dig
 from capz_bastion.sandbox import examples
 from tests.e2e import workload
 from tests.support.keys import KEY
 from tests.support.lab import eventually
+from tests.support.objects import labels_of, name_of
 from tests.support.site import OFFICE
 
 pytestmark = pytest.mark.e2e

@@ -6,14 +6,14 @@ import re
 import pytest
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import dig
-from capz_bastion.api.meta import annotations_of, labels_of, name_of
+from capz_bastion.api.raw import dig
 from capz_bastion.sandbox.standin.kinds import Kind
 from capz_bastion.sandbox.standin.kube import KubeError
 from tests.e2e import workload
 from tests.e2e.workload import expect, names
 from tests.support.keys import OTHER_KEY
 from tests.support.lab import eventually
+from tests.support.objects import annotations_of, labels_of, name_of
 from tests.support.site import TRIO, union
 
 pytestmark = pytest.mark.e2e

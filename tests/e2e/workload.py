@@ -6,10 +6,10 @@ from pathlib import Path
 import yaml
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import dig
-from capz_bastion.api.meta import condition_of, name_of
+from capz_bastion.api.raw import dig
 from capz_bastion.sandbox.standin.kinds import Kinds
 from tests.support.lab import eventually
+from tests.support.objects import condition_of, name_of
 
 
 def start(site):

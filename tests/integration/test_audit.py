@@ -4,8 +4,8 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from capz_bastion.api import marks
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.keys import PublicKey
-from capz_bastion.model.names import ClusterKey
 from capz_bastion.sandbox.examples import TENANT_ID
 from capz_bastion.sandbox.standin.kinds import Kind
 from capz_bastion.text import timestamp
@@ -82,11 +82,11 @@ def test_grants_leftovers_and_unreadable_clusters(lab, site):
     site.create("BastionGrant", "alice", spec=spec)
     eventually(lambda: any("grant" in name for name in site.our_rules()))
     # In an NSG that the controller doesn't watch, as if it had been stopped.
-    late = ClusterKey(site.namespace, "demo").rule("nodes", "grant_0123456789")
+    late = ClusterKey(site.namespace, "demo").rule_name("nodes", "grant_0123456789")
     description = "Grant bob expires 2020-01-01T00:00:00Z"
     site.add_rule(late, 300, "demo-node-nsg", description=description, sourceAddressPrefix=HOME)
     gone = ClusterKey(site.namespace, "gone")
-    site.add_rule(gone.rule("close", "deny"), 301, "demo-node-nsg", access="Deny")
+    site.add_rule(gone.rule_name("close", "deny"), 301, "demo-node-nsg", access="Deny")
     site.put(site.group("old"), {"location": "eastus"})
     for name, owner in (("left", gone), ("kept", f"{site.namespace}/broken")):
         body = {"location": "eastus", "tags": {marks.OWNER_TAG: str(owner)}}
@@ -98,7 +98,7 @@ def test_grants_leftovers_and_unreadable_clusters(lab, site):
     assert unreadable["problems"][0]["reason"] == "AuthorizationFailed"
     assert {g["name"]: g["state"] for g in demo["grants"]} == {"alice": "open", "bob": "overdue"}
     assert [left["name"] for left in report["leftovers"]] == [
-        f"demo-node-nsg/{gone.rule('close', 'deny')}",
+        f"demo-node-nsg/{gone.rule_name('close', 'deny')}",
         "left",
     ]
 

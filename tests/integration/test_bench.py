@@ -20,8 +20,8 @@ def test_the_critical_path_follows_needs_lanes_and_waits():
     method = Method(clusters=4, time_scale=2, grants=1)
     address = step("PublicIP", "publicipaddresses/a")
     rules = [step("SecurityRule", f"networksecuritygroups/n/securityrules/{n}") for n in "ab"]
-    vm = Step("create", "MachineDeployment", "vm", "jump", "", needs=frozenset({address.key}))
-    attach = step("NetworkInterface", "networkinterfaces/n", waits="the VM")
+    vm = Step("create", "MachineDeployment", "vm", "jump", "", depends_on=frozenset({address.key}))
+    attach = step("NetworkInterface", "networkinterfaces/n", blocked_by="the VM")
 
     assert latency.critical_path([address, rules[0]], method) == 10
     assert latency.critical_path([address, *rules], method) == 20

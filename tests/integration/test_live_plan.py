@@ -9,8 +9,8 @@ import pytest
 
 from capz_bastion.clients.kube import kinds
 from capz_bastion.clients.kube.client import Kube
-from capz_bastion.model.names import ClusterKey
-from capz_bastion.preview.live import _read_scene
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.preview.live import _read_objects
 from tests.support.flavors import UPSTREAM, flavor
 from tests.support.keys import OTHER_KEY
 from tests.support.lab import eventually
@@ -139,11 +139,11 @@ def test_a_cluster_is_read_without_our_crds(lab, site, monkeypatch):
     site.start(wait=False)
     # The shared API server has our CRDs, so ask it for a group that it really lacks.
     missing = replace(kinds.BASTION, group="absent.example.com")
-    monkeypatch.setattr("capz_bastion.reconcile.cluster_objects.BASTION", missing)
+    monkeypatch.setattr("capz_bastion.clients.kube.cluster_objects.BASTION", missing)
 
     async def read():
         async with Kube.connect(Path(lab.env["KUBECONFIG"]), None) as kube:
-            return await _read_scene(kube, ClusterKey(site.namespace, "demo"))
+            return await _read_objects(kube, ClusterKey(site.namespace, "demo"))
 
     scene, installed = lab.run(read())
     assert not installed

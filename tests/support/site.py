@@ -5,12 +5,12 @@ import uuid
 from ipaddress import ip_address, ip_network
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import dig
-from capz_bastion.api.meta import condition_of
+from capz_bastion.api.raw import dig
 from capz_bastion.sandbox.examples import CLIENT_ID, cluster_manifests
 from capz_bastion.sandbox.standin.kinds import Kind
 from tests.support.keys import KEY
 from tests.support.lab import eventually
+from tests.support.objects import condition_of
 
 OFFICE, HOME, STRANGER = "203.0.113.0/24", "198.51.100.7", "192.0.2.99"
 IN_OFFICE = "203.0.113.10"

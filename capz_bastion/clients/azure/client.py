@@ -29,7 +29,7 @@ from tenacity import (
     wait_exponential_jitter,
 )
 
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.clients.azure.budget import LONGEST_PAUSE, Budget
 from capz_bastion.clients.azure.clouds import Cloud
 from capz_bastion.clients.azure.errors import Busy, login_refusal, refusal

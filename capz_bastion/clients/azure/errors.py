@@ -1,6 +1,6 @@
 """What each of Azure's refusals means: try again, wait, or tell the user."""
 
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 from capz_bastion.clients.azure.principal import CALLER
 from capz_bastion.errors import BastionError, Stale, Transient, Waiting
 from capz_bastion.reasons import Reason

@@ -10,7 +10,7 @@ from typing import Self
 import aiohttp
 from azure.core.pipeline.transport import AioHttpTransport
 
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 from capz_bastion.clients.azure.budget import Allowance, Budget
 from capz_bastion.clients.azure.client import Arm
 from capz_bastion.clients.azure.clouds import PUBLIC_CLOUD, Endpoints

@@ -1,4 +1,4 @@
-"""Uncached reads and guarded writes, on plain JSON."""
+"""Uncached reads and guarded writes, returning typed views."""
 
 import json
 import ssl
@@ -9,9 +9,10 @@ from urllib.parse import quote, urlencode
 
 from lightkube.config.kubeconfig import SingleConfig
 
-from capz_bastion.api.base import Json
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.raw import Json
 from capz_bastion.clients.kube.connection import Connection, load_config
-from capz_bastion.clients.kube.kinds import Kind
+from capz_bastion.clients.kube.kinds import K, Kind
 from capz_bastion.errors import BastionError, Stale, Transient
 from capz_bastion.reasons import Reason
 
@@ -20,7 +21,7 @@ _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 
 class Forbidden(BastionError):
-    """The API server doesn't let us."""
+    """The API server refuses our login, or we lack a permission."""
 
 
 class NotFound(Stale):
@@ -57,7 +58,7 @@ class Kube:
         await self._send("GET", "/api")
         return self._connection.trust, self._connection.login or {}
 
-    async def version_of(self, kind: Kind) -> str:
+    async def version_of(self, kind: Kind[KubeObject]) -> str:
         if kind.version is None and kind.group not in self._preferred:
             try:
                 group = await self._send("GET", f"/apis/{kind.group}")
@@ -67,27 +68,27 @@ class Kube:
         return kind.version or self._preferred[kind.group]
 
     async def get(
-        self, kind: Kind, namespace: str | None, name: str, *, metadata_only: bool = False
-    ) -> Json | None:
+        self, kind: Kind[K], namespace: str | None, name: str, *, metadata_only: bool = False
+    ) -> K | None:
         headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
         path = await self._path(kind, namespace, name)
         try:
-            return await self._send("GET", path, headers=headers)
+            return kind.view(await self._send("GET", path, headers=headers))
         except NotFound as error:
             if error.reason == Reason.NOT_INSTALLED:
-                # The version that we used may no longer be served: absent would be a lie.
+                # The version that we used may no longer be served: the object may well exist.
                 self._preferred.pop(kind.group, None)
                 raise _not_installed(kind) from None
             return None
 
     async def list(
         self,
-        kind: Kind,
+        kind: Kind[K],
         namespace: str | None = None,
         *,
         labels: Mapping[str, str | None] | None = None,
         fields: Mapping[str, str] | None = None,
-    ) -> list[Json]:
+    ) -> list[K]:
         """Objects in a namespace, or in all. A label whose value is None only has to exist."""
         path, items = await self._path(kind, namespace), []
         query = {
@@ -103,40 +104,42 @@ class Kube:
                 raise _not_installed(kind) from None
             # Items of the built-in kinds come without their type.
             typed = {"apiVersion": page["apiVersion"], "kind": kind.name}
-            items += [typed | item for item in page["items"]]
+            items += [kind.view(typed | item) for item in page["items"]]
             if not (token := page["metadata"].get("continue")):
                 return items
             query["continue"] = token
 
-    async def probe(self, kind: Kind, namespace: str | None) -> None:
+    async def probe(self, kind: Kind[KubeObject], namespace: str | None) -> None:
         """Raise unless the kind is installed and we may list it."""
         try:
             await self._send("GET", await self._path(kind, namespace), query={"limit": "1"})
         except NotFound:
             raise _not_installed(kind) from None
 
-    async def create(self, kind: Kind, body: Json) -> Json:
+    async def create(self, kind: Kind[K], body: Json) -> K:
         path = await self._path(kind, body["metadata"].get("namespace"))
-        return await self._write("POST", path, body)
+        return kind.view(await self._write("POST", path, body))
 
-    async def replace(self, kind: Kind, body: Json, *, status: bool = False) -> Json:
+    async def replace(self, kind: Kind[K], body: Json, *, status: bool = False) -> K:
         """Raises Stale if the object has changed since it was read."""
         path = await self._path_of(kind, body)
-        return await self._write("PUT", f"{path}/status" if status else path, body)
+        return kind.view(await self._write("PUT", f"{path}/status" if status else path, body))
 
-    async def patch(self, kind: Kind, live: Json, changes: Json, *, guard: bool = True) -> Json:
+    async def patch(self, kind: Kind[K], live: Json, changes: Json, *, guard: bool = True) -> K:
         """A merge patch. With `guard`, raises Stale if `live` is no longer current."""
         if guard:
             version = {"resourceVersion": live["metadata"]["resourceVersion"]}
             changes = {**changes, "metadata": changes.get("metadata", {}) | version}
         path = await self._path_of(kind, live)
-        return await self._write("PATCH", path, changes, "application/merge-patch+json")
+        return kind.view(await self._write("PATCH", path, changes, "application/merge-patch+json"))
 
-    async def apply(self, kind: Kind, body: Json) -> Json:
+    async def apply(self, kind: Kind[K], body: Json) -> K:
         path = await self._path_of(kind, body)
-        return await self._write("PATCH", path, body, "application/apply-patch+yaml", force="true")
+        return kind.view(
+            await self._write("PATCH", path, body, "application/apply-patch+yaml", force="true")
+        )
 
-    async def delete(self, kind: Kind, live: Json) -> None:
+    async def delete(self, kind: Kind[KubeObject], live: Json) -> None:
         """Delete this very object, never a later one of the same name."""
         options = {"preconditions": {"uid": live["metadata"]["uid"]}}
         try:
@@ -144,10 +147,12 @@ class Kube:
         except NotFound:
             return
 
-    async def _path_of(self, kind: Kind, obj: Json) -> str:
+    async def _path_of(self, kind: Kind[KubeObject], obj: Json) -> str:
         return await self._path(kind, obj["metadata"].get("namespace"), obj["metadata"]["name"])
 
-    async def _path(self, kind: Kind, namespace: str | None, name: str | None = None) -> str:
+    async def _path(
+        self, kind: Kind[KubeObject], namespace: str | None, name: str | None = None
+    ) -> str:
         version = await self.version_of(kind)
         parts = ["apis", kind.group, version] if kind.group else ["api", version]
         parts += ["namespaces", namespace] if namespace else []
@@ -198,7 +203,7 @@ def _selector(terms: Mapping[str, str | None] | None) -> str:
     return ",".join(k if v is None else f"{k}={v}" for k, v in (terms or {}).items())
 
 
-def _not_installed(kind: Kind) -> BastionError:
+def _not_installed(kind: Kind[KubeObject]) -> BastionError:
     fix = "install Cluster API, CAPZ and capz-bastion's manifests in the management cluster"
     return BastionError(
         Reason.NOT_INSTALLED, f"the API server has no {kind.plural}.{kind.group}", fix

@@ -5,7 +5,6 @@ from pathlib import Path
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from capz_bastion.api import crds
-from capz_bastion.api.meta import condition_of, name_of
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import CRD
 from capz_bastion.errors import BastionError, Stale
@@ -41,10 +40,10 @@ async def install_crds(kubeconfig: Path) -> None:
             await extend_crd(kube, name)
         for crd in crds.own_crds():
             await kube.apply(CRD, crd)
-            await _established(kube, name_of(crd))
+            await _established(kube, crd["metadata"]["name"])
 
 
 @_until_settled
 async def _established(kube: Kube, name: str) -> None:
-    if condition_of(await kube.get(CRD, None, name), "Established").get("status") != "True":
+    if not ((crd := await kube.get(CRD, None, name)) and crd.is_true("Established")):
         raise Stale(Reason.NOT_INSTALLED, f"the API server doesn't serve {name} yet")

@@ -1,44 +1,60 @@
-"""The Kubernetes kinds that we touch."""
+"""The Kubernetes kinds that we read or write."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar, cast
 
 from capz_bastion.api import marks
+from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.grant import BastionGrant
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.model import capi
+
+K = TypeVar("K", bound=KubeObject, covariant=True)
 
 
 @dataclass(frozen=True)
-class Kind:
+class Kind(Generic[K]):
     name: str
     group: str
     # None takes whichever version the server prefers.
     version: str | None
     plural: str
+    # The type in which the client returns objects of this kind.
+    view: type[K] = field(default=cast(Any, KubeObject), compare=False)
 
 
-def _kind(name: str, group: str, version: str | None, plural: str = "") -> Kind:
-    return Kind(name, group, version, plural or f"{name.lower()}s")
+def kind_of(view: type[K], group: str, version: str | None, plural: str = "") -> Kind[K]:
+    return Kind(view.__name__, group, version, plural or f"{view.__name__.lower()}s", view)
 
 
-BASTION = _kind("Bastion", marks.GROUP, marks.VERSION)
-GRANT = _kind("BastionGrant", marks.GROUP, marks.VERSION)
+def plain_kind(name: str, group: str, version: str | None) -> Kind[KubeObject]:
+    """A kind without a view of its own."""
+    return Kind(name, group, version, f"{name.lower()}s")
 
-CLUSTER = _kind("Cluster", marks.CAPI_GROUP, None)
-MACHINE = _kind("Machine", marks.CAPI_GROUP, None)
-MACHINE_DEPLOYMENT = _kind("MachineDeployment", marks.CAPI_GROUP, None)
-KUBEADM_CONTROL_PLANE = _kind("KubeadmControlPlane", f"controlplane.{marks.CAPI_GROUP}", None)
 
-AZURE_CLUSTER = _kind("AzureCluster", marks.CAPZ_GROUP, "v1beta1")
-AZURE_CLUSTER_TEMPLATE = _kind("AzureClusterTemplate", marks.CAPZ_GROUP, "v1beta1")
-AZURE_MACHINE = _kind("AzureMachine", marks.CAPZ_GROUP, "v1beta1")
-AZURE_MACHINE_TEMPLATE = _kind("AzureMachineTemplate", marks.CAPZ_GROUP, "v1beta1")
-# Behind a feature gate, so a management cluster may lack them.
-AZURE_MACHINE_POOL = _kind("AzureMachinePool", marks.CAPZ_GROUP, "v1beta1")
-AZURE_MACHINE_POOL_MACHINE = _kind("AzureMachinePoolMachine", marks.CAPZ_GROUP, "v1beta1")
-IDENTITY = _kind("AzureClusterIdentity", marks.CAPZ_GROUP, "v1beta1", "azureclusteridentities")
+BASTION = kind_of(Bastion, marks.GROUP, marks.VERSION)
+GRANT = kind_of(BastionGrant, marks.GROUP, marks.VERSION)
 
-CRD = _kind("CustomResourceDefinition", "apiextensions.k8s.io", "v1")
-LEASE = _kind("Lease", "coordination.k8s.io", "v1")
-EVENT = _kind("Event", "", "v1")
-NAMESPACE = _kind("Namespace", "", "v1")
-SECRET = _kind("Secret", "", "v1")
+CLUSTER = kind_of(capi.Cluster, marks.CAPI_GROUP, None)
+MACHINE = kind_of(capi.Machine, marks.CAPI_GROUP, None)
+MACHINE_DEPLOYMENT = kind_of(capi.MachineDeployment, marks.CAPI_GROUP, None)
+KUBEADM_CONTROL_PLANE = kind_of(capi.KubeadmControlPlane, f"controlplane.{marks.CAPI_GROUP}", None)
 
-BY_NAME = {kind.name: kind for kind in list(globals().values()) if isinstance(kind, Kind)}
+AZURE_CLUSTER = kind_of(capi.AzureCluster, marks.CAPZ_GROUP, "v1beta1")
+AZURE_CLUSTER_TEMPLATE = kind_of(capi.AzureClusterTemplate, marks.CAPZ_GROUP, "v1beta1")
+AZURE_MACHINE = kind_of(capi.AzureMachine, marks.CAPZ_GROUP, "v1beta1")
+AZURE_MACHINE_TEMPLATE = kind_of(capi.AzureMachineTemplate, marks.CAPZ_GROUP, "v1beta1")
+IDENTITY = kind_of(capi.AzureClusterIdentity, marks.CAPZ_GROUP, "v1beta1", "azureclusteridentities")
+# These two are behind a feature gate, so a management cluster may lack them.
+AZURE_MACHINE_POOL = plain_kind("AzureMachinePool", marks.CAPZ_GROUP, "v1beta1")
+AZURE_MACHINE_POOL_MACHINE = plain_kind("AzureMachinePoolMachine", marks.CAPZ_GROUP, "v1beta1")
+
+CRD = plain_kind("CustomResourceDefinition", "apiextensions.k8s.io", "v1")
+LEASE = plain_kind("Lease", "coordination.k8s.io", "v1")
+EVENT = plain_kind("Event", "", "v1")
+NAMESPACE = plain_kind("Namespace", "", "v1")
+SECRET = kind_of(capi.Secret, "", "v1")
+
+BY_NAME: dict[str, Kind[KubeObject]] = {
+    kind.name: kind for kind in list(globals().values()) if isinstance(kind, Kind)
+}

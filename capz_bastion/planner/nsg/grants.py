@@ -1,4 +1,4 @@
-"""Which BastionGrants count, and the rules that stand for them.
+"""Which BastionGrants are valid, and the NSG rule for each.
 
 Azure has no rules that expire, so each rule's description says when its grant does. That lets
 anyone tell an overdue rule from Azure alone.
@@ -6,23 +6,90 @@ anyone tell an overdue rule from Azure alone.
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Self
 
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.grant import LONGEST_GRANT, MOST_GRANTS, WIDEST_PREFIX, GrantSpec
-from capz_bastion.api.meta import is_deleting, name_of
-from capz_bastion.api.parse import parse
+from capz_bastion.api.grant import LONGEST_GRANT, MOST_GRANTS, WIDEST_PREFIX, BastionGrant
+from capz_bastion.api.parse import indexed
 from capz_bastion.errors import Finding, SpecError
 from capz_bastion.model.addresses import AddressSet, parse_range
+from capz_bastion.model.azure import SecurityRule
+from capz_bastion.model.cluster_objects import ClusterObjects
 from capz_bastion.model.names import RULE_PREFIX, clip, digest
 from capz_bastion.planner.inputs import ActiveGrant
-from capz_bastion.planner.nsg.rules import Rule, RuleSide, indexed
+from capz_bastion.planner.nsg.rules import Rule, RuleSide
 from capz_bastion.reasons import Reason
 from capz_bastion.text import timestamp
+
+GRANT_ENDED = "Its grant has ended"
 
 _NAME = re.compile(rf"{RULE_PREFIX}\w+?_grant(?:-v6)?_([0-9a-f]{{10}})", re.IGNORECASE)
 _EXPIRY = re.compile(r"expires (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)$")
 _CLOCK_SKEW = timedelta(minutes=2)
+
+
+@dataclass(frozen=True)
+class GrantReview:
+    """A cluster's grants at one moment: those that should be open, and why the others are not."""
+
+    active: list[ActiveGrant]
+    refused: dict[str, Finding]
+    now: datetime
+    paused: bool = False
+
+    @classmethod
+    def of(cls, objects: ClusterObjects, now: datetime) -> Self:
+        staying = (grant for grant in objects.grants if not grant.moving)
+        return cls(*validate_grants(staying, now), now, objects.paused)
+
+    def refusing(self, name: str, why: Finding) -> Self:
+        others = [grant for grant in self.active if grant.name != name]
+        return replace(self, active=others, refused=self.refused | {name: why})
+
+    def has_ended(self, rule: SecurityRule) -> bool:
+        """Whether a grant's rule must be deleted. It is used when no spec can be planned."""
+        if (expiry := expiry_of(rule)) is None or expiry <= self.now:
+            return True
+        if self.paused:
+            # `clusterctl move` brings the grants over one by one, so a missing one may yet come.
+            return any(is_rule_of(rule.name, name) for name in self.refused)
+        return not any(is_rule_of(rule.name, grant.name) for grant in self.active)
+
+
+def validate_grants(
+    grants: Iterable[BastionGrant], now: datetime
+) -> tuple[list[ActiveGrant], dict[str, Finding]]:
+    """The valid grants, and for each of the others why it is refused."""
+    active, refused = list[ActiveGrant](), dict[str, Finding]()
+    for grant in sorted(grants, key=lambda grant: (_created(grant), grant.name)):
+        try:
+            valid = _validate(grant, now)
+            if len(active) == MOST_GRANTS:
+                cause = f"the bastion already has {MOST_GRANTS} grants"
+                fix = "revoke one, or wait until one expires"
+                raise SpecError(Reason.TOO_MANY_GRANTS, cause, fix)
+            active.append(valid)
+        except SpecError as error:
+            refused[grant.name] = error.findings[0]
+    return active, refused
+
+
+def _created(grant: BastionGrant) -> datetime:
+    return datetime.fromisoformat(grant.created_at)
+
+
+def _validate(grant: BastionGrant, now: datetime) -> ActiveGrant:
+    spec = grant.spec
+    if grant.deleting:
+        raise SpecError(Reason.REVOKED, "the grant was revoked")
+    if spec.expires_at <= now:
+        raise SpecError(Reason.EXPIRED, f"the grant expired at {spec.expires_at.isoformat()}")
+    # Counted from creation, or a grant that is refused today would open by itself tomorrow.
+    if spec.expires_at > _created(grant) + LONGEST_GRANT + _CLOCK_SKEW:
+        cause = "it lies more than 24 hours after the grant's creation"
+        raise SpecError(Reason.GRANT_TOO_LONG, cause, "create a shorter grant", "spec.expiresAt")
+    return ActiveGrant(grant.name, grant_sources(spec.cidrs, "spec.cidrs"), spec.expires_at)
 
 
 def grant_sources(cidrs: list[str], field: str) -> AddressSet:
@@ -34,50 +101,14 @@ def grant_sources(cidrs: list[str], field: str) -> AddressSet:
     return AddressSet.of(ranges.values())
 
 
-def validate_grants(
-    objects: Iterable[Json], now: datetime
-) -> tuple[list[ActiveGrant], dict[str, Finding]]:
-    """The grants that count, and for each of the others why it doesn't."""
-    active, refused = list[ActiveGrant](), dict[str, Finding]()
-    for obj in sorted(objects, key=lambda obj: (_created(obj), name_of(obj))):
-        try:
-            grant = _check(obj, now)
-            if len(active) == MOST_GRANTS:
-                cause = f"the bastion already has {MOST_GRANTS} grants"
-                raise SpecError(
-                    Reason.TOO_MANY_GRANTS, cause, "revoke one, or wait until one expires"
-                )
-            active.append(grant)
-        except SpecError as error:
-            refused[name_of(obj)] = error.findings[0]
-    return active, refused
-
-
-def _created(obj: Json) -> datetime:
-    return datetime.fromisoformat(obj["metadata"]["creationTimestamp"])
-
-
-def _check(obj: Json, now: datetime) -> ActiveGrant:
-    spec = parse(GrantSpec, obj.get("spec"), "spec")
-    if is_deleting(obj):
-        raise SpecError(Reason.REVOKED, "the grant was revoked")
-    if spec.expires_at <= now:
-        raise SpecError(Reason.EXPIRED, f"the grant expired at {spec.expires_at.isoformat()}")
-    # Counted from creation, or a grant that is refused today would open by itself tomorrow.
-    if spec.expires_at > _created(obj) + LONGEST_GRANT + _CLOCK_SKEW:
-        cause = "it lies more than 24 hours after the grant's creation"
-        raise SpecError(Reason.GRANT_TOO_LONG, cause, "create a shorter grant", "spec.expiresAt")
-    return ActiveGrant(name_of(obj), grant_sources(spec.cidrs, "spec.cidrs"), spec.expires_at)
-
-
 def grant_rule(grant: ActiveGrant, port: int) -> Rule:
     description = f"Grant {clip(grant.name, 100)} expires {timestamp(grant.expires_at)}"
     label = f"grant_{digest(grant.name)}"
     return Rule(label, description, RuleSide(grant.sources), (str(port),), grant=grant.name)
 
 
-def is_grant_rule(rule: Json) -> bool:
-    return bool(_NAME.fullmatch(rule["name"]))
+def is_grant_rule(rule_name: str) -> bool:
+    return bool(_NAME.fullmatch(rule_name))
 
 
 def is_rule_of(rule_name: str, grant: str) -> bool:
@@ -85,8 +116,8 @@ def is_rule_of(rule_name: str, grant: str) -> bool:
     return match is not None and match[1].lower() == digest(grant)
 
 
-def expiry_of(rule: Json) -> datetime | None:
-    match = _EXPIRY.search(dig(rule, "properties", "description") or "")
+def expiry_of(rule: SecurityRule) -> datetime | None:
+    match = _EXPIRY.search(rule.description)
     try:
         return datetime.fromisoformat(match[1]) if match else None
     except ValueError:

@@ -2,19 +2,31 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from itertools import chain
-from typing import Literal
 
 FIRST, LAST = 100, 4096
 
 
 @dataclass(frozen=True)
 class Slot:
+    """A rule that needs a priority."""
+
     name: str
     # The priority that the rule has in Azure, and the one that the user asked for.
-    held: int | None = None
-    wish: int | None = None
+    current: int | None = None
+    requested: int | None = None
+    # Whether it is a deny that comes after all of our other rules.
     final: bool = False
+
+
+class _Prefer(Enum):
+    """The ways to choose a priority, from the best to the one that needs the least room."""
+
+    REQUESTED_OR_CURRENT = auto()
+    REQUESTED = auto()
+    CURRENT = auto()
+    NOTHING = auto()
 
 
 def band_below(limit: int) -> int:
@@ -27,11 +39,11 @@ def assign(
 ) -> dict[str, int] | None:
     """Priorities below `ceiling` that put each tier ahead of the next, or None without room.
 
-    `taken` are other writers' priorities. `ours` are those of our live rules: Azure refuses
-    two rules with one priority even for a moment, so each is free only to its holder.
+    `taken` are other writers' priorities. `ours` are those of our live rules. Azure refuses two
+    rules with one priority even for a moment, so only the rule that has one of these may keep it.
     """
-    for honour in ("wishes", "wishes, packed", "held", "nothing"):
-        if (chosen := _attempt(tiers, set(taken), ours, ceiling, honour)) is not None:
+    for prefer in _Prefer:
+        if (chosen := _attempt(tiers, set(taken), ours, ceiling, prefer)) is not None:
             return chosen
     return None
 
@@ -41,18 +53,18 @@ def _attempt(
     used: set[int],
     ours: Collection[int],
     limit: int,
-    honour: Literal["wishes", "wishes, packed", "held", "nothing"],
+    prefer: _Prefer,
 ) -> dict[str, int] | None:
     chosen: dict[str, int] = {}
     for tier in reversed(tiers):
-        for slot in sorted(tier, key=lambda slot: slot.wish is None):
+        for slot in sorted(tier, key=lambda slot: slot.requested is None):
             usable = (
                 priority
-                for priority in _candidates(slot, limit, honour)
+                for priority in _candidates(slot, limit, prefer)
                 if priority is not None
                 and priority < limit
                 and priority not in used
-                and (priority == slot.held or priority not in ours)
+                and (priority == slot.current or priority not in ours)
             )
             if (priority := next(usable, None)) is None:
                 return None
@@ -62,11 +74,15 @@ def _attempt(
     return chosen
 
 
-def _candidates(slot: Slot, limit: int, honour: str) -> Iterable[int | None]:
+def _candidates(slot: Slot, limit: int, prefer: _Prefer) -> Iterable[int | None]:
     downwards = range(limit - 1, FIRST - 1, -1)
-    if honour == "nothing":
-        return downwards
-    if honour == "wishes, packed":
-        return chain([slot.wish], downwards)
-    preferred = [slot.wish, slot.held] if honour == "wishes" else [slot.held]
-    return chain(preferred, () if slot.final else range(band_below(limit), limit), downwards)
+    band = () if slot.final else range(band_below(limit), limit)
+    match prefer:
+        case _Prefer.REQUESTED_OR_CURRENT:
+            return chain([slot.requested, slot.current], band, downwards)
+        case _Prefer.REQUESTED:
+            return chain([slot.requested], downwards)
+        case _Prefer.CURRENT:
+            return chain([slot.current], band, downwards)
+        case _Prefer.NOTHING:
+            return downwards

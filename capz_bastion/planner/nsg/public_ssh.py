@@ -1,98 +1,104 @@
-"""Closing the control plane's port 22 to the internet.
+"""The SSH deny: our rule that closes the control plane's port 22 to the internet.
 
-CAPZ puts back any rule of its own that is changed or deleted, so we outrank it instead.
+CAPZ restores its own `allow_ssh` rule if that is changed or deleted, so we put a deny ahead of it.
 """
 
-from capz_bastion.api.inventory import DENY_COMPONENTS
+from dataclasses import dataclass
+
+from capz_bastion.api.inventory import DENY_COMPONENTS, Component
 from capz_bastion.errors import Finding
-from capz_bastion.model.azure import child, link, ranges_of
+from capz_bastion.model.azure import SecurityGroup, Subnet, named
 from capz_bastion.model.names import RULE_PREFIX
-from capz_bastion.network.nsg import Flow, first_open_to_world
+from capz_bastion.network.nsg import Flow
 from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.nsg.rule_sets import RulePlanner, RuleSet
 from capz_bastion.planner.nsg.rules import Rule, RuleSide
 from capz_bastion.planner.plan import ConditionResult
-from capz_bastion.planner.strategies.base import StrategyResult, not_yet
-from capz_bastion.planner.strategies.control_plane import control_plane_subnet
 from capz_bastion.reasons import Reason
 
-
-def closing_gate(build: BastionBuilder, way: StrategyResult) -> RuleSet | None:
-    """The deny, if it is wanted. Its rule waits until there is another way in."""
-    subject, subnet = build.subject, control_plane_subnet(build)
-    if not (nsg_id := link(subnet, "networkSecurityGroup")):
-        return None
-    # A Bastion that CAPZ builds may stand beside a written one, so its deny has its own name.
-    default = DENY_COMPONENTS[1] if subject.built_by_capz else DENY_COMPONENTS[0]
-    recorded = next((c.part for c in build.record.claims if c.part in DENY_COMPONENTS), None)
-    part = recorded or default
-    nsg = build.world.azure(nsg_id)
-    in_force = recorded or child(nsg, "securityRules", build.owner.rule(part, "deny"))
-
-    asked = subject.spec.close_public_ssh
-    if asked is False or (asked is None and subject.built_by_capz and not in_force):
-        return None
-    has_source = way.lets_anyone_in(subject.grants)
-    scaled_to_zero = way.hosts.holds and not way.endpoints
-    if not in_force and not (asked or (has_source and not scaled_to_zero)):
-        return None
-    ready = any(endpoint.ready for endpoint in way.endpoints) or way.hosts.holds
-    waits = "" if in_force or ready else "the bastion to be ready"
-    description = "Closes SSH to the internet; the bastion is the way in"
-    deny = Rule(
-        "deny", description, RuleSide.tag("Internet"), access="Deny", final=True, waits=waits
-    )
-    return RuleSet(nsg_id, part, ranges_of(subnet), (deny,), shuts_others_out=not in_force)
+_DESCRIPTION = "Closes SSH to the internet; the bastion is the way in"
 
 
-def keep_closed(build: BastionBuilder, *, is_missing: bool) -> ConditionResult:
-    """Put back a deleted deny. One that is there stays put: we can't see whom a move shuts out."""
-    firewall = RulePlanner(build)
-    closing = closing_gate(build, StrategyResult("nodes", (), not_yet(Reason.NOT_OBSERVED, "")))
-    if closing and is_missing:
-        firewall.gates.append(closing)
-        firewall.write()
-    return judge_public_ssh(firewall, closing)
+@dataclass(frozen=True)
+class SshDeny:
+    builder: BastionBuilder
+    # Whether the deny is wanted when the spec doesn't set `closePublicSSH`.
+    on_by_default: bool
 
-
-def judge_public_ssh(firewall: RulePlanner, closing: RuleSet | None) -> ConditionResult:
-    """Whether the world can reach port 22 on the control plane, as Azure has it now."""
-    build = firewall.build
-    subnet = control_plane_subnet(build)
-    if subnet is None:
-        return ConditionResult(
-            None, Finding(Reason.NO_CONTROL_PLANE, "there is no control plane subnet")
+    def rule_set(self, *, has_other_access: bool, hosts_ready: bool) -> RuleSet | None:
+        """The deny, if it is wanted. A new one is blocked until the bastion's hosts are ready."""
+        builder, subnet, requested = self.builder, self._subnet, self._requested
+        if not (subnet and (nsg_id := subnet.security_group_id)):
+            return None
+        entries = builder.inventory.entries
+        recorded = next((e.component for e in entries if e.component in DENY_COMPONENTS), None)
+        # The Bastion for CAPZ's host may have a second Bastion beside it, with a deny of its own.
+        component = recorded or (
+            Component.SSH_DENY if self.on_by_default else Component.CAPZ_SSH_DENY
         )
-    if not (nsg_id := link(subnet, "networkSecurityGroup")):
-        cause = f"subnet {subnet['name']} has no NSG, so only NSGs on its NICs decide"
-        return ConditionResult(
-            None, Finding(Reason.NO_SECURITY_GROUP, cause, "attach one to the subnet")
-        )
-    per_target = firewall.flows(RuleSet(nsg_id, "close", ranges_of(subnet), ()))
-    for found in per_target:
-        if opener := first_open_to_world(found, "open"):
-            return ConditionResult(False, _why_open(build, closing, opener))
-    for found in per_target:
-        if doubt := first_open_to_world(found, "open", "unknown"):
-            cause = f"we can't tell whom {doubt} lets in"
-            return ConditionResult(
-                None, Finding(Reason.UNKNOWN_EXPOSURE, cause, "check that rule by hand")
-            )
-    return ConditionResult(
-        True, Finding(Reason.CLOSED, "port 22 on the control plane is shut to the world")
-    )
+        nsg = builder.observed.resource(SecurityGroup, nsg_id) or SecurityGroup()
+        in_force = bool(recorded or named(nsg.rules, builder.owner.rule_name(component, "deny")))
 
+        # By default the deny is added once there is another way in, and from then on it stays.
+        by_default = in_force or (self.on_by_default and has_other_access)
+        if not (by_default if requested is None else requested):
+            return None
+        blocked_by = "" if in_force or hosts_ready else "the bastion to be ready"
+        source = RuleSide.tag("Internet")
+        deny = Rule("deny", _DESCRIPTION, source, access="Deny", final=True, blocked_by=blocked_by)
+        return RuleSet(nsg_id, component, subnet.ranges, (deny,), cuts_off_access=not in_force)
 
-def _why_open(build: BastionBuilder, closing: RuleSet | None, opener: Flow) -> Finding:
-    asked, cause = build.subject.spec.close_public_ssh, f"{opener} opens port 22 to the internet"
-    if opener.rule.startswith(RULE_PREFIX):
-        return Finding(Reason.OPEN_TO_WORLD, cause, "narrow the bastion's sources")
-    if asked is False or (closing is None and build.subject.built_by_capz):
-        return Finding(Reason.NOT_REQUESTED, cause, "set closePublicSSH: true")
-    if closing is None:
-        fix = "set allowedCIDRs, create a grant, or set closePublicSSH: true"
-        return Finding(Reason.NO_OTHER_WAY_IN, cause, fix)
-    if any(step.part == closing.part for step in build.steps.values()) or build.busy:
-        return Finding(Reason.CLOSING, cause)
-    fix = "give that rule a higher number, so that ours fit ahead of it"
-    return Finding(Reason.NO_FREE_PRIORITY, cause, fix)
+    def restore(self, *, is_missing: bool) -> ConditionResult:
+        """Put back a deleted deny, without a plan for the bastion's own rules.
+
+        A deny that exists is not moved, because it could get ahead of our allow rules.
+        """
+        rules = RulePlanner(self.builder)
+        deny = self.rule_set(has_other_access=False, hosts_ready=False)
+        if deny and is_missing:
+            rules.rule_sets.append(deny)
+            rules.add_steps()
+        return self.condition(rules, deny)
+
+    def condition(self, rules: RulePlanner, deny: RuleSet | None) -> ConditionResult:
+        """PublicSSHClosed: whether the world can reach port 22, as Azure has it now."""
+        if (subnet := self._subnet) is None:
+            cause = "there is no control plane subnet"
+            return ConditionResult(None, Finding(Reason.NO_CONTROL_PLANE, cause))
+        if not (nsg_id := subnet.security_group_id):
+            cause = f"subnet {subnet.name} has no NSG, so only NSGs on its NICs decide"
+            fix = "attach one to the subnet"
+            return ConditionResult(None, Finding(Reason.NO_SECURITY_GROUP, cause, fix))
+        exposure = rules.exposure(RuleSet(nsg_id, Component.SSH_DENY, subnet.ranges, ()))
+        if opener := exposure.opened_by:
+            return ConditionResult(False, self._why_open(deny, opener))
+        if unknown := exposure.maybe_opened_by:
+            cause, fix = f"we can't tell whom {unknown} lets in", "check that rule by hand"
+            return ConditionResult(None, Finding(Reason.UNKNOWN_EXPOSURE, cause, fix))
+        cause = "port 22 on the control plane is closed to the world"
+        return ConditionResult(True, Finding(Reason.CLOSED, cause))
+
+    @property
+    def _subnet(self) -> Subnet | None:
+        cluster = self.builder.cluster
+        if cluster.control_plane_subnet is None:
+            return None
+        return cluster.control_plane_subnet_in(self.builder.vnet())
+
+    @property
+    def _requested(self) -> bool | None:
+        return self.builder.inputs.spec.close_public_ssh
+
+    def _why_open(self, deny: RuleSet | None, opener: Flow) -> Finding:
+        cause, builder = f"{opener} opens port 22 to the internet", self.builder
+        if opener.rule.startswith(RULE_PREFIX):
+            return Finding(Reason.OPEN_TO_WORLD, cause, "narrow the bastion's sources")
+        if self._requested is False or (deny is None and not self.on_by_default):
+            return Finding(Reason.NOT_REQUESTED, cause, "set closePublicSSH: true")
+        if deny is None:
+            fix = "set allowedCIDRs, create a grant, or set closePublicSSH: true"
+            return Finding(Reason.NO_OTHER_WAY_IN, cause, fix)
+        if builder.busy or any(step.component == deny.component for step in builder.steps.values()):
+            return Finding(Reason.CLOSING, cause)
+        fix = "give that rule a higher number, so that ours fit ahead of it"
+        return Finding(Reason.NO_FREE_PRIORITY, cause, fix)

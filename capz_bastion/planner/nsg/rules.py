@@ -1,15 +1,22 @@
 """Security rules as we want them, and their form in Azure."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import product
 
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.parse import indexed
+from capz_bastion.api.raw import Json
 from capz_bastion.api.spec import IngressRule, SshAccess
 from capz_bastion.errors import Finding, SpecError
-from capz_bastion.model.addresses import EVERYWHERE, FAMILY, PUBLIC, AddressSet, parse_range
-from capz_bastion.model.azure import values
+from capz_bastion.model.addresses import (
+    EVERYWHERE,
+    FAMILY,
+    NOWHERE,
+    PUBLIC,
+    AddressSet,
+    parse_range,
+)
 from capz_bastion.network.nsg import covers
 from capz_bastion.reasons import Reason
 
@@ -22,7 +29,7 @@ _PORTS = re.compile(r"\*|([0-9]{1,5})(?:-([0-9]{1,5}))?")
 class RuleSide:
     """One side of a rule: addresses and service tags, in no order."""
 
-    addresses: AddressSet = field(default_factory=AddressSet)
+    addresses: AddressSet = NOWHERE
     tags: frozenset[str] = frozenset()
 
     @classmethod
@@ -70,7 +77,9 @@ ANYWHERE = RuleSide.tag("*")
 
 @dataclass(frozen=True)
 class Rule:
+    # The end of its name in Azure.
     label: str
+    # Stored in Azure and compared, so rewording a description rewrites every user's rule.
     description: str
     source: RuleSide
     ports: tuple[str, ...] = ("22",)
@@ -79,35 +88,35 @@ class Rule:
     direction: str = "Inbound"
     access: str = "Allow"
     source_ports: str = "*"
-    # The priority that the user asked for.
-    wish: int | None = None
-    # A closing deny, which comes after all of our other rules.
+    requested_priority: int | None = None
+    # Whether it is a deny that comes after all of our other rules.
     final: bool = False
+    # The name of the grant that it opens, if any.
     grant: str = ""
-    waits: str = ""
-    # Where the user wrote it.
-    at: str = ""
+    blocked_by: str = ""
+    # The field in which the user wrote it, if they did.
+    field: str = ""
 
     def admits(self, port: int) -> bool:
         inbound_allow = (self.direction, self.access) == ("Inbound", "Allow")
         return inbound_allow and self.protocol in ("Tcp", "*") and covers(self.ports, port)
 
     def confined_to(self, target: AddressSet) -> "Rule":
-        """The rule with its near side narrowed to `target`, for an NSG that serves others too."""
+        """The rule with the bastion's side narrowed to `target`, for an NSG that others use too."""
         inbound = self.direction == "Inbound"
-        near = self.destination if inbound else self.source
-        if near.tags - {"*", "VirtualNetwork"} or not near.addresses <= target:
+        ours = self.destination if inbound else self.source
+        if ours.tags - {"*", "VirtualNetwork"} or not ours.addresses <= target:
             raise SpecError(
                 Reason.RULE_OUTSIDE_BASTION,
                 f"the NSG is shared, so a rule may apply only to {', '.join(target.cidrs())}",
                 f"set its {'destination' if inbound else 'source'} to *",
-                self.at,
+                self.field,
             )
-        near = RuleSide(target) if near.tags else near
-        return replace(self, destination=near) if inbound else replace(self, source=near)
+        ours = RuleSide(target) if ours.tags else ours
+        return replace(self, destination=ours) if inbound else replace(self, source=ours)
 
     def bodies(self) -> Iterator[tuple[str, Json]]:
-        """The label and the properties, less the priority, of each rule that Azure needs."""
+        """The label and properties, without a priority, of each Azure rule that this one takes."""
         kind, _, name = self.label.partition("_")
         for source, destination in product(self.source.pieces(), self.destination.pieces()):
             if {source[1], destination[1]} == {4, 6}:
@@ -132,28 +141,10 @@ def _one_or_many(name: str, plural: str, items: list[str]) -> Json:
     return {name: items[0]} if len(items) == 1 else {name + plural: items}
 
 
-def meaning(rule: Json) -> tuple[object, ...]:
-    """What a rule does, however Azure happens to spell it."""
-    scalars = ("description", "direction", "access", "protocol", "priority")
-    lists = (
-        values(rule, f"{side}{noun}", f"{side}{noun}{plural}")
-        for side in ("source", "destination")
-        for noun, plural in (("AddressPrefix", "es"), ("PortRange", "s"))
-    )
-    return (
-        *(str(dig(rule, "properties", name) or "").lower() for name in scalars),
-        *(frozenset(map(str.lower, items)) for items in lists),
-    )
-
-
-def indexed(field: str, texts: Iterable[str]) -> dict[str, str]:
-    return {f"{field}[{index}]": text for index, text in enumerate(texts)}
-
-
-def allow_listed(cidrs: list[str], at: str) -> Rule:
+def allowed_cidrs_rule(cidrs: list[str], at: str) -> Rule:
     field = f"{at}.allowedCIDRs"
     return Rule(
-        "allow", "The bastion's allowedCIDRs", RuleSide.parse(indexed(field, cidrs)), at=field
+        "allow", "The bastion's allowedCIDRs", RuleSide.parse(indexed(field, cidrs)), field=field
     )
 
 
@@ -169,8 +160,8 @@ def ingress_rule(written: IngressRule, at: str) -> Rule:
         protocol=written.protocol,
         direction=written.direction,
         access=written.action,
-        wish=written.priority,
-        at=at,
+        requested_priority=written.priority,
+        field=at,
     )
 
 
@@ -179,7 +170,7 @@ def written_rules(access: SshAccess, at: str) -> list[Rule]:
         ingress_rule(rule, f"{at}.securityGroup.ingressRules[{index}]")
         for index, rule in enumerate(access.security_group.ingress_rules)
     ]
-    return [rule for rule in (allow_listed(access.allowed_cidrs, at), *rules) if rule.source]
+    return [rule for rule in (allowed_cidrs_rule(access.allowed_cidrs, at), *rules) if rule.source]
 
 
 def _ports(text: str, field: str) -> str:

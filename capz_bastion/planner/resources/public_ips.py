@@ -1,17 +1,17 @@
-"""Public IPs, and putting them on NICs that CAPZ created."""
+"""Public IPs, and attaching them to NICs that CAPZ created."""
 
 from copy import deepcopy
 from dataclasses import replace
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
 from capz_bastion.api.inventory import Component
+from capz_bastion.api.raw import Json
 from capz_bastion.api.spec import PublicIPSpec
 from capz_bastion.errors import SpecError
 from capz_bastion.model import ids
-from capz_bastion.model.azure import children, holder_of, primary_config, tag
+from capz_bastion.model.azure import NetworkInterface, PublicIP
 from capz_bastion.model.names import numbered
-from capz_bastion.planner.builder import BastionBuilder
+from capz_bastion.planner.builder import BastionBuilder, PlanBuilder
 from capz_bastion.planner.plan import Step
 from capz_bastion.reasons import Reason
 
@@ -20,107 +20,100 @@ def dns_label(spec: PublicIPSpec) -> str:
     return (spec.dns_name or "").partition(".")[0].lower()
 
 
-def hold_public_ip(
-    build: BastionBuilder,
+def ensure_public_ip(
+    builder: BastionBuilder,
     spec: PublicIPSpec,
     default_name: str,
-    part: Component,
+    component: Component,
     *,
     index: int = 0,
-    holder: str = "",
+    host_id: str = "",
+    movable: bool = True,
 ) -> str:
-    """Create or borrow an IP, and return its ID. Only our hosts and `holder` may have it."""
+    """Create or borrow a public IP, and return its ID.
+
+    It may be attached to `host_id` already. If it is `movable` it may also be on a NIC to which we
+    attached it earlier, and from which `attach` will take it.
+    """
+    name, field = numbered(spec.name or default_name, index), f"{builder.path}.publicIP.name"
     # CAPZ looks for a VM's IP in the cluster's resource group, and fails if it is elsewhere.
-    name, field = numbered(spec.name or default_name, index), f"{build.at}.publicIP.name"
-    ip_id = build.cluster.group.network("publicIPAddresses", name)
-    live = build.world.azure(ip_id)
-    owned = build.may_own(ip_id, named=spec.name is not None, field=field)
+    ip_id = builder.cluster.group.network("publicIPAddresses", name)
+    live = builder.observed.resource(PublicIP, ip_id) or PublicIP()
+    owned = builder.may_own(ip_id, named=spec.name is not None, field=field)
+    if (user := live.attached_to) and not ids.same(user, host_id):
+        attached_by_us = builder.recorded(user, "attachment") or _is_jump_vm_nic(builder, user)
+        if not (movable and attached_by_us):
+            cause = f"{live.name} is attached to {ids.last(user)}"
+            raise SpecError(Reason.PUBLIC_IP_IN_USE, cause, "detach it, or name another", field)
     if live:
-        _check_usable(build, live, part, holder, field)
+        _check_suitable(live, builder.cluster.location, field)
     if owned:
-        label = numbered(dns_label(spec), index, 63) if spec.dns_name else None
-        changes: Json = {}
-        if label != dig(live, "properties", "dnsSettings", "domainNameLabel"):
-            changes["dnsSettings"] = label and {"domainNameLabel": label, "fqdn": None}
+        label = numbered(dns_label(spec), index, 63) if spec.dns_name else ""
+        dns = {"dnsSettings": {"domainNameLabel": label, "fqdn": None} if label else None}
         initial = {
             "sku": {"name": "Standard"},
             "properties": {"publicIPAllocationMethod": "Static", "publicIPAddressVersion": "IPv4"},
-            # In every zone, so that it can follow its VM: an IP's zones never change.
-            **({"zones": list(build.cluster.zones)} if build.cluster.zones else {}),
+            # An IP's zones never change, so it is in all of them and can follow its VM to any.
+            **({"zones": list(builder.cluster.zones)} if builder.cluster.zones else {}),
         }
-        why = "an address that outlives its host"
-        build.own("PublicIP", ip_id, part, why, initial=initial, changes={"properties": changes})
+        changes = {"properties": dns if label != live.dns_label else {}}
+        why = "Keeps the bastion's address when a host is replaced"
+        builder.ensure_resource("PublicIP", ip_id, component, why, initial=initial, changes=changes)
     return ip_id
 
 
-def _check_usable(
-    build: BastionBuilder, live: Json, part: Component, holder: str, field: str
-) -> None:
-    name, held_by = live["name"], holder_of(live)
-    is_expected = ids.same(held_by, holder) or (part == "jump" and _is_jump_nic(build, held_by))
-    # Our own IP may be on its way from one of the user's machines to another.
-    moving = part != "host" and (
-        build.recorded(held_by, "attachment") or _is_jump_nic(build, held_by)
-    )
-    if held_by and not is_expected and not moving:
-        cause = f"{name} is attached to {ids.last(held_by)}"
-        raise SpecError(Reason.PUBLIC_IP_IN_USE, cause, "detach it, or name another", field)
-    location = live.get("location", "").replace(" ", "")
+def _check_suitable(live: PublicIP, location: str, field: str) -> None:
     if (
-        dig(live, "sku", "name") not in ("Standard", "StandardV2")
-        or dig(live, "properties", "publicIPAddressVersion") == "IPv6"
-        or not ids.same(location, build.cluster.location)
+        live.sku not in ("Standard", "StandardV2")
+        or live.ip_version == "IPv6"
+        or not ids.same(live.location.replace(" ", ""), location)
     ):
-        cause = f"{name} is not a Standard IPv4 address in {build.cluster.location}"
+        cause = f"{live.name} is not a Standard IPv4 address in {location}"
         raise SpecError(Reason.UNSUITABLE_PUBLIC_IP, cause, "name another", field)
 
 
-def _is_jump_nic(build: BastionBuilder, resource_id: str) -> bool:
-    return ids.type_of(resource_id) == "networkinterfaces" and build.is_our_host(resource_id)
+def _is_jump_vm_nic(builder: PlanBuilder, resource_id: str) -> bool:
+    return ids.type_of(resource_id) == "networkinterfaces" and builder.is_our_host(resource_id)
 
 
-def address_of(public_ip: Json | None) -> str:
-    return dig(public_ip, "properties", "ipAddress") or ""
-
-
-def with_public_ip(nic: Json, ip_id: str, *, drop_pools: bool = False) -> Json:
-    """The NIC's body with the IP on its primary configuration; an empty ID takes it off."""
-    body = deepcopy(nic)
-    body.pop("etag", None)
-    properties = (primary_config(body) or {}).setdefault("properties", {})
-    properties.pop("publicIPAddress", None)
+def with_public_ip(nic: NetworkInterface, ip_id: str, *, drop_pools: bool = False) -> Json:
+    """The NIC's body with the IP on its primary configuration. An empty ID detaches the IP."""
+    body = NetworkInterface(deepcopy({key: value for key, value in nic.items() if key != "etag"}))
+    # The views of the configurations share their `properties` with `body`.
+    primary = body.primary_configuration.get("properties", {})
+    primary.pop("publicIPAddress", None)
     if ip_id:
-        properties["publicIPAddress"] = {"id": ip_id}
+        primary["publicIPAddress"] = {"id": ip_id}
     if drop_pools:
         # Azure refuses a public IP on a NIC in a pool that has an outbound rule.
-        for config in children(body, "ipConfigurations"):
+        for config in body.ip_configurations:
             config["properties"].pop("loadBalancerBackendAddressPools", None)
-    return body
+    return dict(body)
 
 
-def released(nic: Json, keep: str = "") -> Json:
-    """The NIC's body without our mark, and with no public IP other than `keep`."""
-    body = with_public_ip(nic, keep)
-    tags = (body.get("tags") or {}).items()
-    return body | {"tags": {k: v for k, v in tags if not ids.same(k, marks.ATTACHED_TAG)}}
+def without_our_ip(nic: NetworkInterface, keep: str = "") -> Json:
+    """The NIC's body without our tag, and with no public IP other than `keep`."""
+    tags = {key: value for key, value in nic.tags.items() if not ids.same(key, marks.ATTACHED_TAG)}
+    return with_public_ip(nic, keep) | {"tags": tags}
 
 
-def attach(build: BastionBuilder, step: Step, ip_id: str, *, runs: bool) -> None:
-    """Add a step that puts an IP on a NIC, once whoever has the IP has let go of it.
+def attach(
+    builder: PlanBuilder, step: Step, ip_id: str, *, vm_runs: bool, from_jump_vm: bool = False
+) -> None:
+    """Add `step`, which attaches an IP to a NIC. If another NIC has the IP, it must let go first.
 
-    We take it off a host of ours only for a VM that `runs`, so that the old way in lasts until
-    the new one works. A jump VM's successor just waits: the old NIC is being deleted.
+    We detach it from a user's NIC that has our tag, and with `from_jump_vm` from a jump VM's. We do
+    so only once the new `vm_runs`, so that the old host stays reachable until then.
     """
-    holder = holder_of(build.world.azure(ip_id))
-    if holder and not ids.same(holder, step.id):
-        nic = build.world.azure(holder)
-        ours = tag(nic, marks.ATTACHED_TAG) == str(build.owner) or (
-            step.part == "machine" and _is_jump_nic(build, holder)
-        )
-        if nic and ours and runs and not build.hold_off(holder, nic):
-            why, guard = f"{step.name} takes over its IP", nic.get("etag", "")
-            build.add(replace(step, id=holder, why=why, body=released(nic), guard=guard))
-            step = replace(step, needs=step.needs | {holder.lower()})
+    user = (builder.observed.resource(PublicIP, ip_id) or PublicIP()).attached_to
+    if user and not ids.same(user, step.id):
+        nic = builder.observed.resource(NetworkInterface, user) or NetworkInterface()
+        tagged = nic.tag(marks.ATTACHED_TAG) == str(builder.owner)
+        may_detach = tagged or (from_jump_vm and _is_jump_vm_nic(builder, user))
+        if nic and may_detach and vm_runs and not builder.wait_if_busy(user, nic):
+            why, body = f"{step.name} takes over its public IP", without_our_ip(nic)
+            builder.add(replace(step, id=user, why=why, body=body, precondition=nic.etag))
+            step = replace(step, depends_on=step.depends_on | {user.lower()})
         else:
-            step = replace(step, waits=f"{ids.last(holder)} to release the IP")
-    build.add(step)
+            step = replace(step, blocked_by=f"{ids.last(user)} to release the IP")
+    builder.add(step)

@@ -1,234 +1,266 @@
-"""The azureBastion strategy: a host of ours, one that CAPZ builds, or a hub's."""
+"""The azureBastion strategy: a host that we build, one that CAPZ builds, or one in a hub vnet."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from capz_bastion.api.base import Json, dig
 from capz_bastion.api.inventory import Component
+from capz_bastion.api.raw import Json
 from capz_bastion.api.spec import AzureBastionSpec
 from capz_bastion.api.status import Endpoint
-from capz_bastion.errors import SpecError, Waiting
+from capz_bastion.errors import Finding, SpecError, Waiting
 from capz_bastion.model import ids
-from capz_bastion.model.addresses import AddressSet, free_block, parse_range
-from capz_bastion.model.azure import (
-    child,
-    children,
-    is_settled,
-    link,
-    occupants_of,
-    primary_config,
-    space_of,
-    state_of,
-)
+from capz_bastion.model.addresses import FAMILY, AddressSet, parse_range
+from capz_bastion.model.azure import BastionHost, Subnet, named
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.nsg.rule_sets import RuleSet
-from capz_bastion.planner.nsg.rules import Rule, RuleSide, allow_listed
-from capz_bastion.planner.resources.public_ips import hold_public_ip
+from capz_bastion.planner.nsg.rules import Rule, RuleSide, allowed_cidrs_rule
+from capz_bastion.planner.plan import condition_false
+from capz_bastion.planner.resources.public_ips import ensure_public_ip
+from capz_bastion.planner.resources.subnet_ranges import Room
 from capz_bastion.planner.resources.subnets import (
     SubnetRequest,
-    check_range,
-    hold_security_group,
-    neighbours_of,
-    place_subnet,
+    ensure_security_group,
+    ensure_subnet,
 )
-from capz_bastion.planner.strategies.base import HOSTS_READY, StrategyResult, not_yet
+from capz_bastion.planner.strategies.base import HOSTS_READY, Strategy, StrategyResult
+from capz_bastion.planner.strategies.validation import errors_of, public_ip_errors, subnet_errors
 from capz_bastion.reasons import Reason
 
 SUBNET = "AzureBastionSubnet"
 CAPZ_DEFAULT_RANGE = "10.255.255.224/27"
+_SUBNET_LENGTH = 26
 _SKUS = ("Developer", "Basic", "Standard", "Premium")
 _REBUILD = "remove the azureBastion and add it again"
+_COPY_ID = "copy the ID from `az network bastion list`"
 
 
-def _flow(label: str, way: str, source: str, to: str, ports: str, protocol: str = "Tcp") -> Rule:
-    about = "Azure Bastion requires this flow"
-    return Rule(
-        label, about, RuleSide.tag(source), tuple(ports.split()), RuleSide.tag(to), protocol, way
-    )
+def _required(label: str, direction: str, source: str, to: str, ports: str, protocol: str) -> Rule:
+    about, sides = "Azure Bastion requires this flow", (RuleSide.tag(source), RuleSide.tag(to))
+    return Rule(label, about, sides[0], tuple(ports.split()), sides[1], protocol, direction)
 
 
 # Azure refuses an NSG on the subnet unless it allows these, and clients on port 443.
 _REQUIRED = (
-    _flow("gateway-manager", "Inbound", "GatewayManager", "*", "443"),
-    _flow("health-probes", "Inbound", "AzureLoadBalancer", "*", "443"),
-    _flow("data-plane-in", "Inbound", "VirtualNetwork", "VirtualNetwork", "8080 5701", "*"),
-    _flow("ssh-rdp", "Outbound", "*", "VirtualNetwork", "22 3389", "*"),
-    _flow("azure-cloud", "Outbound", "*", "AzureCloud", "443"),
-    _flow("data-plane-out", "Outbound", "VirtualNetwork", "VirtualNetwork", "8080 5701", "*"),
-    _flow("certificates", "Outbound", "*", "Internet", "80", "*"),
+    _required("gateway-manager", "Inbound", "GatewayManager", "*", "443", "Tcp"),
+    _required("health-probes", "Inbound", "AzureLoadBalancer", "*", "443", "Tcp"),
+    _required("data-plane-in", "Inbound", "VirtualNetwork", "VirtualNetwork", "8080 5701", "*"),
+    _required("ssh-rdp", "Outbound", "*", "VirtualNetwork", "22 3389", "*"),
+    _required("azure-cloud", "Outbound", "*", "AzureCloud", "443", "Tcp"),
+    _required("data-plane-out", "Outbound", "VirtualNetwork", "VirtualNetwork", "8080 5701", "*"),
+    _required("certificates", "Outbound", "*", "Internet", "80", "*"),
 )
 
 
-def plan_azure_bastion(build: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult:
-    if spec.existing:
-        return _hub(build, spec.existing.id)
-    return _beside_capz(build, spec) if build.subject.built_by_capz else _ours(build, spec)
+@dataclass(frozen=True)
+class AzureBastionStrategy(Strategy):
+    spec: AzureBastionSpec
+    built_by_capz: bool = False
+
+    @property
+    def closes_public_ssh(self) -> bool:
+        # Clusters had this field before we were installed, and must not lose SSH without asking.
+        return not self.built_by_capz
+
+    def check(self, at: str) -> list[Finding]:
+        SpecError.check(_spec_errors(self.spec, at))
+        return []
+
+    def plan(self, builder: BastionBuilder) -> StrategyResult:
+        if not self.built_by_capz:
+            builder.require_ready_cluster()
+        if self.spec.existing:
+            return _hub_host(builder, self.spec.existing.id)
+        return (_capz_host if self.built_by_capz else _own_host)(builder, self.spec)
 
 
-def _request(build: BastionBuilder, spec: AzureBastionSpec) -> SubnetRequest:
-    return SubnetRequest(
-        part="host",
-        name=SUBNET,
-        named=True,
-        cidr_blocks=spec.subnet.cidr_blocks,
-        default_length=26,
-        longest_length=26,
-        needs_ipv6=False,
-        security_group=spec.subnet.security_group.name,
-        default_security_group=f"{build.owner.host}-nsg",
-        security_group_field=f"{build.at}.subnet.securityGroup.name",
-    )
+def _spec_errors(spec: AzureBastionSpec, at: str) -> Iterator[Finding]:
+    yield from public_ip_errors(spec.public_ip, at)
+    yield from subnet_errors(spec.subnet.cidr_blocks, at)
+    if errors := errors_of(allowed_cidrs_rule, spec.allowed_cidrs, at):
+        yield from errors
+    elif spec.allowed_cidrs and not _clients_rule(spec, at).source.known & FAMILY[4]:
+        cause = "the host has a public IPv4 address, which none of these sources can reach"
+        yield Finding(Reason.INVALID_CIDR, cause, "add a public IPv4 range", f"{at}.allowedCIDRs")
+    if spec.enable_tunneling and spec.sku == "Basic":
+        cause, field = "the Basic SKU has no tunnelling", f"{at}.enableTunneling"
+        yield Finding(Reason.CONFLICTING_FIELDS, cause, "set sku: Standard", field)
+    if (hub := spec.existing) and not (ids.is_id(hub.id) and ids.type_of(hub.id) == "bastionhosts"):
+        cause = "this is not the resource ID of an Azure Bastion host"
+        yield Finding(Reason.INVALID_VALUE, cause, _COPY_ID, f"{at}.existing.id")
 
 
-def _clients(build: BastionBuilder, spec: AzureBastionSpec) -> Rule:
-    listed = allow_listed(spec.allowed_cidrs, build.at)
+def _clients_rule(spec: AzureBastionSpec, at: str) -> Rule:
+    listed = allowed_cidrs_rule(spec.allowed_cidrs, at)
     if listed.source:
         return replace(listed, ports=("443",))
     return Rule("allow", "Clients, whom Azure asks to log in", RuleSide.tag("Internet"), ("443",))
 
 
-def _ours(build: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult:
-    if build.cluster.has_capz_bastion:
+def _own_host(builder: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult:
+    at, component, default_name = builder.path, Component.OWN_HOST, builder.owner.azure_bastion_name
+    if builder.cluster.has_capz_bastion:
         cause = "CAPZ manages an Azure Bastion in this vnet, which can hold only one"
-        raise SpecError(Reason.CONFLICT, cause, "choose another strategy", build.at)
-    host_id = build.cluster.vnet_group.network("bastionHosts", spec.name or build.owner.host)
-    live = build.world.azure(host_id)
-    if not build.may_own(host_id, named=spec.name is not None, field=f"{build.at}.name"):
-        return _hub(build, host_id)
-    before = child(build.vnet(), "subnets", SUBNET)
-    _check_vacant(build, before, host_id)
+        raise SpecError(Reason.CONFLICT, cause, "choose another strategy", at)
+    host_id = builder.cluster.vnet_group.network("bastionHosts", spec.name or default_name)
+    live = builder.observed.resource(BastionHost, host_id) or BastionHost()
+    if not builder.may_own(host_id, named=spec.name is not None, field=f"{at}.name"):
+        return _hub_host(builder, host_id)
+    live_subnet = named(builder.vnet().subnets, SUBNET) or Subnet()
+    _check_no_other_host(builder, live_subnet, host_id)
 
-    subnet = place_subnet(build, _request(build, spec))
-    default_ip = f"{build.owner.host}-pip"
-    ip_id = hold_public_ip(build, spec.public_ip, default_ip, "host", holder=host_id)
-    if live and not ids.same(link(primary_config(live), "publicIPAddress"), ip_id):
-        cause = "a host keeps its public IP for life"
-        raise SpecError(Reason.IMMUTABLE, cause, _REBUILD, f"{build.at}.publicIP.name")
+    subnet = ensure_subnet(builder, _subnet_request(builder.owner, spec, at))
+    ip_id = ensure_public_ip(
+        builder, spec.public_ip, f"{default_name}-pip", component, host_id=host_id, movable=False
+    )
+    if live and not ids.same(live.primary_configuration.public_ip_id, ip_id):
+        cause = "Azure can't change the public IP of a host"
+        raise SpecError(Reason.IMMUTABLE, cause, _REBUILD, f"{at}.publicIP.name")
     links = {"subnet": {"id": subnet.id}, "publicIPAddress": {"id": ip_id}}
     config = {"name": "ipconfig", "properties": {**links, "privateIPAllocationMethod": "Dynamic"}}
-    build.own(
+    builder.ensure_resource(
         "BastionHost",
         host_id,
-        "host",
-        "Azure's managed way in; it takes about 10 minutes",
+        component,
+        "Azure's managed bastion, which takes about 10 minutes to create",
         initial={"properties": {"ipConfigurations": [config]}},
-        changes=_features(build, spec, live),
-        needs=[subnet.id, ip_id],
+        changes=_sku_and_tunneling(builder, spec, live),
+        depends_on=[subnet.id, ip_id],
     )
 
-    rules: tuple[Rule, ...] = (_clients(build, spec), *_REQUIRED)
-    came_with_subnet = not subnet.owned and not build.recorded(subnet.id, "attachment")
-    if came_with_subnet and link(before, "networkSecurityGroup") and not subnet.owns_security_group:
-        # Azure has already found that NSG compliant, and its owner chose who gets in.
+    rules: tuple[Rule, ...] = (_clients_rule(spec, at), *_REQUIRED)
+    is_borrowed = not subnet.owned and not builder.recorded(subnet.id, "attachment")
+    if is_borrowed and live_subnet.security_group_id and not subnet.owns_security_group:
+        # Azure has already accepted the NSG that came with the subnet, and its owner chose who
+        # gets in. We add only the sources that the spec lists.
         rules = rules[:1] if spec.allowed_cidrs else ()
-    gate = RuleSet(
-        subnet.security_group, "host", subnet.ranges, rules, 443, subnet.owns_security_group
+    nsg_id, exclusive = subnet.security_group, subnet.owns_security_group
+    rule_set = RuleSet(
+        nsg_id,
+        component,
+        subnet.ranges,
+        rules,
+        443,
+        exclusive,
+        warn_if_open=bool(spec.allowed_cidrs),
     )
-    return replace(_report("host", host_id, live), gates=[gate])
+    return _result(component, host_id, live, rule_set)
 
 
-def _check_vacant(build: BastionBuilder, subnet: Json | None, host_id: str) -> None:
-    for occupant in occupants_of(subnet):
-        if ids.same(occupant, host_id):
-            continue
-        if build.is_our_host(occupant):
-            raise SpecError(
-                Reason.IMMUTABLE, "a host can't be renamed", _REBUILD, f"{build.at}.name"
-            )
-        cause = f"the vnet can hold one Azure Bastion, and has {ids.last(occupant)}"
-        raise SpecError(
-            Reason.CONFLICT, cause, f"use it by setting existing.id to {occupant}", build.at
-        )
+def _subnet_request(owner: ClusterKey, spec: AzureBastionSpec, at: str) -> SubnetRequest:
+    return SubnetRequest(
+        component=Component.OWN_HOST,
+        name=SUBNET,
+        named=True,
+        fixed_name=True,
+        cidr_blocks=spec.subnet.cidr_blocks,
+        default_length=_SUBNET_LENGTH,
+        longest_length=_SUBNET_LENGTH,
+        needs_ipv6=False,
+        security_group=spec.subnet.security_group.name,
+        default_security_group=f"{owner.azure_bastion_name}-nsg",
+        security_group_field=f"{at}.subnet.securityGroup.name",
+    )
 
 
-def _features(build: BastionBuilder, spec: AzureBastionSpec, live: Json | None) -> Json:
-    current = dig(live, "sku", "name")
-    sku = spec.sku or current or "Standard"
-    if current in _SKUS and _SKUS.index(sku) < _SKUS.index(current):
-        cause = f"Azure can't take a host from {current} down to {sku}"
-        raise SpecError(Reason.IMMUTABLE, cause, _REBUILD, f"{build.at}.sku")
+def _check_no_other_host(builder: BastionBuilder, subnet: Subnet, host_id: str) -> None:
+    for other in (occupant for occupant in subnet.occupant_ids if not ids.same(occupant, host_id)):
+        if builder.is_our_host(other):
+            cause = "a host can't be renamed"
+            raise SpecError(Reason.IMMUTABLE, cause, _REBUILD, f"{builder.path}.name")
+        cause = f"the vnet can hold one Azure Bastion, and has {ids.last(other)}"
+        fix = f"use it by setting existing.id to {other}"
+        raise SpecError(Reason.CONFLICT, cause, fix, builder.path)
+
+
+def _sku_and_tunneling(builder: BastionBuilder, spec: AzureBastionSpec, live: BastionHost) -> Json:
+    sku = spec.sku or live.sku or "Standard"
+    if live.sku in _SKUS and _SKUS.index(sku) < _SKUS.index(live.sku):
+        cause = f"Azure can't take a host from {live.sku} down to {sku}"
+        raise SpecError(Reason.IMMUTABLE, cause, _REBUILD, f"{builder.path}.sku")
     if spec.enable_tunneling and sku == "Basic":
         sku = "Standard"
     tunneling = sku != "Basic" if spec.enable_tunneling is None else spec.enable_tunneling
-    _warn_if_portal_only(build, tunneling)
-    unchanged = live is not None and tunneling == bool(dig(live, "properties", "enableTunneling"))
+    builder.warnings += _portal_only(tunneling, builder.path)
+    unchanged = bool(live) and tunneling == live.tunneling
     return {"sku": {"name": sku}, "properties": {} if unchanged else {"enableTunneling": tunneling}}
 
 
-def _warn_if_portal_only(build: BastionBuilder, tunneling: bool) -> None:
+def _portal_only(tunneling: bool, at: str) -> Iterator[Finding]:
     if not tunneling:
         cause = "the host will work only in the Azure portal, not with ssh"
         fix = "set sku: Standard and enableTunneling: true"
-        build.warn(Reason.PORTAL_ONLY, cause, fix, f"{build.at}.sku")
+        yield Finding(Reason.PORTAL_ONLY, cause, fix, f"{at}.sku")
 
 
-def _beside_capz(build: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult:
-    """CAPZ builds subnet, IP and host, but not the NSG that the subnet names."""
+def _capz_host(builder: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult:
+    """CAPZ builds the subnet, the IP and the host, but not the NSG that the subnet names."""
+    cluster, at, component = builder.cluster, builder.path, Component.CAPZ_HOST
     # CAPZ stops at the missing NSG, so waiting for the AzureCluster to be ready would deadlock.
-    if not build.cluster.groups_ready:
+    if not cluster.groups_ready:
         raise Waiting(Reason.WAITING_FOR_NETWORK, "CAPZ hasn't created the resource group yet")
-    ranges = _warn_of_capz_traps(build, spec)
-    gates = []
+
+    # CAPZ checks neither of these and allows no later change, so we can only warn.
+    builder.warnings += _portal_only(bool(spec.enable_tunneling), at)
+    field = f"{at}.subnet.cidrBlocks"
+    network = parse_range((spec.subnet.cidr_blocks or [CAPZ_DEFAULT_RANGE])[0], field)
+    room = Room.for_subnet(SUBNET, cluster, builder.vnet())
+    free = room.free_block(4, _SUBNET_LENGTH)
+    builder.warnings += errors_of(room.check, network, _SUBNET_LENGTH, field, free)
+
+    rule_sets = []
     if name := spec.subnet.security_group.name:
-        nsg_id = build.cluster.vnet_group.network("networkSecurityGroups", name)
-        field = f"{build.at}.subnet.securityGroup.name"
-        if hold_security_group(build, nsg_id, "capz", named=True, field=field):
-            rules = (_clients(build, spec), *_REQUIRED)
-            gates.append(RuleSet(nsg_id, "capz", ranges, rules, 443, exclusive=True))
-    host_name = spec.name or f"{build.cluster.name}-azure-bastion"
-    host_id = build.cluster.group.network("bastionHosts", host_name)
-    return replace(_report("capz", host_id, build.world.azure(host_id)), gates=gates)
+        nsg_id = cluster.vnet_group.network("networkSecurityGroups", name)
+        field = f"{at}.subnet.securityGroup.name"
+        if ensure_security_group(builder, nsg_id, component, named=True, field=field):
+            target, rules = AddressSet.of([network]), (_clients_rule(spec, at), *_REQUIRED)
+            narrowed = bool(spec.allowed_cidrs)
+            rule_sets.append(
+                RuleSet(
+                    nsg_id, component, target, rules, 443, exclusive=True, warn_if_open=narrowed
+                )
+            )
+    host_id = cluster.group.network("bastionHosts", spec.name or f"{cluster.name}-azure-bastion")
+    live = builder.observed.resource(BastionHost, host_id) or BastionHost()
+    return _result(component, host_id, live, *rule_sets)
 
 
-def _warn_of_capz_traps(build: BastionBuilder, spec: AzureBastionSpec) -> AddressSet:
-    """CAPZ checks none of this and allows no later change, so all that we can do is warn."""
-    _warn_if_portal_only(build, bool(spec.enable_tunneling))
-    field = f"{build.at}.subnet.cidrBlocks"
-    wanted = parse_range((spec.subnet.cidr_blocks or [CAPZ_DEFAULT_RANGE])[0], field)
-    space, neighbours = space_of(build.vnet()), neighbours_of(build, SUBNET)
-    room = space - AddressSet.of(cidr for cidrs in neighbours.values() for cidr in cidrs)
-    try:
-        free = free_block(room, 4, 26, AddressSet())
-        check_range(_request(build, spec), wanted, field, space, neighbours, free)
-    except SpecError as error:
-        build.warnings += error.findings
-    return AddressSet.of([wanted])
-
-
-def _hub(build: BastionBuilder, host_id: str) -> StrategyResult:
-    field = f"{build.at}.existing.id"
-    live = build.world.azure(host_id)
-    if live is None:
+def _hub_host(builder: BastionBuilder, host_id: str) -> StrategyResult:
+    """Someone else runs the host. We only check that it can reach the cluster, and report it."""
+    cluster, field = builder.cluster, f"{builder.path}.existing.id"
+    if (live := builder.observed.resource(BastionHost, host_id)) is None:
         cause = f"there is no Azure Bastion host {ids.last(host_id)} at that ID"
-        raise SpecError(
-            Reason.NOT_FOUND, cause, "copy the ID from `az network bastion list`", field
-        )
-    if build.is_ours(live) and build.recorded(host_id):
+        raise SpecError(Reason.NOT_FOUND, cause, _COPY_ID, field)
+    if builder.is_ours(live) and builder.recorded(host_id):
         cause = "that is the host that we built, and would now remove"
         raise SpecError(Reason.CONFLICT, cause, "remove existing.id", field)
-    home = ids.top(link(primary_config(live), "subnet")) or link(live, "virtualNetwork")
-    peers = [
-        link(peering, "remoteVirtualNetwork")
-        for peering in children(build.vnet(), "virtualNetworkPeerings")
-        if dig(peering, "properties", "peeringState") == "Connected"
-        and dig(live, "sku", "name") != "Developer"
-    ]
-    if not any(ids.same(home, vnet) for vnet in (build.cluster.vnet_id, *peers)):
-        cause = f"the host's vnet {ids.last(home)} is not connected to {build.cluster.vnet_name}"
+    peers = [p.remote_vnet_id for p in builder.vnet().peerings if p.state == "Connected"]
+    # The Developer SKU doesn't reach peered vnets.
+    vnets = [cluster.vnet_id, *(peers if live.sku != "Developer" else ())]
+    if not any(ids.same(live.vnet_id, vnet) for vnet in vnets):
+        cause = f"the host's vnet {ids.last(live.vnet_id)} is not connected to {cluster.vnet_name}"
         raise SpecError(Reason.NOT_PEERED, cause, "peer the two vnets in both directions", field)
-    _warn_if_portal_only(build, bool(dig(live, "properties", "enableTunneling")))
-    return _report("hub", host_id, live)
+    builder.warnings += _portal_only(live.tunneling, builder.path)
+    return _result(Component.HUB_HOST, host_id, live)
 
 
-def _report(part: Component, host_id: str, live: Json | None) -> StrategyResult:
+def _result(
+    component: Component, host_id: str, live: BastionHost, *rule_sets: RuleSet
+) -> StrategyResult:
+    """`live` is empty if the host doesn't exist yet."""
     endpoint = Endpoint(
         name=ids.last(host_id),
-        address=dig(live, "properties", "dnsName") or "",
+        address=live.dns_name,
         port=443,
-        ready=is_settled(live),
+        ready=live.succeeded,
         resource_id=host_id,
-        sku=dig(live, "sku", "name") or "",
-        tunneling=bool(dig(live, "properties", "enableTunneling")),
+        sku=live.sku,
+        tunneling=live.tunneling,
     )
-    state = f"is in state {state_of(live)}" if live else "doesn't exist yet"
-    waiting = not_yet(Reason.WAITING_FOR_HOSTS, f"Azure Bastion host {endpoint.name} {state}")
-    return StrategyResult(part, [endpoint], HOSTS_READY if endpoint.ready else waiting)
+    state = f"is in state {live.provisioning_state}" if live else "doesn't exist yet"
+    waiting = condition_false(
+        Reason.WAITING_FOR_HOSTS, f"Azure Bastion host {endpoint.name} {state}"
+    )
+    return StrategyResult(
+        component, [endpoint], HOSTS_READY if live.succeeded else waiting, rule_sets
+    )

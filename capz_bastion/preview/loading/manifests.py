@@ -7,7 +7,7 @@ from typing import Any, Self
 from unicodedata import normalize
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.errors import Finding
 from capz_bastion.model.keys import is_private
 from capz_bastion.preview.loading import schemas

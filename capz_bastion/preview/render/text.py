@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import typer
 
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.errors import Finding
-from capz_bastion.model.azure import children, prefixes_of, values
+from capz_bastion.model.untyped import children, prefixes_of, values
 from capz_bastion.planner.plan import Step, Verb
 from capz_bastion.preview import cost
 from capz_bastion.preview.effect import Effect
@@ -111,20 +111,20 @@ def _dollars(items: Sequence[cost.Item]) -> str:
 
 
 def _step(step: Step) -> Iterator[str]:
-    sign, colour = _SIGNS[step.action]
+    sign, colour = _SIGNS[step.verb]
     title = typer.style(printable(f"{sign} {step.kind} {step.name}"), fg=colour)
     detail = _detail(step)
     yield f"{title} ({printable(detail)})" if detail else title
     yield typer.style(f"    {printable(step.why)}", dim=True)
     if step.kind == "SecurityRule" and step.body:
         yield f"    {printable(_rule(step.body))}"
-    elif step.kind == "SecurityGroup" and step.action == "create":
+    elif step.kind == "SecurityGroup" and step.verb == "create":
         rules = sorted(children(step.body, "securityRules"), key=_direction)
         yield from (f"    {printable(_rule(rule))}" for rule in rules)
     if step.replaces_vm:
         yield typer.style("    replaces a VM", fg="red")
-    if step.waits:
-        yield typer.style(f"    waits for {printable(step.waits)}", fg="cyan")
+    if step.blocked_by:
+        yield typer.style(f"    waits for {printable(step.blocked_by)}", fg="cyan")
 
 
 def _detail(step: Step) -> str:
@@ -176,7 +176,7 @@ def _summary(report: Report) -> str:
     errors, warnings = report.all_errors, report.at_level("warning")
     if not report.bastions and not errors:
         return "No cluster asks for a bastion, so there is nothing to create or change."
-    counts = Counter(step.action for bastion in report.bastions for step in bastion.plan.steps)
+    counts = Counter(step.verb for bastion in report.bastions for step in bastion.plan.steps)
     steps = ", ".join(f"{counts[action]} to {action}" for action in _SIGNS)
     verdict = "Refused" if errors and not counts else f"Plan: {steps}"
     return f"{verdict}. {_count(warnings, 'warning')}, {_count(errors, 'error')}."

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import AddressSet
-from capz_bastion.model.azure import link, ranges_of, reach_of
+from capz_bastion.model.azure import SecurityGroup
+from capz_bastion.model.untyped import link, ranges_of, reach_of
 from capz_bastion.network.nsg import Flow, flows
 from capz_bastion.sandbox.demo.servers import Snapshot
 
@@ -38,7 +39,12 @@ def doors(azure: Snapshot, cluster: str) -> Iterator[Door]:
             if key.endswith(ending) and cluster_of(key) == cluster:
                 nsg = azure[link(subnet, "networkSecurityGroup").lower()]
                 vnet = reach_of(azure[ids.top(key)])
-                yield Door(cluster, name, port, flows(nsg, vnet, ranges_of(subnet).first(), port))
+                yield Door(
+                    cluster,
+                    name,
+                    port,
+                    flows(SecurityGroup(nsg), vnet, ranges_of(subnet).first(), port),
+                )
 
 
 def cluster_of(resource_id: str) -> str:

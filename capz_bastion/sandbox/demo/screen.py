@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import typer
 import yaml
 
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 from capz_bastion.text import printable
 
 _INDENT = "  "

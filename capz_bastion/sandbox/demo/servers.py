@@ -8,9 +8,9 @@ from typing import Any, Self
 import aiohttp
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json
+from capz_bastion.api.raw import Json
 from capz_bastion.errors import BastionError
-from capz_bastion.model.azure import children
+from capz_bastion.model.untyped import children
 from capz_bastion.reasons import Reason
 from capz_bastion.sandbox.harness import Sandbox
 from capz_bastion.sandbox.standin.arm import Arm

@@ -15,8 +15,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json
-from capz_bastion.api.meta import annotations_of, name_of
+from capz_bastion.api.raw import Json
+from capz_bastion.model.untyped import annotations_of, name_of
 from capz_bastion.sandbox.demo import screen
 from capz_bastion.sandbox.demo.servers import NAMESPACE, PATIENCE_SECONDS, Servers, require
 from capz_bastion.sandbox.processes import Child

@@ -7,9 +7,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import condition_of, labels_of, name_of
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.model import ids
+from capz_bastion.model.untyped import condition_of, labels_of, name_of
 from capz_bastion.network.nsg import Flow
 from capz_bastion.sandbox.demo import screen
 from capz_bastion.sandbox.demo.exposure import (

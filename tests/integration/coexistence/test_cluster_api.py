@@ -6,12 +6,12 @@ import json
 import pytest
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import dig
-from capz_bastion.api.meta import annotations_of, labels_of
+from capz_bastion.api.raw import dig
 from capz_bastion.model.keys import HostKey, encode_host_key
 from tests.support.flavors import UPSTREAM
 from tests.support.keys import OTHER_KEY
 from tests.support.lab import Lab, eventually
+from tests.support.objects import annotations_of, labels_of
 from tests.support.site import STRANGER, TRIO, Site, union
 
 

@@ -6,11 +6,11 @@ import pytest
 import yaml
 
 from capz_bastion.api import crds, marks
-from capz_bastion.api.base import dig
-from capz_bastion.api.meta import condition_of
+from capz_bastion.api.raw import dig
 from capz_bastion.sandbox.crds import stock_crds
 from tests.support.flavors import UPSTREAM
 from tests.support.lab import Lab, eventually
+from tests.support.objects import condition_of
 from tests.support.site import HOME, STRANGER, Site, union
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.xdist_group("crd-resets")]

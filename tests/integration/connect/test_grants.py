@@ -8,9 +8,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from capz_bastion.api.grant import MOST_GRANTS
-from capz_bastion.api.meta import condition_of
 from capz_bastion.text import timestamp
 from tests.support.lab import eventually
+from tests.support.objects import condition_of
 from tests.support.site import HOME, IN_OFFICE, STRANGER, union
 
 CLOSED_NODES = union("controlPlaneNode", allowedCIDRs=None)

@@ -12,7 +12,7 @@ from capz_bastion.clients.azure.clouds import Endpoints
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.errors import BastionError
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reconcile.reconciler import Reconciler, ReconcileResult
 from tests.support.lab import PATIENCE
 
@@ -110,7 +110,7 @@ class Controller:
             raise asyncio.CancelledError
 
     def _busy(self):
-        return any(r.active for r in self._reconciler._runners.get(self._owner, {}).values())
+        return any(r.active for r in self._reconciler._executors.get(self._owner, {}).values())
 
     async def _work(self, finish):
         try:

@@ -6,7 +6,6 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from capz_bastion.api.meta import condition_of, is_deleting
 from capz_bastion.sandbox.standin.arm import ArmError
 from tests.integration.faults.controller import Fate
 from tests.integration.faults.write_checker import (
@@ -19,6 +18,7 @@ from tests.integration.faults.write_checker import (
     openings,
 )
 from tests.support.keys import KEY, OTHER_KEY
+from tests.support.objects import condition_of, is_deleting
 from tests.support.site import STRANGER, TRIO, rule
 
 DOORS = {"controlPlaneNode": CONTROL_PLANE, "azureMachine": JUMP, "azureBastion": HOST}

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import dig
+from capz_bastion.api.raw import dig
 from capz_bastion.model.keys import parse_keys
 from tests.support.keys import KEY, OTHER_KEY
 from tests.support.lab import eventually

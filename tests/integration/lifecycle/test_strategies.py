@@ -5,7 +5,7 @@ from itertools import pairwise, permutations
 import pytest
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import dig
+from capz_bastion.api.raw import dig
 from tests.support.flavors import UPSTREAM, flavor
 from tests.support.lab import eventually
 from tests.support.site import HOME, IN_OFFICE, MEMBERS, STRANGER, TRIO, Site, union

@@ -18,9 +18,10 @@ from capz_bastion.audit.report import ClusterReport, Leftover, Report
 from capz_bastion.cli.audit import show_progress
 from capz_bastion.clients.kube.kinds import AZURE_MACHINE_POOL, BASTION, MACHINE
 from capz_bastion.errors import BastionError
+from capz_bastion.model.capi import AzureCluster
 from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.keys import PublicKey
-from capz_bastion.model.names import ClusterKey
 from capz_bastion.reconcile.observe import Observer
 from tests.support.keys import KEY
 from tests.support.network import GROUP, Network, allow
@@ -44,7 +45,7 @@ class Lists:
 
 def surveyed(lists):
     spec = {"subscriptionID": "s", "networkSpec": {"vnet": {"name": "vnet"}}}
-    cluster = AzureClusterInfo.of({"metadata": {"name": "demo"}, "spec": spec})
+    cluster = AzureClusterInfo.of(AzureCluster(metadata={"name": "demo"}, spec=spec))
     observer = Observer(None, None, None, OWNER, "s")
     return Survey(OWNER, cluster, Lists(lists), observer, Listings())
 
@@ -205,7 +206,7 @@ async def test_an_absent_kind_is_empty_but_a_forbidden_one_is_not():
 
 def test_with_one_namespace_in_sight_no_other_namespaces_things_are_leftovers():
     def nsg(name, owner):
-        rules = [{"name": ClusterKey("else", "gone").rule("close", "deny"), "id": "rule"}]
+        rules = [{"name": ClusterKey("else", "gone").rule_name("close", "deny"), "id": "rule"}]
         found = {"id": f"{GROUP}/providers/Microsoft.Network/networkSecurityGroups/{name}"}
         tags = {"tags": {marks.OWNER_TAG: owner}}
         return found | tags | {"name": name, "properties": {"securityRules": rules}}

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from capz_bastion.api.grant import BastionGrant
 from capz_bastion.cli import connect_options, main
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import BASTION
@@ -126,7 +127,7 @@ def test_a_target_after_the_dashes_is_not_run_on_the_bastion(monkeypatch, capsys
 async def test_neighbouring_ranges_make_a_grant_that_the_controller_accepts():
     ranges = ["198.18.0.0/24", "198.18.1.0/24"]
     grant = await grants.open_grant(Api(), OWNER, ranges, timedelta(hours=1))
-    assert validate_grants([grant], datetime.now(UTC))[1] == {}
+    assert validate_grants([BastionGrant(grant)], datetime.now(UTC))[1] == {}
 
 
 @pytest.mark.parametrize("moment", ["create", "delete"])

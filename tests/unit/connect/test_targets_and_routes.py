@@ -14,7 +14,7 @@ from capz_bastion.connect.session import Session
 from capz_bastion.connect.ssh_config import Preferences, include_file
 from capz_bastion.connect.targets import Target, choose, read_targets, targets_among
 from capz_bastion.errors import BastionError
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
 from tests.support.keys import KEY
 
 OWNER = ClusterKey("team", "prod")

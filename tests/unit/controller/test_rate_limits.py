@@ -12,7 +12,7 @@ from capz_bastion.clients.azure.polling import Pace
 from capz_bastion.controller import queue
 from capz_bastion.controller.queue import Urgency, WorkQueue
 from capz_bastion.errors import Transient
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reconcile.reconciler import ReconcileResult
 
 

@@ -9,6 +9,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.status import Endpoint
 from capz_bastion.cli.doctor import doctor
 from capz_bastion.doctor.commands import Tools, az
@@ -16,8 +17,9 @@ from capz_bastion.doctor.controller import neglect
 from capz_bastion.doctor.identity import permits
 from capz_bastion.doctor.probe import check_answer
 from capz_bastion.doctor.report import Hop
-from capz_bastion.model.names import ClusterKey
-from capz_bastion.reconcile.cluster_objects import ClusterObjects
+from capz_bastion.model.capi import Cluster
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.cluster_objects import ClusterObjects
 
 
 def on_loopback(port):
@@ -75,7 +77,11 @@ def test_an_edit_is_neglected_only_after_a_while_and_unless_paused(minutes, paus
         "status": {"observedGeneration": 1},
     }
     scene = ClusterObjects(
-        ClusterKey("default", "demo"), {"spec": {"paused": paused}}, None, [bastion], []
+        ClusterKey("default", "demo"),
+        Cluster(spec={"paused": paused}),
+        None,
+        [Bastion(bastion)],
+        [],
     )
     now = datetime(2030, 1, 2, tzinfo=UTC) + timedelta(minutes=minutes)
     assert len(list(neglect(scene, now))) == signs

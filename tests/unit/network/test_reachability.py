@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capz_bastion.model.addresses import AddressSet
+from capz_bastion.model.azure import NetworkInterface
 from capz_bastion.network.reachability import frontends
 from tests.support.network import Network, allow
 from tests.unit.planner.support import seeded
@@ -80,7 +81,7 @@ def test_entrances_agree_with_a_packet_by_packet_check(on_subnet, on_nic, direct
     nsgs = [written for written in (on_subnet, on_nic) if written is not None]
 
     for port in (22, 3389):
-        found = frontends(network.nic, port, network.look_up)
+        found = frontends(NetworkInterface(network.nic), port, network.look_up)
         expected = [outer for outer, (_, inner) in landings.items() if inner == port]
         assert sorted((e.address, e.port) for e in found) == sorted(expected)
         for entrance in found:
@@ -99,18 +100,20 @@ def test_entrances_agree_with_a_packet_by_packet_check(on_subnet, on_nic, direct
 def test_what_cannot_be_read_is_unknown(unreadable):
     network = Network([allow("*")], [allow("*", to="10.0.0.0/24")])
     network.forward()
-    assert frontends(network.nic, 22, network.look_up)[0].opener
+    assert frontends(NetworkInterface(network.nic), 22, network.look_up)[0].exposure.opened_by
 
     network.hide(unreadable)
-    (entrance,) = frontends(network.nic, 22, network.look_up)
-    assert entrance.doubt and {flow.verdict for flow in entrance.flows} == {"unknown"}
+    (entrance,) = frontends(NetworkInterface(network.nic), 22, network.look_up)
+    assert entrance.exposure.maybe_opened_by and {flow.verdict for flow in entrance.flows} == {
+        "unknown"
+    }
 
 
 def test_a_readable_deny_settles_it_whatever_the_other_nsg_says():
     network = Network([allow("*")], [])
     network.attach(4)
     network.hide("subnet-nsg")
-    (entrance,) = frontends(network.nic, 22, network.look_up)
+    (entrance,) = frontends(NetworkInterface(network.nic), 22, network.look_up)
     assert [(f.verdict, f.rule) for f in entrance.flows] == [("closed", "DenyAllInBound")]
 
 
@@ -118,10 +121,10 @@ def test_a_nic_without_an_address_is_not_closed():
     network = Network([allow("*", to="10.0.0.0/24")])
     network.attach(4)
     del network.configs[4]["privateIPAddress"]
-    assert frontends(network.nic, 22, network.look_up)[0].doubt
+    assert frontends(NetworkInterface(network.nic), 22, network.look_up)[0].exposure.maybe_opened_by
 
 
 def test_an_address_without_a_sku_is_basic_and_open_without_an_nsg():
     network = Network(sku=None)
     network.attach(4)
-    assert frontends(network.nic, 22, network.look_up)[0].opener
+    assert frontends(NetworkInterface(network.nic), 22, network.look_up)[0].exposure.opened_by

@@ -6,8 +6,9 @@ from hypothesis import HealthCheck, settings
 
 from capz_bastion.api.parse import parse
 from capz_bastion.api.spec import BastionConfig
+from capz_bastion.model.capi import AzureCluster
 from capz_bastion.model.cluster_info import AzureClusterInfo
-from capz_bastion.model.names import ClusterKey
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.preview.assumptions import Assumptions, as_built
 
@@ -18,7 +19,7 @@ seeded = settings(
 AZURE_CLUSTER, _ = as_built(
     {"metadata": {"name": "prod"}, "spec": {"location": "eastus", "subscriptionID": "sub"}}
 )
-CLUSTER = AzureClusterInfo.of(AZURE_CLUSTER)
+CLUSTER = AzureClusterInfo.of(AzureCluster(AZURE_CLUSTER))
 
 
 def subject_of(union, **fields):

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from capz_bastion.model.addresses import AddressSet
+from capz_bastion.model.azure import SecurityGroup
 from capz_bastion.network.nsg import flows
 from capz_bastion.planner.nsg.priorities import FIRST, Slot, assign
 from capz_bastion.planner.strategies.jump_vm.sizes import spread
@@ -65,7 +66,7 @@ def groups(draw):
 
 
 def held_by(tiers):
-    return {slot.held: slot.name for tier in tiers for slot in tier if slot.held}
+    return {slot.current: slot.name for tier in tiers for slot in tier if slot.current}
 
 
 @seeded
@@ -85,7 +86,9 @@ def test_priorities_are_free_and_in_order(group):
 
 
 def next_pass(tiers, chosen, taken, ceiling):
-    written = [[Slot(slot.name, chosen[slot.name], slot.wish) for slot in tier] for tier in tiers]
+    written = [
+        [Slot(slot.name, chosen[slot.name], slot.requested) for slot in tier] for tier in tiers
+    ]
     return assign(written, taken, chosen.values(), ceiling)
 
 
@@ -95,13 +98,13 @@ def test_priorities_reach_a_fixed_point(group):
     tiers, taken, ceiling = group
     if chosen := assign(tiers, taken, held_by(tiers), ceiling):
         # A rule may have to wait a pass for another of ours to vacate the priority it wishes for.
-        for _ in (slot for tier in tiers for slot in tier if slot.wish):
+        for _ in (slot for tier in tiers for slot in tier if slot.requested):
             chosen = next_pass(tiers, chosen, taken, ceiling)
         assert next_pass(tiers, chosen, taken, ceiling) == chosen
 
 
 def test_new_rules_in_a_tight_spot_do_not_move_on_the_next_pass():
-    tiers = [[Slot("deny")], [Slot("allow"), Slot("wished", wish=101)]]
+    tiers = [[Slot("deny")], [Slot("allow"), Slot("wished", requested=101)]]
     chosen = assign(tiers, (), (), 105)
     assert next_pass(tiers, chosen, (), 105) == chosen
 
@@ -134,7 +137,7 @@ def test_the_order_of_sources_never_changes_a_plan(strategy, sources, data):
     first, second = (assumed_plan({strategy: {"allowedCIDRs": s}}) for s in (sources, shuffled))
 
     def shown(plan):
-        return [(step.key, step.why, step.needs, step.shown_body) for step in plan.steps]
+        return [(step.key, step.why, step.depends_on, step.shown_body) for step in plan.steps]
 
     assert shown(first) == shown(second)
 
@@ -201,7 +204,7 @@ def test_flows_agree_with_a_packet_by_packet_check(written, target):
         for index, rule in enumerate(written)
     ]
     nsg = {"properties": {"securityRules": live[::-1]}}
-    found = flows(nsg, AddressSet.of(VNET), AddressSet.of([target]), 22)
+    found = flows(SecurityGroup(nsg), AddressSet.of(VNET), AddressSet.of([target]), 22)
 
     for source in (caller for caller in CALLERS if (":" in caller) == (":" in target)):
         (flow,) = (flow for flow in found if AddressSet.of([source]) <= flow.sources)

@@ -4,8 +4,9 @@ import pytest
 
 from capz_bastion.api.inventory import Inventory
 from capz_bastion.errors import SpecError
+from capz_bastion.model.azure import SecurityRule
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.ids import ResourceGroup
-from capz_bastion.model.names import ClusterKey
 from capz_bastion.planner.builder import PlanBuilder
 from capz_bastion.planner.observed import Observed, ResourceQuery
 from capz_bastion.planner.plan import Step
@@ -61,6 +62,8 @@ def test_a_subnet_waits_while_one_of_our_rules_in_its_nsg_is_being_written():
     group = ResourceGroup("s", "g")
     nsg = group.network("networkSecurityGroups", "ours")
     subnet = group.network("virtualNetworks", "v") + "/subnets/new"
-    draft.add(Step("create", "Subnet", subnet, "jump", "", {}, needs=frozenset([nsg.lower()])))
-    draft.hold_off(f"{nsg}/securityRules/allow", {"properties": {"provisioningState": "Updating"}})
-    assert [step.waits for step in draft.ordered_steps()] == ["allow to settle"]
+    draft.add(Step("create", "Subnet", subnet, "jump", "", {}, depends_on=frozenset([nsg.lower()])))
+    draft.wait_if_busy(
+        f"{nsg}/securityRules/allow", SecurityRule(properties={"provisioningState": "Updating"})
+    )
+    assert [step.blocked_by for step in draft.ordered_steps()] == ["allow to settle"]

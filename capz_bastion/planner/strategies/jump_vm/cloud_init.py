@@ -6,10 +6,9 @@ It installs nothing: the VM has no route to the internet until we attach its add
 import json
 from collections.abc import Sequence
 
+from capz_bastion.model.capi import ADMIN_USER
 from capz_bastion.model.keys import HostKey, PublicKey
 
-# The admin user that CAPZ gives every VM.
-USER = "capi"
 # Azure's limit on custom data.
 MOST_BYTES = 65535
 
@@ -37,7 +36,7 @@ def render(keys: Sequence[PublicKey], host_key: HostKey) -> str:
     config = {
         "users": [
             {
-                "name": USER,
+                "name": ADMIN_USER,
                 "shell": "/bin/bash",
                 "sudo": "ALL=(ALL) NOPASSWD:ALL",
                 "lock_passwd": True,
@@ -59,7 +58,7 @@ def render(keys: Sequence[PublicKey], host_key: HostKey) -> str:
             }
         ],
     }
-    # JSON is YAML, and has one way to quote. YAML can't read JSON's surrogate pairs, though.
+    # JSON is valid YAML with simple quoting, except for surrogate pairs, hence `ensure_ascii`.
     return f"#cloud-config\n{json.dumps(config, indent=2, ensure_ascii=False)}\n"
 
 

@@ -1,21 +1,19 @@
 """The manifests behind one jump VM: Secrets, an AzureMachineTemplate and a MachineDeployment."""
 
-import base64
 import json
-from dataclasses import dataclass
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.meta import annotations_of
-from capz_bastion.api.spec import AzureMachineSpec
-from capz_bastion.model.azure import merged
+from capz_bastion.api.raw import Json, merged
+from capz_bastion.api.spec import AzureMachineSpec, Metadata
+from capz_bastion.model.capi import MachineDeployment, Revision, VmSpec
 from capz_bastion.model.keys import PublicKey
 from capz_bastion.planner.inputs import PlanInput
+from capz_bastion.text import encode_base64
 
 DEFAULT_SIZE = "Standard_B2als_v2"
 HOST_KEY_FIELD = "ssh-privatekey"
 
-# What a jump VM must not inherit from a user's template: an identity, an address or a place.
+# What a jump VM doesn't inherit from a user's template: an identity, an address, a subnet, a zone.
 _NOT_INHERITED = (
     "identity",
     "userAssignedIdentities",
@@ -30,50 +28,20 @@ _NOT_INHERITED = (
 )
 
 
-@dataclass(frozen=True)
-class Revision:
-    """What a Machine is built from. Cluster API replaces it when any of these changes."""
-
-    secret: str
-    template: str
-    zone: str
-
-    @classmethod
-    def of_deployment(cls, deployment: Json) -> "Revision":
-        spec = dig(deployment, "spec", "template", "spec")
-        return cls.of(spec, dig(spec, "infrastructureRef", "name"))
-
-    @classmethod
-    def of(cls, machine_spec: Json | None, template: str | None) -> "Revision":
-        secret = dig(machine_spec, "bootstrap", "dataSecretName")
-        return cls(secret or "", template or "", dig(machine_spec, "failureDomain") or "")
-
-
-def encode(text: str) -> str:
-    return base64.b64encode(text.encode()).decode()
-
-
-def decode(value: str | None) -> str:
-    try:
-        return base64.b64decode(value or "").decode()
-    except ValueError:
-        return ""
-
-
 def secret(name: str, data: dict[str, str], annotations: dict[str, str]) -> Json:
     return {
         "apiVersion": "v1",
         "kind": "Secret",
         "metadata": {"name": name, "annotations": annotations},
         "type": "cluster.x-k8s.io/secret",
-        "data": {key: encode(value) for key, value in data.items()},
+        "data": {key: encode_base64(value) for key, value in data.items()},
     }
 
 
 def machine_template(
     name: str,
     spec: AzureMachineSpec,
-    base: Json,
+    base: VmSpec,
     subnet: str,
     keys: list[PublicKey],
     *,
@@ -93,8 +61,8 @@ def machine_template(
         "disableVMBootstrapExtension": True,
     }
     if keys:
-        # Azure installs this key too, so it must be one of ours. Without one CAPZ makes one up.
-        accepted = next((encode(key.bare) for key in keys if key.azure_accepts), None)
+        # Azure installs this key too, so it must be one of ours. Without one CAPZ generates one.
+        accepted = next((encode_base64(key.bare) for key in keys if key.azure_accepts), None)
         machine = merged(machine, {"sshPublicKey": accepted})
     return {
         "apiVersion": marks.CAPZ_API_VERSION,
@@ -104,53 +72,53 @@ def machine_template(
     }
 
 
-def size_of(spec: AzureMachineSpec, base: Json) -> str:
-    return spec.vm_size or base.get("vmSize") or DEFAULT_SIZE
+def size_of(spec: AzureMachineSpec, base: VmSpec) -> str:
+    return spec.vm_size or base.vm_size or DEFAULT_SIZE
 
 
-def deployment(subject: PlanInput, name: str) -> Json:
+def deployment(inputs: PlanInput, name: str) -> Json:
     """The parts of a MachineDeployment that are set once."""
     return {
-        "apiVersion": f"{marks.CAPI_GROUP}/{subject.capi_version}",
+        "apiVersion": f"{marks.CAPI_GROUP}/{inputs.capi_version}",
         "kind": "MachineDeployment",
         "metadata": {"name": name},
         "spec": {
-            "clusterName": subject.owner.cluster,
+            "clusterName": inputs.owner.cluster,
             "selector": {"matchLabels": {marks.DEPLOYMENT_NAME: name}},
-            "template": {"spec": {"clusterName": subject.owner.cluster}},
+            "template": {"spec": {"clusterName": inputs.owner.cluster}},
         },
     }
 
 
 def deployment_settings(
-    subject: PlanInput, spec: AzureMachineSpec, name: str, live: Json | None
+    inputs: PlanInput, extra: Metadata, name: str, live: MachineDeployment | None
 ) -> Json:
-    """The changes that reach a running Machine in place."""
+    """The merge patch for what reaches a running Machine in place."""
     metadata: dict[str, dict[str, str]] = {
         "labels": {
-            **spec.metadata.labels,
-            **({marks.WATCH_FILTER: f} if (f := subject.cluster.watch_filter) else {}),
-            marks.OWNER_LABEL: subject.owner.cluster,
-            marks.CLUSTER_NAME: subject.owner.cluster,
+            **extra.labels,
+            **({marks.WATCH_FILTER: f} if (f := inputs.cluster.watch_filter) else {}),
+            marks.OWNER_LABEL: inputs.owner.cluster,
+            marks.CLUSTER_NAME: inputs.owner.cluster,
             marks.DEPLOYMENT_NAME: name,
         },
         # A MachineHealthCheck would replace a Machine that has no Node.
-        "annotations": {**spec.metadata.annotations, "cluster.x-k8s.io/skip-remediation": ""},
+        "annotations": {**extra.annotations, "cluster.x-k8s.io/skip-remediation": ""},
     }
     applied = {kind: sorted(entries) for kind, entries in metadata.items()}
-    # With every Machine allowed to be unavailable, one without a Node spoils no condition.
+    # A Machine without a Node counts as unavailable. Allow that, or the Cluster would report it.
     strategy = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": "100%"}}
-    legacy = subject.capi_version == "v1beta1"
+    legacy = inputs.capi_version == "v1beta1"
     return {
         "metadata": {
             "annotations": {
-                # A way in is needed most while the control plane is not well.
+                # These checks wait for a healthy control plane, and a bastion must not.
                 "machineset.cluster.x-k8s.io/skip-preflight-checks": "All",
                 marks.APPLIED_METADATA: json.dumps(applied),
             }
         },
         "spec": {
-            "replicas": 0 if subject.suspended else 1,
+            "replicas": 0 if inputs.suspended else 1,
             **({"strategy": strategy} if legacy else {"rollout": {"strategy": strategy}}),
             "template": {
                 "metadata": {
@@ -162,17 +130,18 @@ def deployment_settings(
     }
 
 
-def _applied_before(live: Json | None, kind: str) -> list[str]:
+def _applied_before(live: MachineDeployment | None, kind: str) -> list[str]:
     """The keys that we set last time. Keys that others added are not ours to remove."""
+    annotations = live.annotations if live else {}
     try:
-        return [str(key) for key in json.loads(annotations_of(live)[marks.APPLIED_METADATA])[kind]]
+        return [str(key) for key in json.loads(annotations[marks.APPLIED_METADATA])[kind]]
     except (KeyError, ValueError, TypeError):
         return []
 
 
-def deployment_revision(subject: PlanInput, revision: Revision, derived_from: str) -> Json:
-    """The changes that replace the Machine."""
-    legacy = subject.capi_version == "v1beta1"
+def deployment_revision(inputs: PlanInput, revision: Revision, derived_from: str) -> Json:
+    """The merge patch for what replaces the Machine."""
+    legacy = inputs.capi_version == "v1beta1"
     group = {"apiVersion": marks.CAPZ_API_VERSION} if legacy else {"apiGroup": marks.CAPZ_GROUP}
     machine = {
         "bootstrap": {"dataSecretName": revision.secret, "configRef": None},

@@ -1,15 +1,38 @@
-"""Whether a VM size can be had, in which zones, and spreading replicas over choices."""
+"""Checking that a VM size is offered, and spreading the replicas over zones."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from capz_bastion.api.base import Json, dig
+from capz_bastion.api.raw import Json, View, many, text, texts
 from capz_bastion.errors import SpecError
-from capz_bastion.planner.builder import BastionBuilder
-from capz_bastion.planner.observed import SizesQuery
+from capz_bastion.model.capi import Revision
+from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.planner.observed import Observed, SizesQuery
 from capz_bastion.reasons import Reason
+
+
+class _Restriction(View):
+    type = text("type")
+    zones = texts("restrictionInfo", "zones")
+
+
+class _Sku(View):
+    """An entry of Azure's catalogue of VM sizes."""
+
+    restrictions = many(_Restriction, "restrictions")
+    _locations = many(View, "locationInfo")
+    _capabilities = many(View, "capabilities")
+
+    @property
+    def capabilities(self) -> dict[str, str]:
+        return {entry["name"]: entry["value"] for entry in self._capabilities}
+
+    @property
+    def zones(self) -> set[str]:
+        offered = {zone for location in self._locations for zone in location.get("zones") or ()}
+        return offered - {zone for restriction in self.restrictions for zone in restriction.zones}
 
 
 @dataclass(frozen=True)
@@ -18,45 +41,66 @@ class Size:
     arm64: bool = False
 
 
-def look_up(build: BastionBuilder, name: str) -> Size:
-    """This proves neither quota nor capacity."""
-    location, field = build.cluster.location, f"{build.at}.vmSize"
-    offered: dict[str, Json] | None = build.world.ask(SizesQuery(location))
+def look_up_size(observed: Observed, cluster: AzureClusterInfo, name: str, at: str) -> Size:
+    """Raises if the size isn't offered. This proves neither quota nor capacity."""
+    location, field = cluster.location, f"{at}.vmSize"
+    offered: dict[str, Json] | None = observed.ask(SizesQuery(location))
     if offered is None:
-        return Size(build.cluster.zones)
+        return Size(cluster.zones)
     fix = f"choose one from `az vm list-skus --location {location}`"
-    if (sku := offered.get(name.lower())) is None:
+    if (sku := _Sku.wrap(offered.get(name.lower()))) is None:
         close = get_close_matches(name.lower(), offered, n=1)
         fix = f"{fix}, such as {offered[close[0]]['name']}" if close else fix
         raise SpecError(Reason.UNKNOWN_VM_SIZE, f"{location} has no size {name}", fix, field)
-    restrictions = sku.get("restrictions") or []
-    if any(restriction["type"] == "Location" for restriction in restrictions):
+    if any(restriction.type == "Location" for restriction in sku.restrictions):
         cause = f"this subscription may not use {name} in {location}"
         raise SpecError(Reason.VM_SIZE_UNAVAILABLE, cause, fix, field)
-    can = {entry["name"]: entry["value"] for entry in sku.get("capabilities") or []}
-    if float(can.get("vCPUs", 2)) < 2 or float(can.get("MemoryGB", 2)) < 2:
+    capabilities = sku.capabilities
+    if float(capabilities.get("vCPUs", 2)) < 2 or float(capabilities.get("MemoryGB", 2)) < 2:
         cause = f"CAPZ refuses {name}: it wants 2 vCPUs and 2 GiB"
         raise SpecError(Reason.VM_SIZE_TOO_SMALL, cause, fix, field)
-    zones = {zone for info in sku.get("locationInfo") or [] for zone in info.get("zones") or []}
-    zones -= {
-        zone for entry in restrictions for zone in dig(entry, "restrictionInfo", "zones") or []
-    }
-    usable = tuple(zone for zone in build.cluster.zones if zone in zones)
-    return Size(usable, can.get("CpuArchitectureType") == "Arm64")
+    usable = tuple(zone for zone in cluster.zones if zone in sku.zones)
+    return Size(usable, capabilities.get("CpuArchitectureType") == "Arm64")
 
 
-def check_zones(
-    build: BastionBuilder, written: Sequence[str], real: Sequence[str], where: str
-) -> None:
+def check_zones(written: Sequence[str], real: Sequence[str], where: str, at: str) -> None:
     for index, zone in enumerate(written):
         if zone not in real:
             cause = f"{where} has no zone {zone[:20]!r}"
             fix = f"choose from {', '.join(real)}" if real else "remove it: there are no zones"
-            raise SpecError(Reason.UNKNOWN_ZONE, cause, fix, f"{build.at}.failureDomains[{index}]")
+            raise SpecError(Reason.UNKNOWN_ZONE, cause, fix, f"{at}.failureDomains[{index}]")
+
+
+def choose_zones(
+    observed: Observed,
+    cluster: AzureClusterInfo,
+    written: Sequence[str],
+    current: Sequence[Revision],
+    templates: list[str],
+    sizes: Collection[str],
+    at: str,
+) -> list[str]:
+    """A zone for each replica, given the revision that it has and the template that it gets."""
+    zones, listed = [revision.zone for revision in current], sorted(written)
+    same_templates = [revision.template for revision in current] == templates
+    if same_templates and (not listed or spread(listed, zones) == zones):
+        # Zones that come and go in Azure's catalogue are no reason to replace a VM.
+        return zones
+    usable = list(cluster.zones)
+    for size in sorted(sizes):
+        offered = look_up_size(observed, cluster, size, at).zones
+        check_zones(written, offered, f"size {size} in {cluster.location}", at)
+        usable = [zone for zone in usable if zone in offered]
+    # A replica that isn't being replaced anyway moves only if the user's list says so.
+    even = spread(listed or usable, zones)
+    return [
+        zone if listed or revision.template != template else revision.zone
+        for zone, revision, template in zip(even, current, templates, strict=True)
+    ]
 
 
 def spread(choices: Sequence[str], current: Sequence[str | None]) -> list[str]:
-    """A choice for each replica, in turn. One that has a fair choice keeps it, and its VM."""
+    """Spread replicas evenly over the choices, changing as few of the current ones as possible."""
     choices = list(dict.fromkeys(choices))
     if not choices:
         return [""] * len(current)

@@ -1,285 +1,211 @@
-"""The azureMachine strategy: jump VMs that CAPZ builds for us, replaced one at a time.
-
-Cluster API would replace all the Machines of one deployment at once, because none of them ever
-becomes a Node. So each replica has a deployment of its own, and we take them in turn.
-"""
+"""The azureMachine strategy: a subnet, and in it jump VMs that each have a public IP."""
 
 from dataclasses import dataclass
 
 from capz_bastion.api import marks
-from capz_bastion.api.base import Json, dig
-from capz_bastion.api.inventory import Replacement
-from capz_bastion.api.meta import annotations_of
+from capz_bastion.api.inventory import Component
 from capz_bastion.api.spec import AzureMachineSpec
 from capz_bastion.errors import Finding, SpecError
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import AddressSet
-from capz_bastion.model.azure import merged, private_addresses
+from capz_bastion.model.azure import NetworkInterface
+from capz_bastion.model.capi import AzureMachineTemplate, Machine, Revision, VmSpec
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.names import digest
 from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.nsg.rule_sets import RuleSet
 from capz_bastion.planner.nsg.rules import ANYWHERE, Rule, written_rules
-from capz_bastion.planner.plan import ConditionResult, key_of
-from capz_bastion.planner.resources.public_ips import hold_public_ip
+from capz_bastion.planner.observed import Observed
+from capz_bastion.planner.plan import ConditionResult, condition_false
+from capz_bastion.planner.resources.public_ips import ensure_public_ip
 from capz_bastion.planner.resources.subnets import (
     Placement,
     SubnetRequest,
-    outgoing_ranges,
-    place_subnet,
+    ensure_subnet,
+    is_marked_as_ours,
 )
-from capz_bastion.planner.strategies.base import HOSTS_READY, StrategyResult, not_yet
+from capz_bastion.planner.strategies.base import HOSTS_READY, Strategy, StrategyResult
 from capz_bastion.planner.strategies.jump_vm import manifests
 from capz_bastion.planner.strategies.jump_vm.bootstrap import login_keys, plan_bootstrap
-from capz_bastion.planner.strategies.jump_vm.manifests import Revision
-from capz_bastion.planner.strategies.jump_vm.replicas import (
-    Replica,
-    attach_address,
-    replace_if_failed,
+from capz_bastion.planner.strategies.jump_vm.replicas import Replica, attach_address
+from capz_bastion.planner.strategies.jump_vm.rollout import DesiredReplica, roll_out
+from capz_bastion.planner.strategies.jump_vm.sizes import (
+    check_zones,
+    choose_zones,
+    look_up_size,
+    spread,
 )
-from capz_bastion.planner.strategies.jump_vm.sizes import check_zones, look_up, spread
-from capz_bastion.planner.strategies.machine_ref import DENY_OTHER_SSH, plan_machine_ref
-from capz_bastion.planner.strategies.vms import nic_id
+from capz_bastion.planner.strategies.jump_vm.validation import spec_errors
+from capz_bastion.planner.strategies.validation import check_ssh_access
+from capz_bastion.planner.strategies.vms import DENY_OTHER_SSH
 from capz_bastion.reasons import Reason
 
 # Azure's default rules admit the whole vnet and its peers.
 _DENY_THE_REST = Rule(
     "deny", "Nothing else may come in", ANYWHERE, ("*",), protocol="*", access="Deny", final=True
 )
+# Where CAPZ would put an Azure Bastion, widened to the /26 that one needs.
+_CAPZ_BASTION_RANGE = "10.255.255.192/26"
 
 
 @dataclass(frozen=True)
-class _Target:
-    """A replica, and what it ought to run."""
+class JumpVmStrategy(Strategy):
+    spec: AzureMachineSpec
 
-    replica: Replica
-    revision: Revision
-    derived_from: str
+    def check(self, at: str) -> list[Finding]:
+        return check_ssh_access(self.spec, at, *spec_errors(self.spec, at))
 
-    @property
-    def outdated(self) -> bool:
-        live = self.replica.deployment
-        return live is not None and Revision.of_deployment(live) != self.revision
-
-    @property
-    def arrived(self) -> bool:
-        return self.replica.ready and self.replica.running == self.revision
-
-
-def plan_azure_machine(build: BastionBuilder, spec: AzureMachineSpec) -> StrategyResult:
-    if spec.machine_ref:
-        return plan_machine_ref(build, spec, spec.machine_ref.name)
-    check_zones(build, spec.failure_domains, build.cluster.zones, build.cluster.location)
-    subnet = place_subnet(build, _subnet_request(build, spec))
-    replicas = [
-        Replica.observe(build, build.owner.replica(index), _public_ip(build, spec, index))
-        for index in range(spec.replicas)
-    ]
-    targets = _targets(build, spec, subnet, replicas)
-    replacements = _roll_out(build, spec, subnet, targets)
-    for replica in replicas:
-        attach_address(build, replica, subnet.security_group)
-    rules = written_rules(spec, build.at)
-    return StrategyResult(
-        "jump",
-        [replica.endpoint(build) for replica in replicas],
-        _judge(build, targets),
-        [_gate(build, subnet, replicas, rules)],
-        has_ipv6=not spec.public_ip.enabled,
-        replacements=replacements,
-    )
+    def plan(self, builder: BastionBuilder) -> StrategyResult:
+        builder.require_ready_cluster()
+        spec, owner, cluster = self.spec, builder.owner, builder.cluster
+        check_zones(spec.failure_domains, cluster.zones, cluster.location, builder.path)
+        subnet = ensure_subnet(builder, _subnet_request(owner, spec, builder.path))
+        replicas = [
+            Replica.observe(builder, owner.replica_name(index), _public_ip(builder, spec, index))
+            for index in range(spec.replicas)
+        ]
+        desired = _ensure_secrets_and_templates(builder, spec, subnet, replicas)
+        replacements = roll_out(builder, spec.metadata, subnet.id, desired)
+        for replica in replicas:
+            attach_address(builder, replica, subnet.security_group)
+        return StrategyResult(
+            Component.JUMP_VM,
+            [replica.endpoint(builder) for replica in replicas],
+            _hosts_condition(builder, desired),
+            [_rule_set(builder, subnet, replicas, written_rules(spec, builder.path))],
+            has_ipv6=not spec.public_ip.enabled,
+            replacements=replacements,
+        )
 
 
-def _subnet_request(build: BastionBuilder, spec: AzureMachineSpec) -> SubnetRequest:
+def _subnet_request(owner: ClusterKey, spec: AzureMachineSpec, at: str) -> SubnetRequest:
     return SubnetRequest(
-        part="jump",
-        name=spec.subnet.name or f"{build.owner.jump}-subnet",
+        component=Component.JUMP_VM,
+        name=spec.subnet.name or f"{owner.jump_vm_prefix}-subnet",
         named=spec.subnet.name is not None,
         cidr_blocks=spec.subnet.cidr_blocks,
-        # Azure keeps five addresses of each subnet, so a /28 holds the most replicas there are.
+        # Azure reserves five addresses of each subnet, so a /28 holds the maximum of ten replicas.
         default_length=28,
         longest_length=29 if spec.replicas <= 3 else 28,
         # CAPZ gives every NIC an IPv6 address if the vnet has such a range.
         needs_ipv6=True,
         security_group=spec.security_group.name,
-        default_security_group=f"{build.owner.jump}-nsg",
-        security_group_field=f"{build.at}.securityGroup.name",
+        default_security_group=f"{owner.jump_vm_prefix}-nsg",
+        security_group_field=f"{at}.securityGroup.name",
         route_table=spec.subnet.route_table.name if spec.subnet.route_table else None,
+        avoid=(_CAPZ_BASTION_RANGE,),
     )
 
 
-def _public_ip(build: BastionBuilder, spec: AzureMachineSpec, index: int) -> str:
+def _public_ip(builder: BastionBuilder, spec: AzureMachineSpec, index: int) -> str:
     if not spec.public_ip.enabled:
         return ""
-    return hold_public_ip(build, spec.public_ip, f"{build.owner.jump}-pip", "jump", index=index)
+    default_name = f"{builder.owner.jump_vm_prefix}-pip"
+    return ensure_public_ip(builder, spec.public_ip, default_name, Component.JUMP_VM, index=index)
 
 
-def _gate(
-    build: BastionBuilder, subnet: Placement, replicas: list[Replica], rules: list[Rule]
-) -> RuleSet:
-    nsg_id, shared = subnet.security_group, not subnet.owns_security_group
-    if subnet.owned:
-        closed = (*rules, _DENY_THE_REST)
-        return RuleSet(
-            nsg_id,
-            "jump",
-            subnet.ranges | outgoing_ranges(build, nsg_id),
-            closed,
-            exclusive=not shared,
-            strict=shared,
-        )
-    # Others may live in a borrowed subnet, so the rules follow our VMs' addresses.
-    machines = filter(None, (replica.azure_machine for replica in replicas))
-    nics = (build.world.azure(nic_id(build, machine)) for machine in machines)
-    addresses = AddressSet.of(address for nic in nics for address in private_addresses(nic))
-    expected = replicas and not build.subject.suspended
-    return RuleSet(
-        nsg_id, "jump", addresses, (*rules, DENY_OTHER_SSH) if expected else (), strict=True
+def _ensure_secrets_and_templates(
+    builder: BastionBuilder, spec: AzureMachineSpec, subnet: Placement, replicas: list[Replica]
+) -> list[DesiredReplica]:
+    """Add the steps for what each replica's VM is built from, and choose its zone."""
+    observed, cluster, at = builder.observed, builder.cluster, builder.path
+    keys, bases = login_keys(builder, spec), _users_templates(observed, spec, at)
+    deployments = [replica.deployment for replica in replicas]
+    origins = spread(
+        list(bases), [d.annotations.get(marks.DERIVED_FROM) if d else None for d in deployments]
     )
+    secrets, templates, sizes = [], [], set[str]()
+    for replica, origin in zip(replicas, origins, strict=True):
+        base = bases.get(origin, VmSpec())
+        bootstrap = plan_bootstrap(builder, spec, keys, replica.name, replica.deployment)
+        name = f"{replica.name}-{_vm_hash(spec, base, bootstrap.revision)}"
+        live = builder.find_object(AzureMachineTemplate, name)
+        size = (live.vm_spec.vm_size if live else "") or manifests.size_of(spec, base)
+        arm64 = live is None and look_up_size(observed, cluster, size, at).arm64
+        body = manifests.machine_template(name, spec, base, ids.last(subnet.id), keys, arm64=arm64)
+        # CAPZ makes a template immutable, so we create it and never change it.
+        builder.ensure_object("AzureMachineTemplate", body, f"Describes a {size} VM", changes={})
+        secrets.append(bootstrap.secret)
+        templates.append(name)
+        sizes.add(size)
+    current = [d.revision if d else Revision("", "", "") for d in deployments]
+    zones = choose_zones(observed, cluster, spec.failure_domains, current, templates, sizes, at)
+    revisions = map(Revision, secrets, templates, zones)
+    return list(map(DesiredReplica, replicas, revisions, origins))
 
 
-def _users_templates(build: BastionBuilder, spec: AzureMachineSpec) -> dict[str, Json]:
+def _vm_hash(spec: AzureMachineSpec, base: VmSpec, bootstrap: str) -> str:
+    """Part of the template's name, so a VM is replaced when this changes.
+
+    It covers only what the user wrote, so that new defaults of ours replace no VM. Append a new
+    field only when it is set, or an upgrade would replace every existing VM.
+    """
+    image, subnet = spec.image and spec.image.wire(), (spec.subnet.name or "").lower()
+    return digest([bootstrap, spec.vm_size, image, base, subnet])
+
+
+def _users_templates(observed: Observed, spec: AzureMachineSpec, at: str) -> dict[str, VmSpec]:
     found = {}
     for index, reference in enumerate(spec.azure_machine_templates):
-        name, field = reference.name, f"{build.at}.azureMachineTemplates[{index}].name"
-        template = build.world.object("AzureMachineTemplate", name)
-        if template is None:
-            raise SpecError(
-                Reason.NOT_FOUND, f"there is no AzureMachineTemplate {name}", "create it", field
-            )
-        found[name] = dig(template, "spec", "template", "spec") or {}
-        if dig(found[name], "osDisk", "osType") == "Windows":
+        name, field = reference.name, f"{at}.azureMachineTemplates[{index}].name"
+        if (template := observed.object(AzureMachineTemplate, name)) is None:
+            cause = f"there is no AzureMachineTemplate {name}"
+            raise SpecError(Reason.NOT_FOUND, cause, "create it", field)
+        if template.vm_spec.os_type == "Windows":
             cause = f"{name} is for Windows, and a jump VM needs cloud-init"
             raise SpecError(Reason.INVALID_VALUE, cause, "name a Linux template", field)
+        found[name] = template.vm_spec
     return found
 
 
-def _targets(
-    build: BastionBuilder, spec: AzureMachineSpec, subnet: Placement, replicas: list[Replica]
-) -> list[_Target]:
-    """Add each replica's Secrets and template, and choose its zone."""
-    keys, bases = login_keys(build, spec), _users_templates(build, spec)
-    deployed = [replica.deployment for replica in replicas]
-    origins = spread(list(bases), [annotations_of(d).get(marks.DERIVED_FROM) for d in deployed])
-    image = spec.image and spec.image.wire()
-    names, sizes = [], set[str]()
-    for replica, origin in zip(replicas, origins, strict=True):
-        base = bases.get(origin, {})
-        bootstrap = plan_bootstrap(build, spec, keys, replica.name, replica.deployment)
-        # Only the user's input is hashed, so that new defaults of ours replace no VM.
-        inputs = [bootstrap.revision, spec.vm_size, image, base, (spec.subnet.name or "").lower()]
-        name = f"{replica.name}-{digest(inputs)}"
-        live = build.find_object("AzureMachineTemplate", name)
-        size = dig(live, "spec", "template", "spec", "vmSize") or manifests.size_of(spec, base)
-        arm64 = live is None and look_up(build, size).arm64
-        template = manifests.machine_template(
-            name, spec, base, ids.last(subnet.id), keys, arm64=arm64
+def _rule_set(
+    builder: BastionBuilder, subnet: Placement, replicas: list[Replica], rules: list[Rule]
+) -> RuleSet:
+    nsg_id, shared = subnet.security_group, not subnet.owns_security_group
+    if subnet.owned:
+        target, closed = subnet.ranges | outgoing_ranges(builder, nsg_id), (*rules, _DENY_THE_REST)
+        return RuleSet(
+            nsg_id, Component.JUMP_VM, target, closed, exclusive=not shared, strict=shared
         )
-        # CAPZ makes a template immutable, so we only ever create it.
-        build.own_object("AzureMachineTemplate", template, f"a {size} VM", changes={})
-        names.append((bootstrap.secret, name))
-        sizes.add(size)
-    zones = _zones(build, spec, deployed, [template for _, template in names], sizes)
-    return [
-        _Target(replica, Revision(*named, zone), origin)
-        for replica, named, zone, origin in zip(replicas, names, zones, origins, strict=True)
-    ]
+    # Other machines may be in a borrowed subnet, so the rules name our VMs' addresses.
+    nic_ids = (builder.cluster.nic_id(r.azure_machine) for r in replicas if r.azure_machine)
+    nics = filter(None, (builder.observed.resource(NetworkInterface, nic) for nic in nic_ids))
+    target = AddressSet.of(address for nic in nics for address in nic.private_addresses)
+    wanted = (*rules, DENY_OTHER_SSH) if replicas and not builder.inputs.suspended else ()
+    return RuleSet(nsg_id, Component.JUMP_VM, target, wanted, strict=True)
 
 
-def _zones(
-    build: BastionBuilder,
-    spec: AzureMachineSpec,
-    deployed: list[Json | None],
-    templates: list[str],
-    sizes: set[str],
-) -> list[str]:
-    revisions = [Revision.of_deployment(deployment or {}) for deployment in deployed]
-    current = [revision.zone for revision in revisions]
-    written = sorted(spec.failure_domains)
-    unchanged = [revision.template for revision in revisions] == templates
-    if unchanged and (not written or spread(written, current) == current):
-        # Zones that come and go in Azure's catalogue are no reason to replace a VM.
-        return current
-    usable = list(build.cluster.zones)
-    for size in sorted(sizes):
-        offered = look_up(build, size).zones
-        check_zones(
-            build, spec.failure_domains, offered, f"size {size} in {build.cluster.location}"
+def outgoing_ranges(builder: BastionBuilder, nsg_id: str) -> AddressSet:
+    """Our earlier jump subnets behind this NSG. They need its rules until they are deleted."""
+    ranges = AddressSet()
+    for subnet in builder.vnet().subnets:
+        entry = builder.recorded(subnet.id)
+        listed = entry is not None and entry.component == Component.JUMP_VM
+        if (
+            listed
+            and ids.same(subnet.security_group_id, nsg_id)
+            and is_marked_as_ours(builder, subnet)
+        ):
+            ranges |= subnet.ranges
+    return ranges
+
+
+def _hosts_condition(builder: BastionBuilder, desired: list[DesiredReplica]) -> ConditionResult:
+    if builder.inputs.suspended:
+        if left := len(builder.our_objects(Machine)):
+            return condition_false(Reason.SUSPENDING, f"{left} jump Machine(s) are being deleted")
+        return condition_false(
+            Reason.SUSPENDED, "the jump VMs are gone", "run `capz-bastion resume`"
         )
-        usable = [zone for zone in usable if zone in offered]
-    if written or not unchanged:
-        # A replica that isn't being replaced anyway moves only if the user's list says so.
-        fair = spread(written or usable, current)
-        return [
-            zone if written or revision.template != template else revision.zone
-            for zone, revision, template in zip(fair, revisions, templates, strict=True)
-        ]
-    return current
-
-
-def _roll_out(
-    build: BastionBuilder, spec: AzureMachineSpec, subnet: Placement, targets: list[_Target]
-) -> dict[str, Replacement]:
-    queue = sorted((t for t in targets if t.outdated), key=lambda target: target.replica.ready)
-    # A new VM that isn't healthy stops the rollout, which keeps the old ones as a way in.
-    ahead = next((t for t in targets if not t.outdated and not t.arrived), None)
-    ahead = ahead or next(iter(queue), None)
-    replacements = {}
-    for target in targets:
-        replica, waits = target.replica, ""
-        if target.outdated and ahead and ahead is not target and not build.subject.suspended:
-            waits = f"the new VM of {ahead.replica.name} to be ready"
-        _deploy(build, spec, subnet, target, waits)
-        if not target.outdated and (tally := replace_if_failed(build, replica)):
-            replacements[replica.name] = tally
-    return replacements
-
-
-def _deploy(
-    build: BastionBuilder, spec: AzureMachineSpec, subnet: Placement, target: _Target, waits: str
-) -> None:
-    name, live, subject = target.replica.name, target.replica.deployment, build.subject
-    settings = manifests.deployment_settings(subject, spec, name, live)
-    if live and waits and merged(live, settings) != live:
-        # Its turn to be replaced is no reason to hold back what changes in place.
-        build.own_object("MachineDeployment", live, "", changes=settings)
-        return
-    changes = _overlay(
-        settings, manifests.deployment_revision(subject, target.revision, target.derived_from)
-    )
-    revision = target.revision
-    needs = [
-        subnet.id.lower(),
-        key_of("Secret", revision.secret),
-        key_of("AzureMachineTemplate", revision.template),
-    ]
-    build.own_object(
-        "MachineDeployment",
-        merged(manifests.deployment(subject, name), changes),
-        "its keys, size, image, subnet or zone changed" if live else "it runs one jump VM",
-        changes=changes,
-        needs=needs if live is None or target.outdated else (),
-        waits=waits,
-        replaces_vm=target.outdated,
-    )
-
-
-def _overlay(first: Json, second: Json) -> Json:
-    """Two merge patches as one. Unlike applying one to the other, this keeps removals."""
-    both = {k: _overlay(first[k], second[k]) for k in first.keys() & second.keys()}
-    return first | second | both
-
-
-def _judge(build: BastionBuilder, targets: list[_Target]) -> ConditionResult:
-    if build.subject.suspended:
-        left = len(build.our_objects("Machine"))
-        if left:
-            return not_yet(Reason.SUSPENDING, f"{left} jump Machine(s) are on their way out")
-        return not_yet(Reason.SUSPENDED, "the jump VMs are gone", "run `capz-bastion resume`")
-    if not targets:
-        return ConditionResult(True, Finding(Reason.SCALED_TO_ZERO, "no jump VM is wanted"))
-    for target in targets:
-        if not target.replica.ready:
-            return ConditionResult(False, target.replica.trouble(build))
-        if not target.outdated and not target.arrived:
-            return not_yet(Reason.WAITING_FOR_HOSTS, f"{target.replica.name} is being replaced")
+    if not desired:
+        return ConditionResult(
+            True, Finding(Reason.SCALED_TO_ZERO, "the bastion is scaled to zero")
+        )
+    for one in desired:
+        if not one.replica.ready:
+            return ConditionResult(False, one.replica.why_not_ready(builder.cluster.group))
+        if one.in_progress:
+            return condition_false(
+                Reason.WAITING_FOR_HOSTS, f"{one.replica.name} is being replaced"
+            )
     return HOSTS_READY

@@ -1,0 +1,48 @@
+"""The Bastion resource, with its spec, status and inventory read as models."""
+
+from functools import cached_property
+
+from capz_bastion.api import marks
+from capz_bastion.api.inventory import Inventory, SourceVersion
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.parse import parse
+from capz_bastion.api.raw import View, one, text
+from capz_bastion.api.spec import BastionSpec, spec_path
+from capz_bastion.api.status import BastionStatus
+
+
+class Bastion(KubeObject):
+    """Each part is validated when it is first used, so one that is invalid blocks no other."""
+
+    cluster_name = text("spec", "clusterName")
+    deletion_policy = text("spec", "deletionPolicy")
+    # The spec as stored, which the inventory keeps verbatim as the last good spec.
+    raw_spec = one(View, "spec")
+
+    @cached_property
+    def spec(self) -> BastionSpec:
+        """Raises SpecError, naming the fields where the user wrote them."""
+        return parse(BastionSpec, self.raw_spec, spec_path(self.is_copy))
+
+    @cached_property
+    def status(self) -> BastionStatus:
+        return BastionStatus.model_validate(self.get("status") or {})
+
+    @cached_property
+    def inventory(self) -> Inventory:
+        """Raises if the annotation is damaged."""
+        return Inventory.of(self)
+
+    @property
+    def source_version(self) -> SourceVersion | None:
+        """Raises if the annotation is damaged."""
+        return SourceVersion.of(self)
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether the controller made this Bastion from an AzureCluster's `bastionSpec`."""
+        return marks.SOURCE in self.annotations
+
+    @property
+    def suspended(self) -> bool:
+        return self.annotations.get(marks.SUSPENDED, "false") != "false"

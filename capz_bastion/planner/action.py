@@ -1,0 +1,171 @@
+"""Choosing what a pass does with a Bastion, and getting the plan for that.
+
+The controller and the `plan` command both call these functions, so they can't disagree.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
+
+from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.inventory import Inventory
+from capz_bastion.api.raw import Json
+from capz_bastion.errors import BastionError
+from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.planner.inputs import PlanInput
+from capz_bastion.planner.nsg.grants import GrantReview
+from capz_bastion.planner.observed import Observed
+from capz_bastion.planner.plan import Plan
+from capz_bastion.planner.planner import plan_bastion, plan_removal, plan_safety
+from capz_bastion.reasons import Reason
+
+
+class Action(Enum):
+    # Create and repair what the spec asks for.
+    BUILD = auto()
+    # Delete everything in the inventory, then remove our finalizer.
+    REMOVE = auto()
+    # Close all grants, then remove our finalizer and leave the rest in place.
+    ORPHAN = auto()
+    # Only remove our finalizer: the resources belong to another Bastion, here or after a move.
+    RELEASE = auto()
+    # Only close the grants that have ended.
+    PAUSE = auto()
+    # Only report that another Bastion is active.
+    CONFLICT = auto()
+    # Only report that the inventory can't be read.
+    HALT = auto()
+
+    @property
+    def is_removal(self) -> bool:
+        return self in (Action.REMOVE, Action.ORPHAN, Action.RELEASE)
+
+
+def choose_action(objects: ClusterObjects, bastion: Bastion) -> Action:
+    action = action_when_unpaused(objects, bastion)
+    paused = objects.paused or bastion.paused
+    writes_to_azure = action in (Action.BUILD, Action.REMOVE, Action.ORPHAN)
+    return Action.PAUSE if paused and writes_to_azure else action
+
+
+def action_when_unpaused(objects: ClusterObjects, bastion: Bastion) -> Action:
+    duplicate, orphans = objects.is_duplicate(bastion), bastion.deletion_policy == "Orphan"
+    if bastion.deleting and (duplicate or bastion.moving):
+        return Action.RELEASE
+    if duplicate:
+        return Action.CONFLICT
+    # Orphaning is the user's way out of a damaged inventory.
+    if _inventory_error(bastion) and not (bastion.deleting and orphans):
+        return Action.HALT
+    if bastion.deleting or objects.deleting:
+        return Action.ORPHAN if orphans else Action.REMOVE
+    return Action.BUILD
+
+
+def inventory_or_empty(bastion: Bastion) -> Inventory:
+    return Inventory() if _inventory_error(bastion) else bastion.inventory
+
+
+@dataclass(frozen=True)
+class Request:
+    """An action on one Bastion, and everything that is known before Azure is read."""
+
+    action: Action
+    objects: ClusterObjects
+    bastion: Bastion
+    grants: GrantReview
+    now: datetime
+    # Why the AzureCluster's identity can't be used. Nothing is built until that is fixed.
+    identity_error: BastionError | None = None
+
+
+@dataclass(frozen=True)
+class Decision:
+    # None if nothing could be planned.
+    plan: Plan | None = None
+    # Why the Bastion's own spec is not the one in effect, or why there is no plan.
+    error: BastionError | None = None
+    # The spec in effect: the Bastion's own, or else the last good one.
+    spec: Json | None = None
+    # Set if the plan is a whole one, for that spec.
+    inputs: PlanInput | None = None
+
+
+def decide(request: Request, observed: Observed) -> Decision:
+    """Raises if a removal can't be planned."""
+    objects, bastion = request.objects, request.bastion
+    owner, inventory = objects.owner, inventory_or_empty(bastion)
+    match request.action:
+        case Action.BUILD:
+            return _build(request, observed)
+        case Action.REMOVE:
+            plan = plan_removal(owner, inventory, observed, cluster_deleting=objects.deleting)
+            return Decision(plan)
+        case Action.ORPHAN:
+            # Every grant is closed now, because no controller would close it later.
+            plan = plan_safety(owner, inventory, observed, has_ended=lambda rule: True)
+            if plan.read_errors and not plan.steps:
+                raise plan.read_errors[0]
+            return Decision(plan)
+        case Action.RELEASE:
+            return Decision(Plan((), ()))
+        case Action.PAUSE:
+            plan = plan_safety(owner, inventory, observed, has_ended=request.grants.has_ended)
+            return Decision(plan, error=next(iter(plan.read_errors), None))
+        case Action.CONFLICT:
+            cause = f"Bastion {(objects.active or bastion).name} already serves this cluster"
+            fix, field = "delete one of the two", "spec.clusterName"
+            return Decision(error=BastionError(Reason.CONFLICT, cause, fix, field))
+        case Action.HALT:
+            return Decision(error=_inventory_error(bastion))
+
+
+def _build(request: Request, observed: Observed) -> Decision:
+    """An edit that can't be built changes nothing: the last good spec stays in effect."""
+    objects, bastion, inventory = request.objects, request.bastion, request.bastion.inventory
+    spec: Json = dict(bastion.raw_spec)
+    try:
+        return _plan_spec(request, spec, observed)
+    except BastionError as failure:
+        observed.stop_if_incomplete()
+        error = failure
+
+    # Turning the SSH deny off is the emergency way in, so it works even in an invalid spec.
+    reopen = spec.get("closePublicSSH") is False
+    last_good = inventory.spec or {}
+    if last_good and reopen:
+        last_good = last_good | {"closePublicSSH": False}
+    if last_good and last_good != spec:
+        try:
+            return _plan_spec(request, last_good, observed, error)
+        except BastionError:
+            observed.stop_if_incomplete()
+
+    inputs = None
+    with suppress(BastionError):
+        inputs = PlanInput.of(objects, bastion, last_good, inventory, (), request.now)
+    has_ended = request.grants.has_ended
+    plan = plan_safety(
+        objects.owner, inventory, observed, has_ended=has_ended, reopen=reopen, inputs=inputs
+    )
+    return Decision(plan, error, inventory.spec)
+
+
+def _plan_spec(
+    request: Request, spec: Json, observed: Observed, error: BastionError | None = None
+) -> Decision:
+    objects, bastion = request.objects, request.bastion
+    grants = request.grants.active if objects.is_serving(bastion) else ()
+    inputs = PlanInput.of(objects, bastion, spec, bastion.inventory, grants, request.now)
+    if request.identity_error:
+        raise request.identity_error
+    return Decision(plan_bastion(inputs, observed), error, spec, inputs)
+
+
+def _inventory_error(bastion: Bastion) -> BastionError | None:
+    try:
+        _ = bastion.inventory
+    except BastionError as error:
+        return error
+    return None

@@ -1,0 +1,56 @@
+"""What the copy of an AzureCluster's `bastionSpec` should be.
+
+The controller keeps all of its state on a Bastion and never writes to the AzureCluster, so it
+copies `bastionSpec` into a Bastion. `plan` calls the same functions to predict that copy.
+"""
+
+from collections.abc import Mapping
+
+from capz_bastion.api import marks
+from capz_bastion.api.crds import OUR_FIELDS
+from capz_bastion.api.raw import Json, dig
+from capz_bastion.api.spec import strategy_named_in
+from capz_bastion.model.capi import AzureCluster
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.keys import is_private
+from capz_bastion.model.names import digest
+
+
+def copied_spec(owner: ClusterKey, source: AzureCluster) -> Json | None:
+    """The spec that the copy should have, or None if the AzureCluster names no strategy."""
+    config = source.bastion_config
+    if strategy_named_in(config) is None:
+        return None
+    # More people may read a Bastion than an AzureCluster. The placeholder is still refused.
+    keys = dig(config, "azureMachine", "sshPublicKeys") or []
+    keys[:] = ["(a PRIVATE KEY, withheld)" if is_private(key) else key for key in keys]
+    return {"clusterName": owner.cluster, **config}
+
+
+def changes_before_removal(source: AzureCluster) -> Json:
+    """The edit that removes the strategy may also set `deletionPolicy`, which must still count."""
+    policy = source.bastion_config.get("deletionPolicy")
+    return {"deletionPolicy": policy} if policy else {}
+
+
+def new_copy(owner: ClusterKey, spec: Json, source_version: str, *, name_taken: bool) -> Json:
+    """The copy is named after the cluster, with a suffix if another Bastion has that name."""
+    name = f"{owner.cluster}-{digest(str(owner), 5)}" if name_taken else owner.cluster
+    annotations = {marks.SOURCE: source_version}
+    metadata = {"namespace": owner.namespace, "name": name, "annotations": annotations}
+    return {"apiVersion": marks.API_VERSION, "kind": "Bastion", "metadata": metadata, "spec": spec}
+
+
+def our_fields_in(config: Mapping[str, object]) -> list[str]:
+    """The fields that exist only because we extend CAPZ's CRD."""
+    return [field for field in OUR_FIELDS if config.get(field) is not None]
+
+
+def lost_fields(copy_spec: Json, source: AzureCluster) -> list[str]:
+    """Those of our fields that the copy has and the source lacks, if a CRD reset can explain it."""
+    config = source.bastion_config
+    ours = our_fields_in(config)
+    # A reset removes all of our fields, so one of them beside a strategy shows a complete write.
+    if ours and strategy_named_in(config):
+        return []
+    return [field for field in our_fields_in(copy_spec) if field not in ours]
