@@ -5,7 +5,7 @@ from urllib.request import getproxies, proxy_bypass
 
 
 def proxy_for(url: str) -> str | None:
-    """As for kubectl, loopback never goes through one."""
+    """Like kubectl, never use a proxy for a loopback address."""
     address = urlsplit(url)
     if address.hostname in ("localhost", "127.0.0.1", "::1") or proxy_bypass(address.netloc):
         return None

@@ -1,4 +1,4 @@
-"""Keeping to a share of Azure's request limits, because CAPZ draws on the same ones."""
+"""A rate limiter that keeps us to a share of Azure's request limits, which CAPZ also uses."""
 
 import asyncio
 import time
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from capz_bastion.clients.azure.errors import Busy
 from capz_bastion.reasons import Reason
 
-# Azure's buckets, as their size and their refill per second: Resource Manager's for each
-# principal, and Microsoft.Network's, in which writes and deletes count together.
+# Azure's token buckets, as (size, refill per second). The first three are Resource Manager's, for
+# each principal. The last two are Microsoft.Network's, where writes and deletes count together.
 _LIMITS = {
     "reads": (250, 25.0),
     "writes": (200, 10.0),
@@ -22,7 +22,7 @@ _CHARGED = {
     "PUT": ("writes", "network writes"),
     "DELETE": ("deletes", "network writes"),
 }
-# A longer pause than this is the work queue's to take, where it holds no worker.
+# The longest that a request sleeps on a Retry-After. For more it raises, to free its worker.
 LONGEST_PAUSE = 3.0
 _CONNECTIONS = 6
 
@@ -38,19 +38,19 @@ class Allowance:
 class _Bucket:
     size: float
     rate: float
-    # How far urgent work may overdraw. Everything else then waits until that is paid back.
+    # How far below zero urgent requests may take `tokens`. Other requests wait for the refill.
     credit: float
     tokens: float
     filled_at: float
 
-    def seconds_until_spare(self, now: float, *, overdraw: bool) -> float:
+    def seconds_until_token(self, now: float, *, overdraw: bool) -> float:
         self.tokens = min(self.size, self.tokens + (now - self.filled_at) * self.rate)
         self.filled_at = now
         return (1 - self.tokens - (self.credit if overdraw else 0)) / self.rate
 
 
 class Budget:
-    """For one principal in one subscription."""
+    """The token buckets and connection limits of one principal in one subscription."""
 
     def __init__(self, allowance: Allowance) -> None:
         self._buckets = {}
@@ -59,18 +59,18 @@ class Budget:
             self._buckets[name] = _Bucket(
                 size, rate, min(size, limit - size), size, time.monotonic()
             )
-        self._lines = {(m, urgent): asyncio.Lock() for m in _CHARGED for urgent in (False, True)}
+        self._locks = {(m, urgent): asyncio.Lock() for m in _CHARGED for urgent in (False, True)}
         self._connections = {urgent: asyncio.Semaphore(_CONNECTIONS) for urgent in (False, True)}
         self._held_until = dict.fromkeys(_CHARGED, 0.0)
 
     def connection(self, *, urgent: bool = False) -> AbstractAsyncContextManager[None]:
-        """Hold it during a request. Each connection takes a third of a MiB of buffers."""
+        """A connection slot to hold during a request. Each connection buffers a third of a MiB."""
         return self._connections[urgent]
 
     async def spend(self, method: str, *, urgent: bool = False) -> None:
-        """Return when a request may go. Raises Busy while Azure has asked for a long pause."""
+        """Wait until a request may be sent. Raises Busy while Azure has asked for a long pause."""
         buckets = [self._buckets[name] for name in _CHARGED[method]]
-        async with self._lines[method, urgent]:
+        async with self._locks[method, urgent]:
             while (pause := self._pause(method, buckets, urgent)) > 0:
                 await asyncio.sleep(pause)
             for bucket in buckets:
@@ -86,4 +86,4 @@ class Budget:
             error = Busy(Reason.AZURE_THROTTLED, "Azure has asked for a pause in this subscription")
             error.retry_after = held
             raise error
-        return max(held, *(bucket.seconds_until_spare(now, overdraw=urgent) for bucket in buckets))
+        return max(held, *(bucket.seconds_until_token(now, overdraw=urgent) for bucket in buckets))

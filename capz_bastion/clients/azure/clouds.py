@@ -1,4 +1,4 @@
-"""Where each Azure cloud is."""
+"""The endpoints and network API version of each Azure cloud."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,8 +14,8 @@ class Cloud:
     endpoint: str
     authority: str
     scope: str
-    # Pinned: the SDK's own is newer than some regions, and an old one drops newer settings on
-    # a PUT. The sovereign clouds lag.
+    # Pinned: some regions don't serve the SDK's default yet, and the sovereign clouds lag further.
+    # Keep it recent, because a PUT at an old version drops the settings that were added later.
     network_api: str
     ca_file: Path | None = None
 

@@ -1,4 +1,4 @@
-"""The one azure-identity credential that a principal calls for. There is never a fallback."""
+"""Builds the azure-identity credential for a principal. It never falls back to another login."""
 
 import os
 
@@ -18,7 +18,7 @@ from capz_bastion.clients.azure.principal import Principal
 from capz_bastion.errors import BastionError
 from capz_bastion.reasons import Reason
 
-# Where the install manifests project the token, as CAPZ's do.
+# Where the install manifests mount the workload identity token. CAPZ uses the same path.
 TOKEN_FILE = "/var/run/secrets/azure/tokens/azure-identity-token"
 _PRINCIPAL_IN_ENVIRONMENT = ("AZURE_CLIENT_SECRET", "AZURE_CLIENT_CERTIFICATE_PATH")
 
@@ -42,7 +42,7 @@ def credential_for(
             case "managed":
                 return ManagedIdentityCredential(client_id=who.client_id, retry_total=0)
             case "caller":
-                # Not DefaultAzureCredential, whose search for a managed identity stalls a laptop.
+                # Not DefaultAzureCredential: outside Azure, its managed identity probe is slow.
                 if any(map(os.environ.get, _PRINCIPAL_IN_ENVIRONMENT)):
                     return EnvironmentCredential(authority=cloud.authority, **options)
                 return AzureCliCredential(process_timeout=30)

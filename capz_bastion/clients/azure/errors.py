@@ -1,4 +1,6 @@
-"""What each of Azure's refusals means: try again, wait, or tell the user."""
+"""Reads Azure's responses, and translates its errors into ours: retry, wait or tell the user."""
+
+from azure.core.rest import AsyncHttpResponse
 
 from capz_bastion.api.raw import Json
 from capz_bastion.clients.azure.principal import CALLER
@@ -7,11 +9,11 @@ from capz_bastion.reasons import Reason
 
 
 class Busy(Transient):
-    """Azure turned the request away unseen, so the very same one may be sent again."""
+    """Azure rejected the request without acting on it, so it is safe to send again."""
 
 
 _BUSY = {"AnotherOperationInProgress", "RetryableErrorDueToAnotherOperation"}
-# We plan around these, so meeting one means that somebody else was quicker.
+# The planner avoids these, so getting one means that someone changed Azure after we read it.
 _RACES = {
     "PreconditionFailed",
     "Canceled",
@@ -28,14 +30,14 @@ _WAITS = {
     Reason.RESOURCE_GROUP_NOT_FOUND,
     Reason.RESOURCE_GROUP_BEING_DELETED,
 }
-_GRANT_IT = "give the cluster's identity that action, at resource group scope or wider"
+_GRANT_THE_ACTION = "give the cluster's identity that action, at resource group scope or wider"
 _FIXES = {
     Reason.SCOPE_LOCKED: "lift the lock (`az lock list`)",
     Reason.REQUEST_DISALLOWED_BY_POLICY: (
         "meet the policy, perhaps by additionalTags, or be exempted"
     ),
-    Reason.AUTHORIZATION_FAILED: _GRANT_IT,
-    Reason.LINKED_AUTHORIZATION_FAILED: _GRANT_IT,
+    Reason.AUTHORIZATION_FAILED: _GRANT_THE_ACTION,
+    Reason.LINKED_AUTHORIZATION_FAILED: _GRANT_THE_ACTION,
     Reason.PUBLIC_IP_COUNT_LIMIT_REACHED: "raise the region's quota of public IPs, or free one",
     Reason.DNS_RECORD_IN_USE: "choose another publicIP.dnsName",
     Reason.NETWORK_SECURITY_GROUP_NOT_COMPLIANT_FOR_AZURE_BASTION_SUBNET: (
@@ -44,8 +46,8 @@ _FIXES = {
 }
 
 
-def refusal(status: int, error: Json, about: str, retry_after: float = 0) -> BastionError:
-    """`error` is the body's member of that name. A failed operation has status 200."""
+def translate_error(status: int, error: Json, about: str, retry_after: float = 0) -> BastionError:
+    """`error` is the `error` object of the response. Pass status 200 for a failed operation."""
     details = [detail for detail in error.get("details") or [] if isinstance(detail, dict)]
     code = str(error.get("code") or "")
     codes = {code, *(detail.get("code") for detail in details)}
@@ -71,13 +73,44 @@ def refusal(status: int, error: Json, about: str, retry_after: float = 0) -> Bas
     return found
 
 
-def login_refusal(message: str, origin: str) -> BastionError:
+def translate_login_error(message: str, origin: str) -> BastionError:
     if origin == CALLER.origin:
         fix = "run `az login`, set AZURE_CLIENT_SECRET and its IDs, or pass --use-cluster-identity"
         return BastionError(Reason.LOGIN_FAILED, f"{origin} doesn't work: {message[:300]}", fix)
-    # Entra ID numbers every refusal. Without a number, the request never got that far.
+    # Entra ID gives every rejection an AADSTS code. Without one, the request didn't reach it.
     _, marker, rest = message.partition("AADSTS")
     if not marker:
         return Transient(Reason.AZURE_UNAVAILABLE, f"logging in as {origin}: {message[:300]}")
     cause = f"Azure refused the login of {origin}: {marker}{rest.splitlines()[0][:300]}"
     return BastionError(Reason.LOGIN_FAILED, cause, "correct the identity, or renew its secret")
+
+
+def json_body(response: AsyncHttpResponse, *, lenient: bool = False) -> Json:
+    try:
+        if isinstance(body := response.json(), dict):
+            return body
+    except ValueError:
+        pass
+    if lenient:
+        return {}
+    raise Transient(Reason.AZURE_UNAVAILABLE, "Azure's answer is not JSON")
+
+
+def retry_after_of(response: AsyncHttpResponse) -> float:
+    value = response.headers.get("Retry-After", "")
+    return float(value) if value.replace(".", "", 1).isdecimal() else 0
+
+
+def error_in(
+    response: AsyncHttpResponse, method: str, about: str, absent_ok: bool
+) -> BastionError | None:
+    if (status := response.status_code) < 400:
+        return None
+    found = json_body(response, lenient=True).get("error")
+    error: Json = found if isinstance(found, dict) else {}
+    # A 404 from a proxy, or for the whole subscription, doesn't mean that the resource is gone.
+    if status == 404 and absent_ok and error.get("code") not in (None, "SubscriptionNotFound"):
+        return None
+    if status == 404 and method == "PUT" and error.get("code") != Reason.RESOURCE_GROUP_NOT_FOUND:
+        return Stale(Reason.AZURE_CHANGED, f"{about}: its parent is gone")
+    return translate_error(status, error, about, retry_after_of(response))

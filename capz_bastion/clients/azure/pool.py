@@ -1,4 +1,4 @@
-"""Sharing connections, tokens, budgets and the catalogue of VM sizes among all clusters."""
+"""Shares connections, tokens, budgets and the catalogue of VM sizes among all clusters."""
 
 import asyncio
 import ssl
@@ -15,7 +15,7 @@ from capz_bastion.clients.azure.budget import Allowance, Budget
 from capz_bastion.clients.azure.client import Arm
 from capz_bastion.clients.azure.clouds import PUBLIC_CLOUD, Endpoints
 from capz_bastion.clients.azure.credentials import credential_for
-from capz_bastion.clients.azure.polling import Pace
+from capz_bastion.clients.azure.polling import PollTimer
 from capz_bastion.clients.azure.principal import Principal
 from capz_bastion.clients.proxies import proxy_for
 
@@ -37,7 +37,7 @@ class ArmPool:
         allowance: Allowance | None = None,
         count: Callable[[str, int, bool], None] = lambda method, status, throttled: None,
     ) -> None:
-        self.endpoints, self.count, self.pace = endpoints, count, Pace()
+        self.endpoints, self.count, self.poll_timer = endpoints, count, PollTimer()
         self.fence: Callable[[], None] = lambda: None
         self._allowance = allowance or Allowance()
         self._budgets: dict[tuple[str, str], Budget] = {}
@@ -48,11 +48,11 @@ class ArmPool:
     async def __aenter__(self) -> Self:
         trust = ssl.create_default_context(cafile=self.endpoints.ca_file)
         self._session = aiohttp.ClientSession(
-            # Without a limit, one subscription that hangs can't use up the others' connections.
+            # No shared limit: a subscription that hangs would use up the others' connections.
             connector=aiohttp.TCPConnector(ssl=trust, limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
-            # Looking for proxies costs a thread hop on every request.
+            # With trust_env, aiohttp looks for a proxy in a worker thread on every request.
             trust_env=bool(proxy_for(self.endpoints.cloud(PUBLIC_CLOUD).endpoint)),
         )
         self.transport = AioHttpTransport(
@@ -93,6 +93,6 @@ class ArmPool:
 
 
 def _essentials(sku: Json) -> Json:
-    """A region's whole catalogue takes megabytes."""
+    """Keep only the fields that the planner reads: a region's full catalogue takes megabytes."""
     wanted = [entry for entry in sku.get("capabilities") or [] if entry["name"] in _CAPABILITIES]
     return {field: sku.get(field) for field in _SIZE_FIELDS} | {"capabilities": wanted}

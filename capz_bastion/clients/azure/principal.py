@@ -1,4 +1,4 @@
-"""Who we are to Azure. This module is light, so that naming a principal imports no SDK."""
+"""The identity that we log in to Azure with. Importing this module loads no SDK."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -18,5 +18,5 @@ class Principal:
     origin: str = ""
 
 
-# Whoever runs a command. The controller never acts as this one.
+# The login of the user who runs a CLI command. The controller never uses it.
 CALLER = Principal("caller", "", "", origin="your Azure login")
