@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote, urlencode
 
-from lightkube.config.kubeconfig import SingleConfig
+from lightkube import SingleConfig
 
 from capz_bastion.api.meta import KubeObject
 from capz_bastion.api.raw import Json

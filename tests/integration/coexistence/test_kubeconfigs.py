@@ -1,4 +1,4 @@
-"""Kubeconfigs as users have them."""
+"""A merged kubeconfig with an exec plugin, against the real API server."""
 
 import json
 import os
