@@ -12,7 +12,7 @@ Page = Callable[[], web.Response]
 
 
 def probe(problem: Callable[[], str]) -> Page:
-    """A page that is healthy while `problem` has nothing to say."""
+    """A page that answers 200 while `problem` returns no text, and 503 with the text otherwise."""
 
     def page() -> web.Response:
         found = problem()
@@ -23,7 +23,7 @@ def probe(problem: Callable[[], str]) -> Page:
 
 @asynccontextmanager
 async def serving(address: str | None, pages: Mapping[str, Page], flag: str) -> AsyncIterator[None]:
-    """Serve pages at `[HOST]:PORT`, or nowhere without an address."""
+    """Serve the pages at `[HOST]:PORT`. Without an address, do nothing."""
 
     async def answer(request: web.BaseRequest) -> web.Response:
         return pages[request.path]() if request.path in pages else web.Response(status=404)

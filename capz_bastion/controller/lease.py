@@ -1,7 +1,7 @@
-"""Leader election on a Lease, by the rules of client-go.
+"""Leader election on a Lease, following client-go's algorithm.
 
-No clock is compared with another machine's: a Lease counts as abandoned once we have watched it
-go unchanged for its duration. The leader gives up well before that.
+Clocks on different machines are never compared: a Lease has expired once we have seen it unchanged
+for its whole duration. A leader that can't renew stops after two thirds of that.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def lease_name(namespace: str | None, watch_filter: str | None) -> str:
-    """Each part of a fleet has a Lease of its own."""
+    """Controllers with different namespaces or watch filters use different Leases."""
     part = f"-{digest([namespace, watch_filter])}" if namespace or watch_filter else ""
     return f"capz-bastion{part}"
 
@@ -34,35 +34,35 @@ class Lease:
         self._kube, self._namespace, self._name, self._seconds = kube, namespace, name, seconds
         self._identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self._interval = min(1, seconds / 15)
-        self._ours_until, self._has_read = 0.0, False
+        self._held_until, self._has_read = 0.0, False
         self._seen: tuple[Json, float] = {}, 0.0
 
     def fence(self) -> None:
-        """Called before every write: a process that was frozen may not have noticed yet."""
-        if time.monotonic() >= self._ours_until:
+        """Call before every write: a process that was paused may have lost the Lease meanwhile."""
+        if time.monotonic() >= self._held_until:
             raise Transient(Reason.LEASE_LOST, f"we no longer hold Lease {self._name}")
 
     async def acquire(self) -> None:
         log.info("waiting for Lease %s/%s", self._namespace, self._name)
-        while not await self._try(take=True):
+        while not await self._try_update(acquire=True):
             await asyncio.sleep(self._interval)
         log.info("leading as %s", self._identity)
 
     async def keep(self) -> None:
-        """Renew it for as long as that works, then raise."""
-        while (left := self._ours_until - time.monotonic()) > 0:
+        """Keep renewing the Lease. Raises once it is lost."""
+        while (left := self._held_until - time.monotonic()) > 0:
             with suppress(TimeoutError):
                 await asyncio.sleep(min(left, self._interval * 2))
-                # Short enough that one request that stalls leaves time for another.
+                # Short, so that a stalled request leaves time for another attempt.
                 async with asyncio.timeout(self._seconds / 5):
-                    await self._try(take=False)
+                    await self._try_update(acquire=False)
         raise BastionError(
             Reason.LEASE_LOST, f"Lease {self._name} couldn't be renewed, so we stopped"
         )
 
     async def release(self) -> None:
         """Let the next leader start at once. Call it only when all writing has stopped."""
-        self._ours_until = 0
+        self._held_until = 0
         with suppress(BastionError, TimeoutError):
             async with asyncio.timeout(3):
                 live = await self._kube.get(LEASE, self._namespace, self._name)
@@ -70,35 +70,35 @@ class Lease:
                     spec = live["spec"] | {"holderIdentity": ""}
                     await self._kube.replace(LEASE, live | {"spec": spec})
 
-    async def _try(self, *, take: bool) -> bool:
+    async def _try_update(self, *, acquire: bool) -> bool:
         began = time.monotonic()
         try:
             live = await self._kube.get(LEASE, self._namespace, self._name)
             self._has_read = True
             spec: Json = (live.get("spec") if live else None) or {}
-            # A leader puts back a Lease that was deleted.
-            ours = spec.get("holderIdentity") == self._identity or (live is None and not take)
+            # The leader recreates a Lease that was deleted.
+            ours = spec.get("holderIdentity") == self._identity or (live is None and not acquire)
             may_write = (
-                (self._is_free(spec) or ours) if take else (ours and began < self._ours_until)
+                (self._is_free(spec) or ours) if acquire else (ours and began < self._held_until)
             )
             if not may_write:
-                self._ours_until = 0
+                self._held_until = 0
                 return False
             await self._write(live, spec)
         except BastionError as error:
             if not self._has_read and not isinstance(error, Transient):
-                raise  # Without the right to the Lease, a rollout should fail.
+                raise  # Probably a missing permission: exit, so that the rollout fails.
             lost_a_race = isinstance(error, Stale) and not isinstance(error, NotFound)
             log.log(logging.DEBUG if lost_a_race else logging.WARNING, "%s", error)
             return False
-        self._ours_until = began + self._seconds * 2 / 3
+        self._held_until = began + self._seconds * 2 / 3
         return True
 
     def _is_free(self, spec: Json) -> bool:
         now = time.monotonic()
         if spec != self._seen[0]:
             self._seen = spec, now
-        # Whoever held a Lease that was deleted may not have noticed yet.
+        # If the Lease was deleted after we saw it, its holder may still be writing: wait.
         holder = spec.get("holderIdentity") if spec else self._seen[1]
         return not holder or now - self._seen[1] >= spec.get("leaseDurationSeconds", self._seconds)
 

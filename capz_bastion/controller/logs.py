@@ -1,11 +1,11 @@
-"""Log lines, as JSON or text, each with the cluster that it is about."""
+"""Formats log lines as JSON or text, each with the cluster that it is about."""
 
 import json
 import logging
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-# Steps that run in the background inherit it from the pass that started them.
+# The cluster being reconciled. Background tasks inherit it from the pass that started them.
 cluster: ContextVar[str] = ContextVar("cluster", default="")
 
 
@@ -31,7 +31,9 @@ class _Formatter(logging.Formatter):
 def set_up(*, as_json: bool, verbose: bool) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json=as_json))
-    # The libraries' own debug lines can hold request bodies, so only ours are turned up.
+    # kopf warns that it ignores signals outside the main thread. The manager handles them.
+    handler.addFilter(lambda record: "running not in the main thread" not in str(record.msg))
+    # The libraries' debug lines can hold request bodies, so `verbose` applies only to ours.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("capz_bastion").setLevel(logging.DEBUG if verbose else logging.INFO)
     logging.captureWarnings(True)

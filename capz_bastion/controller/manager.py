@@ -1,4 +1,4 @@
-"""Putting the controller together, and taking it down again."""
+"""Starts and stops the controller: probes, metrics, leader election, watches and the queue."""
 
 import asyncio
 import gc
@@ -51,7 +51,7 @@ class Manager:
 
     async def serve(self) -> None:
         """Run until SIGINT or SIGTERM. Raises if the Lease is lost or the watches stop."""
-        # The SDK's classes never go, and each look at them stalls a grant for a tenth of a second.
+        # Keep the SDK's classes out of garbage collection: a full collection takes 100 ms.
         gc.freeze()
         gc.set_threshold(10_000)
         settings, alive = self._settings, probe(self._watches.problem)
@@ -71,18 +71,18 @@ class Manager:
         async with AsyncExitStack() as stack:
             pool = ArmPool(settings.endpoints, settings.allowance, self._metrics.count_request)
             await stack.enter_async_context(pool)
-            duties = []
+            tasks = []
             if settings.lease_namespace:
-                # On connections of its own, where no backlog of passes can hold up a renewal.
+                # A separate client, so that renewals never queue behind other requests.
                 kube = await stack.enter_async_context(Kube(self._kube.config))
                 name = lease_name(settings.namespace, settings.watch_filter)
                 lease = Lease(kube, settings.lease_namespace, name, settings.lease_seconds)
                 stack.push_async_callback(lease.release)
                 await lease.acquire()
                 self._kube.fence = pool.fence = lease.fence
-                duties.append(lease.keep())
+                tasks.append(lease.keep())
             self._metrics.leader.set(1)
-            await _until_one_fails(self._work(pool), *duties)
+            await _run_together(self._work(pool), *tasks)
 
     async def _work(self, pool: ArmPool) -> None:
         def wake(owner: ClusterKey, urgent: bool) -> None:
@@ -111,19 +111,17 @@ class Manager:
         self._metrics.queue_depth = queue.depth
         log.info("watching %s", self._settings.namespace or "every namespace")
         try:
-            await _until_one_fails(
-                self._watches.run(deliver), follow_crds(self._kube, queue.add_all)
-            )
+            await _run_together(self._watches.run(deliver), follow_crds(self._kube, queue.add_all))
         finally:
             await queue.stop()
             await reconciler.stop()
 
 
-async def _until_one_fails(*duties: Coroutine[Any, Any, None]) -> None:
-    """Like a TaskGroup, but raising the error itself."""
+async def _run_together(*tasks: Coroutine[Any, Any, None]) -> None:
+    """Like a TaskGroup, but raises the first error instead of an ExceptionGroup."""
     try:
         async with asyncio.TaskGroup() as group:
-            for duty in duties:
-                group.create_task(duty)
+            for task in tasks:
+                group.create_task(task)
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None

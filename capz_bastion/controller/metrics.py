@@ -1,4 +1,4 @@
-"""Prometheus metrics. None has a label per cluster, so a large fleet makes no more series."""
+"""Prometheus metrics. None is labelled by cluster, so more clusters make no more series."""
 
 from collections import Counter as Tally
 from collections.abc import Callable, Iterator, Mapping
@@ -48,7 +48,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         fleet, now = self.fleet.values(), datetime.now(UTC)
-        # Judged now, so that a grant goes overdue even when no pass gets through.
+        # Computed at each scrape, so that a grant shows as overdue even if no pass succeeds.
         overdue = Tally(end <= now for stats in fleet for end in stats.grant_ends)
         yield _gauge(
             "bastions",
@@ -69,9 +69,9 @@ class Metrics(Collector):
 
 
 def _gauge(
-    name: str, about: str, labels: list[str], values: Mapping[Any, int]
+    name: str, documentation: str, labels: list[str], values: Mapping[Any, int]
 ) -> GaugeMetricFamily:
-    family = GaugeMetricFamily(f"{_PREFIX}_{name}", about, labels=labels)
+    family = GaugeMetricFamily(f"{_PREFIX}_{name}", documentation, labels=labels)
     for key, value in values.items():
         family.add_metric(key, value)
     return family

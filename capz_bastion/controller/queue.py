@@ -1,7 +1,7 @@
 """The work queue: one pass at a time for each cluster, urgent ones first, fair among shards.
 
-A shard is an identity in a subscription. Each may use only a few workers, so one that is
-throttled or hangs leaves the rest to the others.
+A pass is one run of the reconciler for one cluster. A shard is an identity in a subscription. Each
+shard may use only a few workers, so one that is throttled or hangs doesn't block the others.
 """
 
 import asyncio
@@ -31,18 +31,19 @@ class Urgency(IntEnum):
 # A pass starts only while fewer than this many are running: in its shard, and in all.
 _SHARD_LIMIT = {Urgency.URGENT: 16, Urgency.CHANGE: 4, Urgency.RESYNC: 1}
 _TOTAL_LIMIT = {Urgency.URGENT: 128, Urgency.CHANGE: 32, Urgency.RESYNC: 16}
-# All passes share one CPU, so resyncs make way for an urgent one, unless it is slow by itself.
+# All passes share one CPU, so few resyncs may run during the first second of an urgent pass.
 _RESYNCS_BESIDE_URGENT, _RIGHT_OF_WAY_SECONDS = 2, 1.0
 
 
 @dataclass(slots=True)
 class _Entry:
     shard: str = ""
-    # How urgently it wants a pass, or another one after that which is running.
+    # The urgency of the next pass, if one has been requested.
     wanted: Urgency | None = None
     # The urgency of the pass that is running, if one is.
     running: Urgency | None = None
-    setbacks: int = 0
+    # Failed passes in a row, for the backoff.
+    failures: int = 0
     timers: dict[str, asyncio.TimerHandle] = field(default_factory=dict)
 
 
@@ -52,7 +53,7 @@ class WorkQueue:
     ) -> None:
         self._work, self._resync = work, resync_seconds
         self._entries: dict[ClusterKey, _Entry] = {}
-        # For each urgency, the shards in turn, and in each the clusters in order of arrival.
+        # By urgency, then by shard in round-robin order: the clusters in order of arrival.
         self._waiting: dict[Urgency, dict[str, dict[ClusterKey, None]]] = {u: {} for u in Urgency}
         self._busy = Counter[str]()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -66,7 +67,7 @@ class WorkQueue:
         return self._entries[owner].running is Urgency.URGENT
 
     def depth(self) -> dict[str, int]:
-        return {u.name.lower(): sum(map(len, lines.values())) for u, lines in self._waiting.items()}
+        return {u.name.lower(): sum(map(len, self._waiting[u].values())) for u in Urgency}
 
     def add_all(self) -> None:
         for owner in list(self._entries):
@@ -75,13 +76,13 @@ class WorkQueue:
     def add(
         self, owner: ClusterKey, urgency: Urgency, shard: str = "", *, news: bool = False
     ) -> None:
-        """Ask for a pass. `news` says that something changed, so that backing off starts over."""
+        """Request a pass. `news` means that an object changed, which resets the backoff."""
         entry = self._entries.setdefault(owner, _Entry(shard))
         if news:
-            entry.setbacks = 0
+            entry.failures = 0
         if entry.wanted is not None and entry.wanted <= urgency and (entry.shard or not shard):
             return
-        self._withdraw(owner, entry)
+        self._dequeue(owner, entry)
         entry.wanted = urgency if entry.wanted is None else min(urgency, entry.wanted)
         if entry.running is None:
             entry.shard = shard or entry.shard
@@ -94,30 +95,30 @@ class WorkQueue:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _withdraw(self, owner: ClusterKey, entry: _Entry) -> None:
+    def _dequeue(self, owner: ClusterKey, entry: _Entry) -> None:
         if entry.wanted is not None and entry.running is None:
             shards = self._waiting[entry.wanted]
-            line = shards.pop(entry.shard)
-            del line[owner]
-            if line:
-                shards[entry.shard] = line  # To the back, so that shards take turns.
+            clusters = shards.pop(entry.shard)
+            del clusters[owner]
+            if clusters:
+                shards[entry.shard] = clusters  # Reinserted last, so that shards take turns.
 
     def _dispatch(self) -> None:
         for urgency, shards in self._waiting.items():
             while not self._stopped and self._load(urgency) < self._limit(urgency):
                 free = (
-                    line
-                    for shard, line in shards.items()
+                    clusters
+                    for shard, clusters in shards.items()
                     if self._busy[shard] < _SHARD_LIMIT[urgency]
                 )
-                if (line := next(free, None)) is None:
+                if (clusters := next(free, None)) is None:
                     break
-                self._begin(next(iter(line)))
+                self._start(next(iter(clusters)))
 
     def _load(self, urgency: Urgency) -> int:
         if urgency is Urgency.URGENT:
             return len(self._tasks)
-        # One shard's many slow removals must not pass for a busy controller.
+        # Cap each shard's share, so that its slow removals can't use up the total limit.
         return sum(min(busy, _SHARD_LIMIT[Urgency.CHANGE]) for busy in self._busy.values())
 
     def _limit(self, urgency: Urgency) -> int:
@@ -125,9 +126,9 @@ class WorkQueue:
             return min(_TOTAL_LIMIT[urgency], len(self._with_right_of_way) + _RESYNCS_BESIDE_URGENT)
         return _TOTAL_LIMIT[urgency]
 
-    def _begin(self, owner: ClusterKey) -> None:
+    def _start(self, owner: ClusterKey) -> None:
         entry = self._entries[owner]
-        self._withdraw(owner, entry)
+        self._dequeue(owner, entry)
         urgency = Urgency.RESYNC if entry.wanted is None else entry.wanted
         entry.wanted, entry.running = None, urgency
         self._busy[entry.shard] += 1
@@ -175,7 +176,7 @@ class WorkQueue:
         if not result.tracked and result.error is None:
             del self._entries[owner]
             return
-        # The jitter spreads out a fleet that was first seen all at once.
+        # Jitter, so that clusters that were all listed at startup don't resync together.
         resync = self._resync * random.uniform(0.8, 1.2)
         entry.timers["resync"] = self._later(owner, resync, Urgency.RESYNC)
         if result.retry_in is not None:
@@ -185,18 +186,18 @@ class WorkQueue:
         if result.error:
             self._back_off(owner, entry, result.error, urgency)
         else:
-            entry.setbacks = 0
+            entry.failures = 0
 
     def _back_off(
         self, owner: ClusterKey, entry: _Entry, error: BastionError, urgency: Urgency
     ) -> None:
-        """The other timers stand: a pass that failed may not have got as far as the grants."""
-        entry.setbacks += 1
-        if earlier := entry.timers.get("setback"):
+        """Keeps the other timers: the failed pass may have stopped before it handled the grants."""
+        entry.failures += 1
+        if earlier := entry.timers.get("backoff"):
             earlier.cancel()
-        # What may work in a moment is as urgent as it was.
+        # A transient error keeps its urgency. Any other is retried as a resync.
         urgency = urgency if isinstance(error, Transient) else Urgency.RESYNC
-        entry.timers["setback"] = self._later(owner, pause_after(error, entry.setbacks), urgency)
+        entry.timers["backoff"] = self._later(owner, pause_after(error, entry.failures), urgency)
 
     def _later(self, owner: ClusterKey, seconds: float, urgency: Urgency) -> asyncio.TimerHandle:
         return asyncio.get_running_loop().call_later(seconds, self.add, owner, urgency)

@@ -1,12 +1,13 @@
-"""kopf's watches, feeding the work queue.
+"""Watches Kubernetes objects through kopf, and passes their events on to the work queue.
 
 Only `on.event` handlers are used: the others write annotations and finalizers to objects that
-are not ours. kopf runs in a thread of its own, because on its way out it takes over the signals
-and cancels every task of its loop.
+are not ours. kopf runs in a thread of its own, because otherwise it takes over the signal
+handlers, and on exit it cancels every task of its event loop.
 """
 
 import asyncio
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -14,7 +15,6 @@ from typing import Any
 
 import aiohttp
 import kopf
-from kopf._core.engines.peering import Identity
 
 from capz_bastion.api import crds
 from capz_bastion.clients.kube.client import Forbidden, Kube
@@ -30,7 +30,7 @@ _CRD_POLL_SECONDS = 3
 
 
 class _NoDiffs(kopf.DiffBaseStorage):
-    """Otherwise kopf copies every object, for change handlers that we don't have."""
+    """Stops kopf from copying every object to compute diffs, which only change handlers use."""
 
     def build(self, **_: Any) -> kopf.BodyEssence:
         return {}
@@ -50,7 +50,7 @@ class Watches:
         self._triggers = Triggers()
 
     def problem(self) -> str:
-        """A watch on objects that never change looks like a dead one, but only it is reopened."""
+        """Names the dead watches, if any. A healthy watch is reopened regularly, even when idle."""
         overdue = time.monotonic() - self._seconds * 2.5
         dead = sorted(kind for kind, opened in self._opened.items() if opened < overdue)
         return f"the watch on {', '.join(dead)} is dead" if dead else ""
@@ -62,7 +62,7 @@ class Watches:
         kopf.on.login(id="login", registry=registry)(self._log_in)
         for watched in WATCHES:
             kind = watched.kind
-            # kopf waits silently for a kind that is missing or forbidden.
+            # Fail now if the kind is missing or forbidden: kopf would wait without a message.
             await self._kube.probe(kind, self._namespace)
             resource = kind.group, await self._kube.version_of(kind), kind.plural
             kopf.on.event(*resource, id=kind.plural, registry=registry)(self._handler(watched))
@@ -70,15 +70,12 @@ class Watches:
                 settings.watching.label_selectors[resource] = watched.selector
             self._opened[kind.plural] = time.monotonic()
 
-        logging.getLogger("kopf._core.reactor.running").addFilter(
-            lambda record: "not in the main thread" not in record.getMessage()
-        )
+        # Without POD_ID, kopf looks up the user's name, and fails: the image's UID has none.
+        os.environ.setdefault("POD_ID", "capz-bastion")
         operator = kopf.operator(
             registry=registry,
             settings=settings,
             standalone=True,
-            # Otherwise kopf asks for our user's name, and the image's UID has none.
-            identity=Identity("capz-bastion"),
             clusterwide=self._namespace is None,
             namespaces=[self._namespace] if self._namespace else [],
             stop_flag=stop,
@@ -101,9 +98,9 @@ class Watches:
         settings.watching.server_timeout = self._seconds
         settings.watching.client_timeout = self._seconds * 1.1 + 1
         settings.watching.connect_timeout = 10
-        # Otherwise a start holds every object of the fleet in memory at once.
+        # List in pages, so that startup doesn't hold every object in memory at once.
         settings.watching.chunk_size = 100
-        # kopf keeps each object's last event for as long as its worker idles.
+        # kopf keeps each object's last event in memory until its idle worker times out.
         settings.queueing.idle_timeout = 0.1
         return settings
 
@@ -121,7 +118,7 @@ class Watches:
         except BastionError as error:
             raise kopf.TemporaryError(str(error), delay=2) from None
         server, trace = self._kube.config.cluster.server, aiohttp.TraceConfig()
-        trace.on_request_end.append(self._note_opening)
+        trace.on_request_end.append(self._record_watch_opened)
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=trust, limit=0),
             headers=headers,
@@ -130,7 +127,7 @@ class Watches:
         )
         return kopf.AiohttpSession(server=server, aiohttp_session=session)
 
-    async def _note_opening(
+    async def _record_watch_opened(
         self, _: object, __: object, call: aiohttp.TraceRequestEndParams
     ) -> None:
         if call.response.ok and call.url.name in self._opened and "watch" in call.url.query:
@@ -138,22 +135,22 @@ class Watches:
 
 
 async def follow_crds(kube: Kube, changed: Callable[[], None]) -> None:
-    """A reset of CAPZ's CRDs changes what AzureClusters hold, and no watch on those notices."""
+    """Poll CAPZ's CRDs: reapplying one hides our fields in AzureClusters, with no watch event."""
     seen = None
     while True:
         try:
             found = [await kube.get(CRD, None, name, metadata_only=True) for name in crds.EXTENDED]
         except Forbidden:
-            log.info("CRDs can't be read, so only deleting a Bastion removes it")
+            log.info("CRDs can't be read, so a bastion is removed only by deleting its Bastion")
             return
         except BastionError as error:
             log.debug("reading CAPZ's CRDs: %s", error)
         else:
-            stamps = [
+            versions = [
                 crd and (crd["metadata"]["uid"], crd["metadata"]["generation"]) for crd in found
             ]
-            if seen not in (None, stamps):
+            if seen not in (None, versions):
                 await asyncio.sleep(1)  # The API server takes a moment to serve the new schema.
                 changed()
-            seen = stamps
+            seen = versions
         await asyncio.sleep(_CRD_POLL_SECONDS)

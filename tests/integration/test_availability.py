@@ -71,7 +71,7 @@ def start(lab, site, tmp_path):
 
 
 def test_one_of_two_leads_and_sigterm_hands_over_without_waiting_for_the_lease(site, start):
-    # With this duration only a release can hand over before the test's patience ends.
+    # With this duration only a release can hand over before the test times out.
     election = "--leader-elect", "--lease-duration", "3600"
     first = start(*election)
     eventually(lambda: first.sample("leader"))
@@ -105,7 +105,7 @@ def test_a_leader_that_was_frozen_past_its_lease_writes_nothing_more(site, start
     assert (site.writes(), site.versions()) == (writes, versions)
 
 
-def test_each_part_of_a_fleet_has_a_lease_of_its_own():
+def test_each_namespace_and_watch_filter_has_its_own_lease():
     parts = [(None, None), ("a", None), (None, "a"), ("a", "a"), ("b", None)]
     assert len({lease_name(*part) for part in parts}) == len(parts)
 
@@ -113,7 +113,7 @@ def test_each_part_of_a_fleet_has_a_lease_of_its_own():
 async def test_a_watch_that_is_never_opened_again_fails_the_liveness_probe(
     lab, site, start, tmp_path
 ):
-    """A proxy in front of the API server starts to swallow one watch."""
+    """A proxy in front of the API server stops answering one watch."""
     config = yaml.safe_load(lab.sandbox.kubeconfig.read_text())
     cluster, swallowed = config["clusters"][0]["cluster"], []
     server, trust = (
@@ -191,7 +191,7 @@ def test_metrics_and_logs_show_what_the_alerts_need(site, start):
     assert len({line["azureRequestID"] for line in calls}) == 3
 
 
-def test_the_leader_puts_back_a_deleted_lease_and_goes_on(lab, site, start):
+def test_the_leader_recreates_a_deleted_lease_and_keeps_working(lab, site, start):
     leader = start("--leader-elect")
     eventually(lambda: leader.sample("leader"))
     lease = "lease", lease_name(site.namespace, None), "-n", "capz-bastion-system"

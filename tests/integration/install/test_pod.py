@@ -40,3 +40,4 @@ def test_it_runs_on_the_service_accounts_token_as_a_user_without_a_name(lab, sit
         assert site.start().converge(union("controlPlaneNode"))["endpoints"]
     finally:
         lab.run(controller.stop())
+    assert "OS signals are ignored" not in (tmp_path / "log").read_text()
