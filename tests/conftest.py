@@ -32,6 +32,15 @@ def _own_state_directory(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
+@pytest.fixture(autouse=True)
+def azure_bodies_match_the_sdk(request):
+    """Fails the sandbox test during which the controller sent a body that the SDK doesn't know."""
+    lab = "shared_lab" in request.fixturenames and request.getfixturevalue("shared_lab")
+    yield
+    if lab:
+        lab.sent_bodies.check()
+
+
 @pytest.fixture
 def site(lab):
     from tests.support.site import Site

@@ -14,6 +14,7 @@ from capz_bastion.install import manifests
 from capz_bastion.sandbox.harness import Sandbox
 from capz_bastion.sandbox.processes import Child
 from capz_bastion.sandbox.standin.arm import Arm
+from tests.support.azure_bodies import SentBodies
 from tests.support.flavors import UPSTREAM
 
 # The fake has no rate limits unless a test turns them on.
@@ -55,6 +56,7 @@ class Lab:
         self.directory = directory
         self.controller_args = controller_args
         self.controller = None
+        self.sent_bodies = SentBodies()
         self._options = {"crds": UPSTREAM and UPSTREAM / "crds", "resync": 3600, **options}
         self.loop = loop or asyncio.new_event_loop()
         self._thread = None if loop else threading.Thread(target=self.loop.run_forever, daemon=True)
@@ -65,6 +67,7 @@ class Lab:
                 self.directory, controller=False, **self._options
             ).__aenter__()
             azure = self.sandbox.azure
+            azure.observers.append(self.sent_bodies.record)
             self.arm = Arm(azure.endpoint, azure.ca_file, azure.token)
 
         if self._thread:
@@ -90,6 +93,7 @@ class Lab:
         if self._thread:
             self.loop.call_soon_threadsafe(self.loop.stop)
             self._thread.join()
+        self.sent_bodies.check()
 
     def run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()

@@ -59,6 +59,8 @@ class Gateway:
         self.throttle = Throttle(settings)
         self.manager = ResourceManager(settings, self.directory, self.faults, page_size)
         self.log: list[LogEntry] = []
+        # Each sees every authenticated call before throttling or a fault can refuse it.
+        self.observers: list[Callable[[Call], None]] = []
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -91,6 +93,8 @@ class Gateway:
                 headers=request.headers,
                 body=await read_json(request),
             )
+            for observe in self.observers:
+                observe(call)
             budget = self.throttle.spend(call, entry.subscription)
             response = await self._serve(request, entry, lambda: self.manager.handle(call))
             response.headers.update(budget)

@@ -21,6 +21,7 @@ class FakeAzure:
     ) -> None:
         self._gateway = Gateway(Settings({"default": operation_seconds}), page_size)
         self._runner: web.AppRunner | None = None
+        self.observers = self._gateway.observers
         self.ca_file = directory / "azure-ca.pem"
         self.token = self._gateway.directory.token_for(ADMIN)
         self.stand_in_token = self._gateway.directory.token_for(STAND_IN)
