@@ -26,10 +26,11 @@ from azure.mgmt.network.aio import NetworkManagementClient
 
 from capz_bastion.api.raw import Json
 from capz_bastion.clients.azure.budget import Allowance
-from capz_bastion.clients.azure.clouds import PUBLIC_CLOUD, Endpoints
+from capz_bastion.clients.azure.clouds import Endpoints
 from capz_bastion.clients.azure.polling import PollTimer
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.azure.principal import Principal
+from capz_bastion.model.capi import PUBLIC_CLOUD
 from capz_bastion.sandbox.azure import FakeAzure
 
 _GROUP = "/subscriptions/bench/resourceGroups/bench"

@@ -8,11 +8,12 @@ from azure.mgmt.network.aio import NetworkManagementClient
 from benchmarks.fleet.clusters import Member
 from benchmarks.fleet.rig import Rig
 from capz_bastion.api import marks
-from capz_bastion.clients.azure.clouds import PUBLIC_CLOUD, Endpoints
+from capz_bastion.clients.azure.clouds import Endpoints
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.azure.principal import Principal
 from capz_bastion.model import capi
 from capz_bastion.model.azure import NetworkInterface
+from capz_bastion.model.capi import PUBLIC_CLOUD
 from capz_bastion.planner.plan import Step
 from capz_bastion.planner.resources.public_ips import with_public_ip
 from capz_bastion.sandbox.examples import TENANT_ID

@@ -14,7 +14,6 @@ from capz_bastion.audit.objects import Objects, owner_of_cluster
 from capz_bastion.audit.reader import Listings, Survey, problem_of
 from capz_bastion.audit.report import ClusterReport, Report
 from capz_bastion.clients.azure.client import Arm
-from capz_bastion.clients.azure.clouds import PUBLIC_CLOUD
 from capz_bastion.clients.azure.principal import CALLER
 from capz_bastion.clients.kube.client import Forbidden
 from capz_bastion.clients.kube.kinds import (
@@ -26,6 +25,7 @@ from capz_bastion.clients.kube.kinds import (
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import ids
 from capz_bastion.model.capi import (
+    PUBLIC_CLOUD,
     AzureCluster,
     Cluster,
 )

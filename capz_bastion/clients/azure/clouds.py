@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from capz_bastion.errors import BastionError, SpecError
+from capz_bastion.model.capi import PUBLIC_CLOUD
 from capz_bastion.reasons import Reason
-
-PUBLIC_CLOUD = "AzurePublicCloud"
 
 
 @dataclass(frozen=True)

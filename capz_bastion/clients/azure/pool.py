@@ -13,11 +13,12 @@ from azure.core.pipeline.transport import AioHttpTransport
 from capz_bastion.api.raw import Json
 from capz_bastion.clients.azure.budget import Allowance, Budget
 from capz_bastion.clients.azure.client import Arm
-from capz_bastion.clients.azure.clouds import PUBLIC_CLOUD, Endpoints
+from capz_bastion.clients.azure.clouds import Endpoints
 from capz_bastion.clients.azure.credentials import credential_for
 from capz_bastion.clients.azure.polling import PollTimer
 from capz_bastion.clients.azure.principal import Principal
 from capz_bastion.clients.proxies import proxy_for
+from capz_bastion.model.capi import PUBLIC_CLOUD
 
 _SIZES_SECONDS = 3600
 _SIZE_FIELDS = ("name", "restrictions", "locationInfo")

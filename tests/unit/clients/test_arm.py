@@ -11,9 +11,10 @@ from azure.core.credentials import AccessToken
 
 from capz_bastion.clients.azure import operations
 from capz_bastion.clients.azure.client import Arm
-from capz_bastion.clients.azure.clouds import PUBLIC_CLOUD, Endpoints
+from capz_bastion.clients.azure.clouds import Endpoints
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.errors import BastionError, Stale, Transient
+from capz_bastion.model.capi import PUBLIC_CLOUD
 from capz_bastion.sandbox.azure.tls import server_context
 
 GROUP = "/subscriptions/one/resourceGroups/prod"
