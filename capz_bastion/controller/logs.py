@@ -36,4 +36,6 @@ def set_up(*, as_json: bool, verbose: bool) -> None:
     # The libraries' debug lines can hold request bodies, so `verbose` applies only to ours.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("capz_bastion").setLevel(logging.DEBUG if verbose else logging.INFO)
+    # The SDK logs a traceback for an error response that isn't JSON. We report those ourselves.
+    logging.getLogger("azure.mgmt").setLevel(logging.ERROR)
     logging.captureWarnings(True)
