@@ -29,7 +29,7 @@ def lab(shared_lab):
 @pytest.fixture(autouse=True)
 def _own_state_directory(tmp_path, monkeypatch):
     """Commands keep host keys and printed configs there, which parallel tests must not share."""
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg-state"))
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """Particular stale listings that the random sequences meet only now and then."""
 
+from capz_bastion.api.bastion import Bastion
 from tests.support.site import HOME, TRIO, union
 
 
@@ -22,7 +23,7 @@ def test_an_old_spec_in_a_listing_brings_back_nothing(bench):
     site, run = controller.site, bench.lab.run
     site.write(union("controlPlaneNode"))
     run(controller.settle())
-    old = site.all("Bastion")
+    old = list(map(Bastion, site.all("Bastion")))
     site.write(union("controlPlaneNode", allowedCIDRs=[HOME]) | {"closePublicSSH": False})
     run(controller.settle())
     rules = site.our_rules()
