@@ -57,7 +57,7 @@ class IngressRule(Model):
     priority: Annotated[StrictInt, Field(ge=100, le=4096)] | None = Field(
         None,
         description="Orders your rules. The number itself is used when it is free and lies "
-        "ahead of our closing deny; otherwise a free one in the same order is.",
+        "ahead of our final deny; otherwise a free one in the same order is.",
     )
     source: Source | None = Field(None, description="One address, CIDR range or service tag.")
     sources: Annotated[list[Source], Field(min_length=1, max_length=200)] | None = Field(
@@ -274,7 +274,7 @@ class BastionConfig(Model):
         None, description="Azure's managed Bastion host."
     )
     azure_machine: AzureMachineSpec | None = Field(
-        None, description="Jump VMs of the cluster's own."
+        None, description="Jump VMs that belong to the cluster."
     )
     control_plane_node: ControlPlaneNodeSpec | None = Field(
         None, description="The control plane nodes, through the API server's load balancer."
@@ -285,15 +285,13 @@ class BastionConfig(Model):
         "it is shut once there is another way in, except for an azureBastion that CAPZ builds.",
     )
     deletion_policy: Literal["Delete", "Orphan"] = Field(
-        "Delete", description="Orphan leaves everything standing on removal. Defaults to Delete."
+        "Delete", description="Orphan leaves everything in place on removal. Defaults to Delete."
     )
 
     @property
     def strategy(self) -> StrategyName | None:
-        members = (self.azure_bastion, self.azure_machine, self.control_plane_node)
-        return next(
-            (name for name, member in zip(STRATEGIES, members, strict=True) if member), None
-        )
+        written = (self.azure_bastion, self.azure_machine, self.control_plane_node)
+        return next((name for name, spec in zip(STRATEGIES, written, strict=True) if spec), None)
 
 
 class BastionSpec(BastionConfig):

@@ -76,8 +76,8 @@ class Status(StatusModel):
 
 class BastionStatus(Status):
     observed_generation: int = Field(0, description="The generation that this status is for.")
-    strategy: str = Field("", description="The member of the union that is in effect.")
-    endpoints: list[Endpoint] = Field([], description="The ways in.")
+    strategy: str = Field("", description="The strategy that is in effect.")
+    endpoints: list[Endpoint] = Field([], description="The hosts that users connect to.")
     conditions: list[Condition] = Field(
         [],
         description="Ready, NetworkReady, HostsReady, UpToDate and PublicSSHClosed; and "

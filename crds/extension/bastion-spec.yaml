@@ -57,7 +57,7 @@ properties:
                   minimum: 100
                   type: integer
                   description: Orders your rules. The number itself is used when it is free and lies ahead
-                    of our closing deny; otherwise a free one in the same order is.
+                    of our final deny; otherwise a free one in the same order is.
                 source:
                   maxLength: 100
                   type: string
@@ -304,7 +304,7 @@ properties:
         type: object
         description: Changes reach running machines in place.
     type: object
-    description: Jump VMs of the cluster's own.
+    description: Jump VMs that belong to the cluster.
     x-kubernetes-validations:
     - rule: '!has(self.bootstrapDataSecretName) || !(has(self.sshPublicKeys))'
       message: bootstrapDataSecretName replaces our cloud-init whole, so it excludes sshPublicKeys
@@ -367,7 +367,7 @@ properties:
                   minimum: 100
                   type: integer
                   description: Orders your rules. The number itself is used when it is free and lies ahead
-                    of our closing deny; otherwise a free one in the same order is.
+                    of our final deny; otherwise a free one in the same order is.
                 source:
                   maxLength: 100
                   type: string
@@ -412,7 +412,7 @@ properties:
     - Delete
     - Orphan
     type: string
-    description: Orphan leaves everything standing on removal. Defaults to Delete.
+    description: Orphan leaves everything in place on removal. Defaults to Delete.
 x-kubernetes-validations:
 - rule: '(has(self.azureBastion) ? 1 : 0) + (has(self.azureMachine) ? 1 : 0) + (has(self.controlPlaneNode)
     ? 1 : 0) <= 1'

@@ -194,7 +194,7 @@ spec:
                               minimum: 100
                               type: integer
                               description: Orders your rules. The number itself is used when it is free
-                                and lies ahead of our closing deny; otherwise a free one in the same order
+                                and lies ahead of our final deny; otherwise a free one in the same order
                                 is.
                             source:
                               maxLength: 100
@@ -444,7 +444,7 @@ spec:
                     type: object
                     description: Changes reach running machines in place.
                 type: object
-                description: Jump VMs of the cluster's own.
+                description: Jump VMs that belong to the cluster.
                 x-kubernetes-validations:
                 - rule: '!has(self.bootstrapDataSecretName) || !(has(self.sshPublicKeys))'
                   message: bootstrapDataSecretName replaces our cloud-init whole, so it excludes sshPublicKeys
@@ -509,7 +509,7 @@ spec:
                               minimum: 100
                               type: integer
                               description: Orders your rules. The number itself is used when it is free
-                                and lies ahead of our closing deny; otherwise a free one in the same order
+                                and lies ahead of our final deny; otherwise a free one in the same order
                                 is.
                             source:
                               maxLength: 100
@@ -556,7 +556,7 @@ spec:
                 - Delete
                 - Orphan
                 type: string
-                description: Orphan leaves everything standing on removal. Defaults to Delete.
+                description: Orphan leaves everything in place on removal. Defaults to Delete.
               clusterName:
                 maxLength: 63
                 pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
@@ -580,7 +580,7 @@ spec:
                 description: The generation that this status is for.
               strategy:
                 type: string
-                description: The member of the union that is in effect.
+                description: The strategy that is in effect.
               endpoints:
                 items:
                   properties:
@@ -628,7 +628,7 @@ spec:
                   - ready
                   type: object
                 type: array
-                description: The ways in.
+                description: The hosts that users connect to.
               conditions:
                 items:
                   properties:
