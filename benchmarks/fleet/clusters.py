@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from benchmarks.fleet.method import UNIONS, Method
+from benchmarks.fleet.method import CONFIGS, Method
 from benchmarks.fleet.rig import BASTION, Rig
 from capz_bastion.api import marks
 from capz_bastion.api.meta import KubeObject
@@ -54,7 +54,7 @@ def members(method: Method, count: int) -> list[Member]:
             f"c{index:05}",
             f"team-{index // method.clusters_per_namespace}",
             f"00000000-0000-4000-9000-{index % method.subscriptions:012}",
-            list(UNIONS)[index % len(UNIONS)],
+            list(CONFIGS)[index % len(CONFIGS)],
         )
         for index in range(count)
     ]
@@ -77,13 +77,15 @@ async def create(rig: Rig, fleet: list[Member]) -> None:
 
 
 async def apply_bastion(rig: Rig, member: Member) -> None:
-    union = UNIONS[member.strategy]
-    if member.strategy == "azureBastion":  # On an AzureCluster, that member is CAPZ's own.
+    config = CONFIGS[member.strategy]
+    if member.strategy == "azureBastion":  # On an AzureCluster, CAPZ would build this one.
         metadata = {"namespace": member.namespace, "name": member.name}
-        await rig.kube.create(BASTION.manifest(metadata, spec={"clusterName": member.name} | union))
+        await rig.kube.create(
+            BASTION.manifest(metadata, spec={"clusterName": member.name} | config)
+        )
     else:
         path = AZURE_CLUSTER.path(member.namespace, member.name)
-        await rig.kube.request("PATCH", path, {"spec": {"bastionSpec": union}})
+        await rig.kube.request("PATCH", path, {"spec": {"bastionSpec": config}})
 
 
 async def each(items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> None:

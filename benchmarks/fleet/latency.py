@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from benchmarks.fleet import clusters
 from benchmarks.fleet.baseline import apply_in_sequence
 from benchmarks.fleet.clusters import Member
-from benchmarks.fleet.method import UNIONS, Method
+from benchmarks.fleet.method import CONFIGS, Method
 from benchmarks.fleet.report import Report
 from benchmarks.fleet.rig import Rig, writes_in
 from capz_bastion.api.parse import parse
@@ -23,8 +23,8 @@ from capz_bastion.sandbox.standin.kinds import AZURE_CLUSTER
 
 
 async def measure(rig: Rig, report: Report) -> None:
-    fleet = clusters.members(rig.method, 2 * len(UNIONS))
-    ours, twins = fleet[: len(UNIONS)], fleet[len(UNIONS) :]
+    fleet = clusters.members(rig.method, 2 * len(CONFIGS))
+    ours, twins = fleet[: len(CONFIGS)], fleet[len(CONFIGS) :]
     await clusters.create(rig, fleet)
     plans = {member: await _plan(rig, member) for member in fleet}
     await rig.begin()
@@ -84,7 +84,7 @@ async def _plan(rig: Rig, member: Member) -> tuple[Step, ...]:
     live = AzureCluster(
         await rig.kube.request("GET", AZURE_CLUSTER.path(member.namespace, member.name))
     )
-    spec = parse(BastionSpec, {"clusterName": member.name, **UNIONS[member.strategy]}, "spec")
+    spec = parse(BastionSpec, {"clusterName": member.name, **CONFIGS[member.strategy]}, "spec")
     owner = ClusterKey(member.namespace, member.name)
     inputs = PlanInput(owner, spec, AzureClusterInfo.of(live), datetime.now(UTC))
     return Assumptions(inputs, live, lambda kind, name: None).plan().steps

@@ -7,7 +7,7 @@ from capz_bastion.api.raw import Json
 _SOURCES = {"allowedCIDRs": ["203.0.113.0/24"]}
 # Its private half was never saved.
 _KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIKNSzfL0FyspPKuJYONwNaceJFx/gudWven34gqYev+K"
-UNIONS: dict[str, Json] = {
+CONFIGS: dict[str, Json] = {
     "azureMachine": {"azureMachine": {**_SOURCES, "sshPublicKeys": [_KEY]}},
     "controlPlaneNode": {"controlPlaneNode": _SOURCES},
     "azureBastion": {"azureBastion": {}},
@@ -32,7 +32,7 @@ class Method:
 
     @property
     def small_fleet(self) -> int:
-        return max(self.clusters // 10, len(UNIONS))
+        return max(self.clusters // 10, len(CONFIGS))
 
     @property
     def resync(self) -> float:

@@ -12,7 +12,7 @@ from benchmarks.fleet.scale import Fleet
 from capz_bastion.planner.plan import Step
 
 
-def test_the_critical_path_follows_needs_lanes_and_waits():
+def test_the_critical_path_follows_dependencies_locks_and_blocked_steps():
     def step(kind, name, **options):
         group = "/subscriptions/s/resourcegroups/g/providers/microsoft.network"
         return Step("create", kind, f"{group}/{name}", "jump", "", **options)

@@ -1,4 +1,4 @@
-"""Our clusterctl flavors: current, free of traps, and never open to the world."""
+"""Our clusterctl flavors: current, free of warnings, and never open to the world."""
 
 import json
 import re
@@ -78,7 +78,7 @@ def test_the_manual_names_every_variable():
 
 @pytest.mark.parametrize("sources", [{}, SOURCES], ids=["closed", "office"])
 @pytest.mark.parametrize("name", STRATEGIES)
-def test_each_flavor_plans_without_a_trap(name, sources):
+def test_each_flavor_plans_without_an_avoidable_warning(name, sources):
     assert_plans_cleanly(flavor(name, **KEYS, **sources), STRATEGIES[name])
 
 

@@ -123,7 +123,7 @@ def test_no_reset_removes_a_bastion(site, controller):
     assert site.get("AzureCluster")["metadata"]["generation"] > metadata["generation"]
     look_again(site)
     assert_standing(site, snapshot, lost=True)
-    # Nor does setting only a field beside the member say that the member should go.
+    # Setting only another field of ours doesn't prove that the strategy was removed either.
     site.patch("AzureCluster", "demo", {"spec": {"bastionSpec": {"closePublicSSH": True}}})
     site.pass_again()
     assert_standing(site, snapshot, lost=True)
@@ -136,7 +136,7 @@ def test_no_reset_removes_a_bastion(site, controller):
 
 
 @pytest.mark.parametrize("namespace", ["own", "other"])
-def test_a_reset_of_the_template_crd_does_not_pass_for_an_edit(site, namespace):
+def test_a_reset_of_the_template_crd_is_not_taken_for_an_edit(site, namespace):
     home = site if namespace == "own" else Site(site.lab)
     template = {"template": {"spec": {"location": "eastus", "bastionSpec": NODES}}}
     home.create("AzureClusterTemplate", "class", spec=template)

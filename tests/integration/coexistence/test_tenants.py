@@ -93,7 +93,7 @@ def test_a_managed_identity_is_asked_for_by_its_client_id(monkeypatch):
     assert built["client_id"] == "the-client"
 
 
-def test_an_expired_secret_is_reported_and_its_successor_picked_up_unaided(site):
+def test_an_expired_secret_is_reported_and_a_new_one_is_picked_up(site):
     site.start()
     client = give_identity(site, "own", "ServicePrincipal", {"clientSecret": "old"})
     site.lab.fake("PUT", f"principals/{client}", {"secret": "old", "expired": True})
@@ -118,7 +118,7 @@ def test_a_tenant_cannot_borrow_the_identity_of_another(lab, site):
     use_identity(thief, site.namespace, "private")
     thief.write(NODES)
     thief.condition(reason="IdentityNotAllowed")
-    # Without a Cluster, removal takes the identity from the record.
+    # Without a Cluster, removal takes the identity from the inventory.
     forged = {"annotations": {marks.RECORD: record}, "finalizers": [marks.FINALIZER]}
     thief.create("Bastion", "ghost", forged, spec={"clusterName": "ghost", **NODES})
     thief.delete("Bastion", "ghost")
@@ -137,7 +137,7 @@ def test_on_a_shared_nsg_a_tenant_cannot_write_rules_for_the_subnet_of_another(s
     assert site.writes() == []
 
 
-def test_a_namespace_that_takes_its_credential_with_it_is_not_held_up(site):
+def test_deleting_a_namespace_with_its_credential_is_not_blocked(site):
     site.start_in_own_vnet()
     give_identity(site, "own", "ServicePrincipal", {"clientSecret": "s"})
     site.converge(NODES)

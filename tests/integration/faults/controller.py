@@ -23,8 +23,8 @@ class Write(NamedTuple):
     name: str
 
 
-class Fate:
-    """Where a controller dies: here, nowhere."""
+class CrashPoints:
+    """Says at which writes the controller dies. By default, at none."""
 
     def dies_before(self, write):
         return False
@@ -36,9 +36,9 @@ class Fate:
 class Controller:
     """It makes a pass only when told to. Its coroutines run on the Lab's loop."""
 
-    def __init__(self, site, warden):
-        self.site, self.warden, self.fate = site, warden, Fate()
-        # Every write that left.
+    def __init__(self, site, checker):
+        self.site, self.checker, self.crash_points = site, checker, CrashPoints()
+        # Every write that was sent.
         self.sent = []
         self._owner, self._task = ClusterKey(site.namespace, site.name), None
 
@@ -59,14 +59,14 @@ class Controller:
         await self.kube.__aexit__()
 
     def may_send(self, write):
-        if not self._dead and self.fate.dies_before(write):
+        if not self._dead and self.crash_points.dies_before(write):
             self._die()
         if not self._dead:
             self.sent.append(write)
         return not self._dead
 
     def landed(self, write):
-        if self.fate.dies_after(write):
+        if self.crash_points.dies_after(write):
             self._die()
 
     async def one_pass(self, *, finish=True):
@@ -75,7 +75,7 @@ class Controller:
             await self._reconciler.stop()
             self._start()
         if not self._busy():
-            self.warden.widened_unseen = False
+            self.checker.widened_unseen = False
         self._task = asyncio.create_task(self._work(finish))
         await asyncio.wait([self._task])
         if self._dead:
@@ -158,7 +158,7 @@ class TappedKube(Kube):
         write = Write(verb, kind.name, obj["metadata"].get("name") or obj["reason"])
         if not self.controller.may_send(write):
             raise asyncio.CancelledError
-        self.controller.warden.judge_object(write)
+        self.controller.checker.check_object(write)
         try:
             return await send(kind, obj, *arguments, **options)
         finally:

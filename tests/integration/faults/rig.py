@@ -1,13 +1,13 @@
-"""Clusters with a controller each, and the fake Azure's writes routed to those who watch them."""
+"""Clusters with a controller each, and a checker that sees each of its writes to Azure."""
 
 from capz_bastion.sandbox.azure.wire import ArmError
 from capz_bastion.sandbox.examples import CLIENT_ID
 from tests.integration.faults.controller import Controller, Write
-from tests.integration.faults.write_checker import Warden
+from tests.integration.faults.write_checker import WriteChecker
 from tests.support.site import Site
 
 
-class Bench:
+class Rig:
     def __init__(self, lab):
         self.lab = lab
         self._manager = lab.sandbox.azure._gateway.manager
@@ -32,8 +32,8 @@ class Bench:
         """A running cluster, as the Controller that serves it."""
         site = Site(self.lab).start()
         site.create("Secret", "demo-bastion-theirs", stringData={"not": "ours"})
-        warden = Warden(site, lambda: self._manager.everything(site.subscription))
-        controller = self.lab.run(Controller(site, warden).open())
+        checker = WriteChecker(site, lambda: self._manager.everything(site.subscription))
+        controller = self.lab.run(Controller(site, checker).open())
         self._controllers[site.subscription] = controller
         return controller
 
@@ -45,7 +45,7 @@ class Bench:
         if not controller.may_send(write):
             raise ArmError("InternalServerError", "Its sender died before it was sent.", 500)
         try:
-            with controller.warden.judging(write):
+            with controller.checker.checking(write):
                 return self._handle(call)
         finally:
             controller.landed(write)

@@ -1,4 +1,4 @@
-"""One seeded sequence of edits and mishaps on one cluster, and what must hold through it."""
+"""One seeded sequence of edits and faults on one cluster, and what must hold through it."""
 
 import random
 import threading
@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from capz_bastion.sandbox.standin.arm import ArmError
-from tests.integration.faults.controller import Fate
+from tests.integration.faults.controller import CrashPoints
 from tests.integration.faults.write_checker import (
     CONTROL_PLANE,
     HOST,
@@ -21,7 +21,7 @@ from tests.support.keys import KEY, OTHER_KEY
 from tests.support.objects import condition_of, is_deleting
 from tests.support.site import STRANGER, TRIO, rule
 
-DOORS = {"controlPlaneNode": CONTROL_PLANE, "azureMachine": JUMP, "azureBastion": HOST}
+SUBNETS = {"controlPlaneNode": CONTROL_PLANE, "azureMachine": JUMP, "azureBastion": HOST}
 OWNED = {
     "controlPlaneNode": [],
     "azureMachine": ["networkSecurityGroups", "publicIPAddresses"],
@@ -60,9 +60,9 @@ api_server = threading.RLock()
 
 class Sequence:
     def __init__(self, controller, seed):
-        self.controller, self.site, self.warden = controller, controller.site, controller.warden
+        self.controller, self.site, self.checker = controller, controller.site, controller.checker
         self.seed, self.random, self.steps = seed, random.Random(seed), []
-        self.strategy = self.random.choice(list(DOORS))
+        self.strategy = self.random.choice(list(SUBNETS))
         # The last valid spec, or None while no bastion is wanted.
         self.spec, self.is_invalid = None, False
         self.grants, self.their_rules, self.lifts = {}, {}, []
@@ -83,7 +83,7 @@ class Sequence:
                 self.steps[-1] += f": {detail}"
             if move not in ("converge", "azure_fault", "stale_lists", "crash"):
                 self._pass(self.random.choice([0, 1, 1, 2]))
-            assert self.warden.offences == []
+            assert self.checker.violations == []
 
         while self.grants:
             self._revoke(next(iter(self.grants)))
@@ -99,24 +99,24 @@ class Sequence:
     # What users do
 
     def edit(self):
-        member = {"allowedCIDRs": self.random.sample(SOURCES[:4], self.random.randint(1, 2))}
+        fields = {"allowedCIDRs": self.random.sample(SOURCES[:4], self.random.randint(1, 2))}
         if self.strategy == "azureMachine":
-            member["sshPublicKeys"] = [self.random.choice([KEY, KEY, OTHER_KEY])]
+            fields["sshPublicKeys"] = [self.random.choice([KEY, KEY, OTHER_KEY])]
         closing = self.random.choice([{}, {}, {"closePublicSSH": True}, {"closePublicSSH": False}])
         if self.spec is None:
             self._finish_removal()
-        self.spec, self.is_invalid = {self.strategy: member, **closing}, False
+        self.spec, self.is_invalid = {self.strategy: fields, **closing}, False
         self._permit()
         with api_server:
             self.site.write(self.spec)
-        return f"{self.strategy} {member['allowedCIDRs']} {closing}"
+        return f"{self.strategy} {fields['allowedCIDRs']} {closing}"
 
     def switch(self):
-        self.strategy = self.random.choice([name for name in DOORS if name != self.strategy])
+        self.strategy = self.random.choice([name for name in SUBNETS if name != self.strategy])
         return self.edit()
 
     def invalid_edit(self):
-        """One that the API server accepts, and that would let the stranger in."""
+        """One that the API server accepts, and that would admit the stranger's address."""
         if self.spec is None:
             return "no bastion"
         spec = self.random.choice(
@@ -177,7 +177,7 @@ class Sequence:
         found = sorted(ours, key=lambda r: r["name"].split("_", 2)[2])[int(choice * len(ours))]
         changes = {"priority": 4000}
         if change == "widen":
-            self.warden.widened_unseen = True
+            self.checker.widened_unseen = True
             changes = {"access": "Allow", "sourceAddressPrefix": "*", "sourceAddressPrefixes": []}
         # Azure refuses what would break an Azure Bastion, or has lost a race with us.
         with suppress(ArmError):
@@ -231,11 +231,11 @@ class Sequence:
         self.controller.kube.stale = stale
 
     def crash(self):
-        self.controller.fate = _DiesOnce(self.random.randrange(6))
-        return f"after {self.controller.fate.left} more writes"
+        self.controller.crash_points = _DiesOnce(self.random.randrange(6))
+        return f"after {self.controller.crash_points.left} more writes"
 
     def restart_api_server(self):
-        """Under this controller's feet, and those of all the others."""
+        """While this controller and all the others are running."""
         lab = self.site.lab
         with api_server:
             restart = threading.Thread(target=lab.run, args=[lab.sandbox.restart_api_server()])
@@ -244,17 +244,17 @@ class Sequence:
                 self._pass(1)
                 time.sleep(0.5)
 
-    # When it all stops
+    # After the faults have stopped
 
     def converge(self):
         site, controller = self.site, self.controller
-        self.calm()
+        self.stop_faults()
         if self.is_invalid:
             self.is_invalid = False
             with api_server:
                 site.write(self.spec)
         site.lab.run(controller.settle())
-        assert self.warden.offences == []
+        assert self.checker.violations == []
         self._check_azure(site.resources())
         with api_server:
             bastion = site.get("Bastion")
@@ -267,22 +267,25 @@ class Sequence:
         else:
             ready = [bastion, *(grants[name] for name in self.grants)]
             assert all(condition_of(obj, "Ready")["status"] == "True" for obj in ready), ready
-        # Nothing in flight or remembered can speak for an earlier wish any more.
+        # No write in flight and no last good spec can still admit an earlier spec's sources.
         controller.kube.answers.clear()
-        self.warden.named, self.warden.may_reopen = set(), False
+        self.checker.named, self.checker.may_reopen = set(), False
         self._permit()
 
-    def calm(self):
+    def stop_faults(self):
         while self.lifts:
             self.lifts.pop()()
-        self.controller.fate, self.controller.kube.stale = Fate(), lambda kind, earlier: None
+        self.controller.crash_points, self.controller.kube.stale = (
+            CrashPoints(),
+            lambda kind, earlier: None,
+        )
 
     def _check_azure(self, resources):
         opened, named = openings(resources), self._named() if self.spec else set()
-        door = DOORS[self.strategy]
-        ours = {pair for pair in opened if pair[0] not in DOORS.values()}
-        assert ours == {(f"our rules for {door}", source) for source in named}
-        expected = {(door, source) for source in named}
+        subnet = SUBNETS[self.strategy]
+        ours = {pair for pair in opened if pair[0] not in SUBNETS.values()}
+        assert ours == {(f"our rules for {subnet}", source) for source in named}
+        expected = {(subnet, source) for source in named}
         if self._reopens():
             expected |= {(CONTROL_PLANE, source) for source in (*SOURCES, STRANGER)}
         assert opened - ours == expected
@@ -303,8 +306,8 @@ class Sequence:
         return self.spec is None or self.spec.get("closePublicSSH") is False
 
     def _permit(self):
-        self.warden.named |= self._named()
-        self.warden.may_reopen |= self._reopens()
+        self.checker.named |= self._named()
+        self.checker.may_reopen |= self._reopens()
 
     def _revoke(self, name):
         del self.grants[name]
@@ -318,14 +321,14 @@ class Sequence:
             self.converge()
         # A bastion that is new has no deny to lift.
         if not self.controller.kube.answers:
-            self.warden.may_reopen = False
+            self.checker.may_reopen = False
 
     def _pass(self, times):
         for _ in range(times):
             self.site.lab.run(self.controller.one_pass(finish=self.random.random() < 0.75))
 
 
-class _DiesOnce(Fate):
+class _DiesOnce(CrashPoints):
     def __init__(self, left):
         self.left = left
 

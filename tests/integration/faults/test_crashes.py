@@ -10,7 +10,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from capz_bastion.api import marks
-from tests.integration.faults.controller import Fate
+from tests.integration.faults.controller import CrashPoints
 from tests.integration.faults.write_checker import SOURCES
 from tests.support.keys import OTHER_KEY
 from tests.support.lab import eventually
@@ -36,8 +36,8 @@ JOURNEYS = {
 }
 
 
-class DiesBeforeEach(Fate):
-    """A write may leave only once a controller has died on the point of sending it."""
+class DiesBeforeEach(CrashPoints):
+    """A write is sent only after an earlier controller has died just before sending it."""
 
     def __init__(self):
         self.deaths, self._paid = Counter(), set()
@@ -48,7 +48,7 @@ class DiesBeforeEach(Fate):
         return write in self._paid
 
 
-class DiesAfterEach(Fate):
+class DiesAfterEach(CrashPoints):
     """A controller gets one write out, and never sees the answer."""
 
     def __init__(self):
@@ -69,8 +69,8 @@ def ask(site, spec, *, copied=False):
         site.delete("Bastion")
 
 
-def steady(text):
-    """Without what is drawn by lot: the names of Machines, GUIDs, addresses and keys."""
+def normalized(text):
+    """Without the random parts: the names of Machines, GUIDs, addresses and keys."""
     text = re.sub(r"(demo-bastion-\d)(-[a-z0-9]{5})+(?![a-z0-9])", r"\1-MACHINE", text)
     text = re.sub(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "GUID", text)
     drawn = "ipAddress|privateIPAddress|macAddress|address|hostKey|keyData"
@@ -85,59 +85,61 @@ def state(site):
         metadata, status = bastion["metadata"], bastion["status"]
         found += [json.loads(metadata["annotations"][marks.RECORD]), metadata["finalizers"]]
         found += [status["endpoints"], [[c["type"], c["reason"]] for c in status["conditions"]]]
-    return sorted(steady(json.dumps(item, sort_keys=True)) for item in found)
+    return sorted(normalized(json.dumps(item, sort_keys=True)) for item in found)
 
 
-def travel(controller, stages, *, copied=False):
+def states_after_stages(controller, stages, *, copied=False):
     """The state after each stage."""
     states = {}
     for stage, spec in stages.items():
-        controller.warden.named, controller.warden.may_reopen = set(SOURCES[:2]), spec is None
+        controller.checker.named, controller.checker.may_reopen = set(SOURCES[:2]), spec is None
         ask(controller.site, spec, copied=copied)
         controller.site.lab.run(controller.settle())
-        assert controller.warden.offences == []
+        assert controller.checker.violations == []
         states[stage] = state(controller.site)
     return states
 
 
 def kinds_of(writes):
-    # An event changes nothing, and is lost with a controller that dies after the write it tells of.
-    return {steady(" ".join(write)) for write in writes if write.kind != "Event"}
+    # An event changes nothing, and is lost with a controller that dies after the write it reports.
+    return {normalized(" ".join(write)) for write in writes if write.kind != "Event"}
 
 
-def crash_everywhere(bench, strategy):
-    controller, stages = bench.cluster(), JOURNEYS[strategy]
+def crash_everywhere(rig, strategy):
+    controller, stages = rig.cluster(), JOURNEYS[strategy]
     site, copied = controller.site, strategy == "controlPlaneNode"
     untouched = state(site)
-    undisturbed = travel(controller, stages, copied=copied)
+    undisturbed = states_after_stages(controller, stages, copied=copied)
     assert undisturbed["delete"] == untouched
     assert len({repr(found) for found in undisturbed.values()}) == len(stages)
     needed = kinds_of(controller.sent)
 
-    for fate in (DiesBeforeEach(), DiesAfterEach()):
-        controller.fate, controller.sent, start = fate, [], len(site.writes())
-        for stage, found in travel(controller, stages, copied=copied).items():
-            assert found == undisturbed[stage], f"{strategy}, {stage}, {type(fate).__name__}"
-        assert Counter(controller.sent) - fate.deaths == Counter()
-        assert needed - kinds_of(fate.deaths) == set()
-        # By Azure's own log, no write went round the crash points.
+    for crash_points in (DiesBeforeEach(), DiesAfterEach()):
+        controller.crash_points, controller.sent, start = crash_points, [], len(site.writes())
+        for stage, found in states_after_stages(controller, stages, copied=copied).items():
+            assert found == undisturbed[stage], (
+                f"{strategy}, {stage}, {type(crash_points).__name__}"
+            )
+        assert Counter(controller.sent) - crash_points.deaths == Counter()
+        assert needed - kinds_of(crash_points.deaths) == set()
+        # Azure's own log shows that every write passed a crash point.
         accepted = [w["path"] for w in site.writes()[start:] if w["status"] < 300]
-        died_at = Counter(write.name for write in fate.deaths.elements())
+        died_at = Counter(write.name for write in crash_points.deaths.elements())
         assert Counter(path.rpartition("/")[2] for path in accepted) - died_at == Counter()
-        print(f"{strategy}: {type(fate).__name__} died {fate.deaths.total()} times")
+        print(f"{strategy}: {type(crash_points).__name__} died {crash_points.deaths.total()} times")
 
 
-def test_dying_before_and_after_every_write(bench):
+def test_dying_before_and_after_every_write(rig):
     # Long enough that the next controller often finds the operation under way.
-    bench.operations_take(0.03)
+    rig.operations_take(0.03)
     with ThreadPoolExecutor() as threads:
-        list(threads.map(lambda strategy: crash_everywhere(bench, strategy), JOURNEYS))
+        list(threads.map(lambda strategy: crash_everywhere(rig, strategy), JOURNEYS))
 
 
-def test_sigkill_while_azure_holds_a_write(bench):
-    controller, stages, lab = bench.cluster(), JOURNEYS["azureMachine"], bench.lab
+def test_sigkill_while_azure_holds_a_write(rig):
+    controller, stages, lab = rig.cluster(), JOURNEYS["azureMachine"], rig.lab
     site, start = controller.site, len(lab.controller_log)
-    undisturbed = travel(controller, stages)
+    undisturbed = states_after_stages(controller, stages)
     # A write that is held "before" lands when its sender is already dead.
     held = {
         "create": ("PUT", "/subnets/", "before"),
@@ -146,7 +148,7 @@ def test_sigkill_while_azure_holds_a_write(bench):
         "delete": ("DELETE", "/publicIPAddresses/", "before"),
     }
     for stage, (method, path, when) in held.items():
-        controller.warden.may_reopen = stage == "delete"
+        controller.checker.may_reopen = stage == "delete"
         lab.start_controller()
         lift = site.fault(path, method=method, when=when, delay=2)
         ask(site, stages[stage])
@@ -164,7 +166,7 @@ def test_sigkill_while_azure_holds_a_write(bench):
             site.ready()
         else:
             site.gone("Bastion")
-        # A claim outlasts Ready by one pass if its deletion was still under way.
+        # An inventory entry outlasts Ready by one pass if its deletion was still under way.
         eventually(lambda stage=stage: state(site) == undisturbed[stage])
-    assert controller.warden.offences == []
+    assert controller.checker.violations == []
     assert "Traceback" not in lab.controller_log[start:]

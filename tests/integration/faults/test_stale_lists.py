@@ -4,9 +4,9 @@ from capz_bastion.api.bastion import Bastion
 from tests.support.site import HOME, TRIO, union
 
 
-def test_an_object_that_a_listing_lacks_is_still_removed(bench):
-    controller = bench.cluster()
-    site, run = controller.site, bench.lab.run
+def test_an_object_that_a_listing_lacks_is_still_removed(rig):
+    controller = rig.cluster()
+    site, run = controller.site, rig.lab.run
     site.write(union("azureMachine"))
     run(controller.settle())
     assert all(site.ours(kind) for kind in TRIO)
@@ -18,9 +18,9 @@ def test_an_object_that_a_listing_lacks_is_still_removed(bench):
     assert not any(site.ours(kind) for kind in TRIO)
 
 
-def test_an_old_spec_in_a_listing_brings_back_nothing(bench):
-    controller = bench.cluster()
-    site, run = controller.site, bench.lab.run
+def test_an_old_spec_in_a_listing_brings_back_nothing(rig):
+    controller = rig.cluster()
+    site, run = controller.site, rig.lab.run
     site.write(union("controlPlaneNode"))
     run(controller.settle())
     old = list(map(Bastion, site.all("Bastion")))

@@ -1,4 +1,4 @@
-"""Judging each write of ours by Azure's state before and after it, with no product code."""
+"""Checking each write of ours by Azure's state before and after it, with no product code."""
 
 from contextlib import contextmanager
 from functools import cache
@@ -14,32 +14,32 @@ PROBES = (*SOURCES, STRANGER, NEIGHBOUR)
 CONTROL_PLANE, JUMP, HOST = "demo-controlplane-subnet", "demo-bastion-subnet", "AzureBastionSubnet"
 
 
-class Warden:
+class WriteChecker:
     def __init__(self, site, look):
         self._look = look
         self._their_objects = {(k, o["metadata"]["name"]) for k in TRIO for o in site.all(k)}
         self.named, self.may_reopen = set(), False
         # Whether someone has widened a rule of ours since the running plan was made.
         self.widened_unseen = False
-        self.offences = []
+        self.violations = []
 
     @contextmanager
-    def judging(self, write):
+    def checking(self, write):
         before = self._look()
         yield
         after = self._look()
-        for door, source in sorted(openings(after) - openings(before)):
-            if self.widened_unseen and write.kind == "subnets" and door.endswith(write.name):
-                continue  # The other writer opened it. No client can see that coming.
-            if source not in self.named and not (door == CONTROL_PLANE and self.may_reopen):
-                self.offences.append(f"{write} opened {door} to {source}")
+        for subnet, source in sorted(openings(after) - openings(before)):
+            if self.widened_unseen and write.kind == "subnets" and subnet.endswith(write.name):
+                continue  # The other writer opened it. No client could have prevented that.
+            if source not in self.named and not (subnet == CONTROL_PLANE and self.may_reopen):
+                self.violations.append(f"{write} opened {subnet} to {source}")
         for lost in sorted(_theirs(before) - _theirs(after)):
-            self.offences.append(f"{write} deleted or changed {lost}")
+            self.violations.append(f"{write} deleted or changed {lost}")
 
-    def judge_object(self, write):
+    def check_object(self, write):
         ours = write.kind in ("Bastion", "BastionGrant", "Event", *TRIO)
         if not ours or (write.kind, write.name) in self._their_objects:
-            self.offences.append(f"{write} is on an object that isn't ours")
+            self.violations.append(f"{write} is on an object that isn't ours")
 
 
 def openings(resources):

@@ -7,7 +7,7 @@ from tests.support.site import IN_OFFICE, union
 NODES = union("controlPlaneNode")
 
 
-def test_errors_that_pass_by_themselves_are_retried(site):
+def test_transient_errors_are_retried(site):
     site.start()
     before = site.snapshot()
     busy = {"code": "RetryableError", "details": ["RetryableErrorDueToAnotherOperation"]}
@@ -53,7 +53,7 @@ def test_errors_that_pass_by_themselves_are_retried(site):
         (400, "PublicIPCountLimitReached", "quota"),
     ],
 )
-def test_a_refusal_is_reported_backs_off_and_heals_unaided(site, status, code, fix):
+def test_a_refusal_is_reported_and_retried_with_backoff_until_it_ends(site, status, code, fix):
     site.start()
     lift = site.fault(
         "publicIPAddresses", method="PUT", status=status, code=code, message="So sorry", times=None

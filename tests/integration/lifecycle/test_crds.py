@@ -47,10 +47,10 @@ MISTAKES_IN_A_BASTION = [
 ]
 
 
-def try_out(site, kind, members):
-    cluster = {"location": "eastus", "bastionSpec": members}
+def try_out(site, kind, fields):
+    cluster = {"location": "eastus", "bastionSpec": fields}
     spec = {
-        "Bastion": {"clusterName": "demo", **members},
+        "Bastion": {"clusterName": "demo", **fields},
         "AzureCluster": cluster,
         "AzureClusterTemplate": {"template": {"spec": cluster}},
     }[kind]

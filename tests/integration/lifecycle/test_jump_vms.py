@@ -1,4 +1,4 @@
-"""The azureMachine strategy's own promises: scaling, replacement and the user's parts."""
+"""The azureMachine strategy's own promises: scaling, replacement and the user's own resources."""
 
 import base64
 
@@ -147,7 +147,7 @@ def test_drift_in_kubernetes_and_azure_is_repaired_without_a_new_vm(site):
     assert site.ready()["endpoints"] == first["endpoints"]
 
 
-def test_a_host_key_that_is_lost_for_good_brings_a_new_vm_with_a_true_status(lab, site):
+def test_a_host_key_that_is_lost_replaces_the_vm_and_status_shows_the_new_key(lab, site):
     (old,) = site.start().converge(jump())["endpoints"]
     lab.stop_controller()
     for secret in site.ours("Secret"):
@@ -234,7 +234,7 @@ def test_bad_input_is_a_condition_and_builds_nothing(site):
     assert [obj for kind in TRIO for obj in site.ours(kind)] == []
 
 
-def test_a_private_key_goes_no_further_than_the_azure_cluster(site):
+def test_a_private_key_is_not_copied_from_the_azure_cluster(site):
     secret = "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2\n-----END OPENSSH PRIVATE KEY-----"
     site.start(bastion=jump(sshPublicKeys=[secret]))
     message = site.condition(reason="InvalidSSHKey")["message"]
@@ -242,7 +242,7 @@ def test_a_private_key_goes_no_further_than_the_azure_cluster(site):
     assert "hunter2" not in f"{site.get('Bastion')} {site.all('Event')} {site.lab.controller_log}"
 
 
-def test_an_invalid_edit_leaves_the_last_good_state_standing_and_kept_right(site):
+def test_an_invalid_edit_keeps_the_last_good_spec_and_repairs_its_drift(site):
     first = site.start().converge(jump())
     converged = site.snapshot()
     site.write(jump(replicas=2, allowedCIDRs=[HOME], vmSize="Standard_Nope"))

@@ -98,7 +98,7 @@ def test_a_name_that_we_would_have_chosen_is_not_ours_until_it_has_our_tag(site)
     assert site.azure(ip_id) is None
 
 
-def test_a_forged_record_deletes_nothing(lab, site):
+def test_a_forged_inventory_deletes_nothing(lab, site):
     site.start().converge(jump())
     spare = site.network("virtualNetworks/demo-vnet/subnets/spare")
     site.put(spare, {"properties": {"addressPrefix": "10.9.0.0/24"}})
@@ -134,7 +134,7 @@ def test_a_forged_record_deletes_nothing(lab, site):
     assert forger.get("Secret", "precious")
 
 
-def test_a_record_of_a_newer_release_stops_everything(site):
+def test_an_inventory_of_a_newer_release_stops_everything(site):
     site.start().converge(union("controlPlaneNode"))
     writes = site.writes()
     site.patch("Bastion", "demo", {"metadata": {"annotations": {marks.RECORD: '{"version":2}'}}})
@@ -146,13 +146,13 @@ def test_a_record_of_a_newer_release_stops_everything(site):
 def test_a_second_bastion_gets_a_conflict_and_touches_nothing(site):
     site.start().converge(union("controlPlaneNode"))
     converged = site.snapshot()
-    site.write(jump(), "a-rival")
-    assert "Bastion demo" in site.condition(reason="Conflict", name="a-rival")["message"]
-    site.remove("a-rival")
+    site.write(jump(), "a-second")
+    assert "Bastion demo" in site.condition(reason="Conflict", name="a-second")["message"]
+    site.remove("a-second")
     assert site.snapshot() == converged
 
 
-def test_removal_stops_at_a_holder_that_is_not_ours(site):
+def test_removal_waits_while_a_foreign_resource_uses_ours(site):
     site.start().converge(jump())
     subnet = {"id": site.network("virtualNetworks/demo-vnet/subnets/demo-bastion-subnet")}
     configs = [{"name": "a", "properties": {"subnet": subnet}}]
@@ -270,7 +270,7 @@ def test_a_new_subnet_behind_a_borrowed_nsg_leaves_no_old_one(site):
     assert site.snapshot() == before
 
 
-def test_orphan_counts_also_in_the_edit_that_removes_the_member(site):
+def test_orphan_counts_also_in_the_edit_that_removes_the_strategy(site):
     site.start(bastion=jump()).ready()
     standing = site.snapshot()
     site.patch(

@@ -50,7 +50,7 @@ def test_the_deny_waits_for_another_way_in_and_then_stays(site):
     assert site.condition("PublicSSHClosed", status="False")["reason"] == "OpenToWorld"
 
 
-def test_we_take_free_priorities_keep_them_and_move_when_the_spec_claims_one(site):
+def test_we_take_free_priorities_keep_them_and_move_when_capz_needs_one(site):
     site.start()
     for name, priority in (("metrics", 2100), ("logs", 2199)):
         site.add_rule(name, priority, destinationPortRange="9100")
@@ -62,16 +62,16 @@ def test_we_take_free_priorities_keep_them_and_move_when_the_spec_claims_one(sit
 
     subnets = site.get("AzureCluster")["spec"]["networkSpec"]["subnets"]
     (control_plane,) = (subnet for subnet in subnets if subnet["role"] == "control-plane")
-    claimant = control_plane["securityGroup"]["securityRules"][0]
-    claimant = claimant | {"name": "etcd", "priority": 2198, "destinationPorts": "2379"}
-    control_plane["securityGroup"]["securityRules"].append(claimant)
+    capz_rule = control_plane["securityGroup"]["securityRules"][0]
+    capz_rule = capz_rule | {"name": "etcd", "priority": 2198, "destinationPorts": "2379"}
+    control_plane["securityGroup"]["securityRules"].append(capz_rule)
     site.patch("AzureCluster", "demo", {"spec": {"networkSpec": {"subnets": subnets}}})
     eventually(lambda: "etcd" in site.rules())
     assert priorities(site) == {"nodes_allow": 2101, "close_deny": 2197}
     assert [write for write in site.writes() if write["method"] == "DELETE"] == []
 
 
-def test_we_get_ahead_of_a_new_opener_or_name_it(site):
+def test_we_get_ahead_of_a_new_allow_rule_or_name_it(site):
     site.start().converge(nodes())
     site.add_rule("careless", 300)
     site.nudge()

@@ -16,7 +16,7 @@ def cluster(request, site):
     return site.start() if request.param == "managed-vnet" else site.start_in_own_vnet()
 
 
-def door(site, strategy):
+def inbound_nsg_and_port(site, strategy):
     """The NSG and port that clients come in through."""
     return {
         "azureMachine": ("demo-bastion-nsg", 22),
@@ -26,7 +26,7 @@ def door(site, strategy):
 
 
 def let_in(site, strategy):
-    nsg, port = door(site, strategy)
+    nsg, port = inbound_nsg_and_port(site, strategy)
     return [source for source in (IN_OFFICE, HOME, STRANGER) if site.admits(source, nsg, port=port)]
 
 
@@ -51,7 +51,7 @@ def test_create_edit_drift_and_delete(cluster, strategy):
     assert edited["endpoints"] == status["endpoints"]
 
     converged = cluster.snapshot()
-    nsg, _ = door(cluster, strategy)
+    nsg, _ = inbound_nsg_and_port(cluster, strategy)
     allow = next(r for label, r in cluster.our_rules(nsg).items() if label.endswith("_allow"))
     widened = allow | {"sourceAddressPrefix": "*"}
     cluster.put(cluster.rule_id(allow["name"], nsg), {"properties": widened})
@@ -99,7 +99,7 @@ def test_the_old_strategy_stays_until_the_new_one_is_ready(site):
 
 
 @pytest.mark.parametrize("strategy", ["azureMachine", "controlPlaneNode"])
-def test_on_off_on_at_the_azure_cluster(cluster, strategy):
+def test_bastion_spec_can_be_added_removed_and_added_again(cluster, strategy):
     before = cluster.snapshot()
     for _ in range(2):
         cluster.write_union(union(strategy))
@@ -115,7 +115,7 @@ def test_on_off_on_at_the_azure_cluster(cluster, strategy):
     assert "capz-bastion" not in managers
 
 
-def test_an_empty_union_builds_nothing(site):
+def test_an_empty_bastion_spec_builds_nothing(site):
     site.start(bastion={})
     site.quiet()
     assert site.all("Bastion") == []
@@ -163,7 +163,7 @@ def test_where_capz_builds_the_host_we_create_only_its_nsg(site):
     assert not site.admits(STRANGER)
 
 
-def test_a_written_bastion_stands_beside_the_host_of_capz(site):
+def test_a_bastion_can_coexist_with_the_host_that_capz_builds(site):
     site.write(union("azureMachine"))
     site.start(bastion={"azureBastion": {}})
     site.ready()

@@ -1,7 +1,7 @@
 import pytest_asyncio
 
 from capz_bastion.sandbox.harness import Sandbox
-from tests.integration.sandbox.support import Scene
+from tests.integration.sandbox.support import Tenant
 from tests.support.flavors import UPSTREAM
 
 
@@ -14,6 +14,6 @@ async def sandbox(tmp_path_factory):
 
 
 @pytest_asyncio.fixture(loop_scope="session")
-async def scene(sandbox):
-    async with Scene(sandbox) as scene:
-        yield scene
+async def tenant(sandbox):
+    async with Tenant(sandbox) as tenant:
+        yield tenant

@@ -27,7 +27,7 @@ async def eventually(look, seconds=30):
     return answer
 
 
-class Scene:
+class Tenant:
     """Its cluster is named `demo`."""
 
     def __init__(self, sandbox):

@@ -14,7 +14,7 @@ from capz_bastion.errors import BastionError
 from capz_bastion.sandbox.harness import Sandbox
 from capz_bastion.sandbox.standin.kinds import AZURE_CLUSTER, SECRET, Kind
 from capz_bastion.sandbox.standin.objects import add_owner, dig
-from tests.integration.sandbox.support import Scene, eventually
+from tests.integration.sandbox.support import Tenant, eventually
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.asyncio(loop_scope="session")]
 
@@ -28,26 +28,26 @@ async def kubectl(program, kubeconfig, *arguments):
     return (await process.communicate())[0].decode()
 
 
-async def test_a_service_account_has_only_the_rights_it_was_given(sandbox, scene):
-    account = Kind("v1", "ServiceAccount").manifest({"namespace": scene.namespace, "name": "app"})
-    await scene.create([account])
+async def test_a_service_account_has_only_the_rights_it_was_given(sandbox, tenant):
+    account = Kind("v1", "ServiceAccount").manifest({"namespace": tenant.namespace, "name": "app"})
+    await tenant.create([account])
 
-    kubeconfig = await sandbox.kubeconfig_for(scene.namespace, "app")
+    kubeconfig = await sandbox.kubeconfig_for(tenant.namespace, "app")
 
     answer = await kubectl(sandbox.kubectl, kubeconfig, "get", "secrets")
-    assert f'"system:serviceaccount:{scene.namespace}:app" cannot list' in answer
+    assert f'"system:serviceaccount:{tenant.namespace}:app" cannot list' in answer
 
 
-async def test_garbage_is_collected(scene):
-    owner = await scene.kube.create(scene.manifests()[2])
-    secret = SECRET.manifest({"namespace": scene.namespace, "name": "owned"})
+async def test_garbage_is_collected(tenant):
+    owner = await tenant.kube.create(tenant.manifests()[2])
+    secret = SECRET.manifest({"namespace": tenant.namespace, "name": "owned"})
     add_owner(secret, owner)
-    await scene.create([secret])
+    await tenant.create([secret])
 
-    await scene.kube.delete(owner)
+    await tenant.kube.delete(owner)
 
-    await scene.gone(SECRET, "owned")
-    assert await scene.all(SECRET) == []
+    await tenant.gone(SECRET, "owned")
+    assert await tenant.all(SECRET) == []
 
 
 async def test_a_second_sandbox_is_refused_the_same_directory(sandbox):
@@ -59,24 +59,24 @@ async def test_a_second_sandbox_is_refused_the_same_directory(sandbox):
 
 async def test_v1beta1_on_the_small_crds_through_a_restart_and_an_upgrade(sandbox, tmp_path):
     old = Sandbox(tmp_path, capi_version="v1beta1", controller=False, azure=sandbox.azure)
-    async with old, Scene(old) as scene:
-        await scene.converge(scene.manifests(bastion={"azureMachine": {"replicas": 2}}))
-        assert (await scene.get(scene.kinds.cluster))["status"]["infrastructureReady"]
-        defaulted = await scene.get(AZURE_CLUSTER)
+    async with old, Tenant(old) as tenant:
+        await tenant.converge(tenant.manifests(bastion={"azureMachine": {"replicas": 2}}))
+        assert (await tenant.get(tenant.kinds.cluster))["status"]["infrastructureReady"]
+        defaulted = await tenant.get(AZURE_CLUSTER)
         assert defaulted["spec"]["bastionSpec"]["azureMachine"]["replicas"] == 2
 
         await old.restart_api_server()
-        await scene.add_jump_host()
-        await scene.jump_host()
+        await tenant.add_jump_host()
+        await tenant.jump_host()
 
         await old.install_stock_crds()
 
         async def pruned():
-            return dig(await scene.get(AZURE_CLUSTER), "spec", "bastionSpec") == {}
+            return dig(await tenant.get(AZURE_CLUSTER), "spec", "bastionSpec") == {}
 
         await eventually(pruned)
 
-    assert await scene.fake("resources"), "the shared Azure must still be running"
+    assert await tenant.fake("resources"), "the shared Azure must still be running"
 
 
 async def test_up_says_where_everything_is_and_stops_on_sigterm(tmp_path):

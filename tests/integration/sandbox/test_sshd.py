@@ -176,7 +176,7 @@ def test_a_host_without_a_route_goes_to_a_closed_loopback_port(hosts):
     assert port not in (22, hosts.jump.port, hosts.node.port)
 
 
-async def test_a_server_stops_with_its_block(tmp_path):
+async def test_a_server_stops_at_the_end_of_its_with_block(tmp_path):
     async with Sshd.node(await ensure_binaries(), tmp_path, []) as node:
         with socket.create_connection(("127.0.0.1", node.port)) as client:
             assert client.recv(8) == b"SSH-2.0-"

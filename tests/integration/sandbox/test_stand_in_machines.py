@@ -14,32 +14,32 @@ pytestmark = [pytest.mark.sandbox, pytest.mark.asyncio(loop_scope="session")]
 
 
 @pytest_asyncio.fixture(loop_scope="session", autouse=True)
-async def cluster(scene):
+async def cluster(tenant):
     """A Cluster and an AzureCluster alone, which get one control-plane Machine."""
-    cluster, azure_cluster, *_ = scene.manifests()
+    cluster, azure_cluster, *_ = tenant.manifests()
     del cluster["spec"]["controlPlaneRef"]
-    await scene.converge([cluster, azure_cluster])
+    await tenant.converge([cluster, azure_cluster])
 
 
 def failure(machine):
     return dig(machine, "status", "failureReason")
 
 
-async def test_a_machine_with_its_own_bootstrap_data_gets_a_vm_and_no_node(scene):
-    await scene.add_jump_host()
-    host = await scene.jump_host()
+async def test_a_machine_with_its_own_bootstrap_data_gets_a_vm_and_no_node(tenant):
+    await tenant.add_jump_host()
+    host = await tenant.jump_host()
 
     async def provisioned():
-        machine = await scene.get(scene.kinds.machine, name_of(host))
+        machine = await tenant.get(tenant.kinds.machine, name_of(host))
         return machine["status"]["phase"] == "Provisioned" and machine
 
     assert "nodeRef" not in (await eventually(provisioned))["status"]
-    assert (await scene.arm.get(scene.vm(name_of(host))))["zones"] == ["2"]
+    assert (await tenant.arm.get(tenant.vm(name_of(host))))["zones"] == ["2"]
     assert host["status"]["vmState"] == "Succeeded"
     assert re.fullmatch(r"jump-\w{5}-\w{5}", name_of(host))
 
     async def running():
-        deployment = await scene.get(scene.kinds.deployment, "jump")
+        deployment = await tenant.get(tenant.kinds.deployment, "jump")
         return dig(deployment, "status", "phase") == "Running" and deployment
 
     selector = (await eventually(running))["spec"]["selector"]["matchLabels"]
@@ -48,69 +48,69 @@ async def test_a_machine_with_its_own_bootstrap_data_gets_a_vm_and_no_node(scene
     )
     assert annotations(host)["cluster.x-k8s.io/cloned-from-name"] == "jump"
     assert [owner["kind"] for owner in owners(host)] == ["Machine"]
-    template = await scene.get(AZURE_MACHINE_TEMPLATE, "jump")
+    template = await tenant.get(AZURE_MACHINE_TEMPLATE, "jump")
     assert [owner["kind"] for owner in owners(template)] == ["Cluster"]
     made_up = template["spec"]["template"]["spec"]["sshPublicKey"]
     assert base64.b64decode(made_up).startswith(b"ssh-")
 
 
-async def test_labels_change_in_place_and_a_new_zone_replaces_the_vm_without_overlap(scene):
-    await scene.add_jump_host()
-    first = name_of(await scene.jump_host())
+async def test_labels_change_in_place_and_a_new_zone_replaces_the_vm_without_overlap(tenant):
+    await tenant.add_jump_host()
+    first = name_of(await tenant.jump_host())
 
     relabel = {"metadata": {"labels": {"team": None, "tier": "gold"}}}
-    await scene.patch(scene.kinds.deployment, "jump", {"spec": {"template": relabel}})
-    relabelled = await scene.jump_host(lambda machine: "tier" in labels(machine))
+    await tenant.patch(tenant.kinds.deployment, "jump", {"spec": {"template": relabel}})
+    relabelled = await tenant.jump_host(lambda machine: "tier" in labels(machine))
     assert name_of(relabelled) == first
     assert "team" not in labels(relabelled)
 
     move = {"spec": {"failureDomain": "3"}}
-    await scene.patch(scene.kinds.deployment, "jump", {"spec": {"template": move}})
-    await scene.jump_host(lambda machine: name_of(machine) != first)
-    assert await scene.arm.get(scene.vm(first)) is None
+    await tenant.patch(tenant.kinds.deployment, "jump", {"spec": {"template": move}})
+    await tenant.jump_host(lambda machine: name_of(machine) != first)
+    assert await tenant.arm.get(tenant.vm(first)) is None
 
 
-async def test_capz_gives_up_on_a_deleted_vm_and_a_deleted_machine_is_replaced(scene):
-    await scene.add_jump_host()
-    first = name_of(await scene.jump_host())
+async def test_capz_gives_up_on_a_deleted_vm_and_a_deleted_machine_is_replaced(tenant):
+    await tenant.add_jump_host()
+    first = name_of(await tenant.jump_host())
 
-    await scene.arm.delete(scene.vm(first))
-    scene.sandbox.poke(scene.namespace)
-    assert failure(await scene.jump_host(failure)) == "UpdateError"
+    await tenant.arm.delete(tenant.vm(first))
+    tenant.sandbox.poke(tenant.namespace)
+    assert failure(await tenant.jump_host(failure)) == "UpdateError"
 
-    await scene.kube.delete(await scene.get(scene.kinds.machine, first))
-    second = name_of(await scene.jump_host())
+    await tenant.kube.delete(await tenant.get(tenant.kinds.machine, first))
+    second = name_of(await tenant.jump_host())
     assert second != first
 
-    await scene.kube.delete(await scene.get(scene.kinds.deployment, "jump"))
-    await scene.gone(scene.kinds.deployment, "jump")
-    assert not [r for r in await scene.fake("resources") if "/jump-" in r["id"]]
+    await tenant.kube.delete(await tenant.get(tenant.kinds.deployment, "jump"))
+    await tenant.gone(tenant.kinds.deployment, "jump")
+    assert not [r for r in await tenant.fake("resources") if "/jump-" in r["id"]]
 
 
-async def test_an_unknown_size_fails_for_good(scene):
-    await scene.add_jump_host(size="Standard_Imaginary")
+async def test_an_unknown_size_fails_for_good(tenant):
+    await tenant.add_jump_host(size="Standard_Imaginary")
 
-    host = await scene.jump_host(failure)
+    host = await tenant.jump_host(failure)
 
     assert "Standard_Imaginary" in host["status"]["failureMessage"]
-    assert await scene.arm.get(scene.vm(name_of(host))) is None
+    assert await tenant.arm.get(tenant.vm(name_of(host))) is None
 
 
-async def test_a_vm_waits_for_the_value_of_its_bootstrap_secret(scene):
-    await scene.add_jump_host(secret=False)
-    host = await scene.jump_host(lambda m: "no key named value" in str(m.get("status")))
-    assert await scene.arm.get(scene.vm(name_of(host))) is None
+async def test_a_vm_waits_for_the_value_of_its_bootstrap_secret(tenant):
+    await tenant.add_jump_host(secret=False)
+    host = await tenant.jump_host(lambda m: "no key named value" in str(m.get("status")))
+    assert await tenant.arm.get(tenant.vm(name_of(host))) is None
 
-    await scene.patch(SECRET, "jump", {"stringData": {"value": "#cloud-config"}})
+    await tenant.patch(SECRET, "jump", {"stringData": {"value": "#cloud-config"}})
 
-    assert name_of(await scene.jump_host()) == name_of(host)
+    assert name_of(await tenant.jump_host()) == name_of(host)
 
 
-async def test_deleting_for_a_move_leaves_azure_alone(scene):
-    [machine] = await scene.all(AZURE_MACHINE)
+async def test_deleting_for_a_move_leaves_azure_alone(tenant):
+    [machine] = await tenant.all(AZURE_MACHINE)
     mark = {"annotations": {"clusterctl.cluster.x-k8s.io/delete-for-move": ""}}
 
-    await scene.kube.delete(await scene.kube.patch(machine, {"metadata": mark}))
-    await scene.gone(AZURE_MACHINE, name_of(machine))
+    await tenant.kube.delete(await tenant.kube.patch(machine, {"metadata": mark}))
+    await tenant.gone(AZURE_MACHINE, name_of(machine))
 
-    assert await scene.arm.get(scene.vm(name_of(machine)))
+    assert await tenant.arm.get(tenant.vm(name_of(machine)))
