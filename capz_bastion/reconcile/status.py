@@ -33,7 +33,7 @@ _READY = ConditionResult(True, Finding(Reason.READY, "the bastion is as specifie
 
 async def write_status(kube: Kube, outcome: Outcome, now: datetime) -> Bastion:
     """Writes only if the status changed. Returns the Bastion as it is stored afterwards."""
-    before, status = outcome.bastion, status_of(outcome, now)
+    before, status = outcome.bastion, next_status(outcome, now)
     if status == before.status:
         return before
     after = await kube.replace(BASTION, before | {"status": status.stored()}, status=True)
@@ -42,7 +42,7 @@ async def write_status(kube: Kube, outcome: Outcome, now: datetime) -> Bastion:
     return after
 
 
-def status_of(outcome: Outcome, now: datetime) -> BastionStatus:
+def next_status(outcome: Outcome, now: datetime) -> BastionStatus:
     bastion, plan, removing = outcome.bastion, outcome.plan, outcome.action.is_removal
     before, results = bastion.status, _condition_results(outcome)
 
