@@ -13,9 +13,9 @@ from capz_bastion.connect.targets import choose, read_targets
 from capz_bastion.doctor import install
 from capz_bastion.doctor.commands import Tools, az
 from capz_bastion.doctor.conditions import check_conditions
-from capz_bastion.doctor.context import Survey
 from capz_bastion.doctor.controller import check_controller
 from capz_bastion.doctor.identity import check_identity
+from capz_bastion.doctor.inputs import Survey
 from capz_bastion.doctor.keys import Keyring
 from capz_bastion.doctor.path import check_path, doors_to
 from capz_bastion.doctor.probe import check_answer

@@ -3,7 +3,7 @@
 from capz_bastion.api.raw import Json, dig
 from capz_bastion.api.status import Endpoint
 from capz_bastion.doctor.commands import az
-from capz_bastion.doctor.context import Place, Survey
+from capz_bastion.doctor.inputs import Place, Survey
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import PUBLIC, AddressSet

@@ -12,7 +12,7 @@ from typing import Self
 
 from capz_bastion.api.raw import Json, dig
 from capz_bastion.doctor.commands import az
-from capz_bastion.doctor.context import Survey
+from capz_bastion.doctor.inputs import Survey
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import SpecError
 from capz_bastion.model.capi import ADMIN_USER

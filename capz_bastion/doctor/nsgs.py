@@ -8,7 +8,7 @@ from capz_bastion.api.parse import indexed
 from capz_bastion.api.raw import Json, dig
 from capz_bastion.api.spec import STRATEGIES
 from capz_bastion.doctor.commands import az
-from capz_bastion.doctor.context import Place, Survey
+from capz_bastion.doctor.inputs import Place, Survey
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import SpecError
 from capz_bastion.model import ids

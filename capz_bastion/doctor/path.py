@@ -8,7 +8,7 @@ from capz_bastion.connect import sanitize
 from capz_bastion.connect.endpoints import ClusterEndpoints
 from capz_bastion.connect.targets import Target
 from capz_bastion.doctor import hosts, keys, nsgs, routing
-from capz_bastion.doctor.context import Place, Survey
+from capz_bastion.doctor.inputs import Place, Survey
 from capz_bastion.doctor.keys import Keyring
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import BastionError

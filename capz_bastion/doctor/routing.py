@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from capz_bastion.api.raw import Json, dig
 from capz_bastion.doctor.commands import az
-from capz_bastion.doctor.context import Place, Survey
+from capz_bastion.doctor.inputs import Place, Survey
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import FAMILY, AddressSet
