@@ -1,1 +1,7 @@
-"""Who can reach SSH and RDP across a fleet, and who trusts a key. Start at `fleet.py`."""
+"""The `audit` command: who can reach SSH and RDP on each machine, and which machines trust a key.
+
+It only reads. `fleet` runs the audit: for each cluster it finds the `machines` in Azure, and then
+their `exposure` and `grants`, or their `keys`. Last it searches for `leftovers` of deleted
+clusters. The result is a `report`, which `formats` renders. NSGs are evaluated by
+`capz_bastion.network`, as they are for the planner.
+"""

@@ -1,8 +1,8 @@
-"""A report as JSON, as CSV and as tables."""
+"""Rendering an audit as JSON, CSV or tables. JSON and CSV call an access path a "door"."""
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -10,60 +10,61 @@ from pydantic.alias_generators import to_camel
 
 from capz_bastion.api.raw import Json
 from capz_bastion.audit.exposure import PRIVATE_NETWORK
-from capz_bastion.audit.report import ClusterReport, Door, Report, Ruling
+from capz_bastion.audit.report import AccessPath, AuditReport, ClusterAudit, GrantRule, RuleVerdict
 from capz_bastion.errors import Finding
+from capz_bastion.text import printable
 
 # A header, and rows.
-Table = tuple[str, list[tuple[object, ...]]]
+Table = tuple[str, Sequence[tuple[object, ...]]]
 
 _COLUMNS = "record namespace cluster name verdict port address via sources rule detail"
-_MOST_SOURCES = 4
+_SOURCES_SHOWN = 4
 
 
-def as_json(report: Report) -> Json:
-    def cluster(found: ClusterReport) -> Json:
+def as_json(report: AuditReport) -> Json:
+    def cluster(found: ClusterAudit) -> Json:
         return asdict(found.owner) | {
             "verdict": found.verdict,
             "machines": found.machines,
-            "doors": list(map(_wire, found.doors)),
-            "grants": list(map(_wire, found.grants)),
-            "keys": list(map(_wire, found.keys)),
-            "problems": list(map(_notice, found.problems)),
+            "doors": list(map(_camel_case, found.paths)),
+            "grants": list(map(_camel_case, found.grants)),
+            "keys": list(map(_camel_case, found.keys)),
+            "problems": list(map(_finding, found.problems)),
         }
 
     return {
         "version": 1,
         "verdict": report.verdict,
         "clusters": list(map(cluster, report.clusters)),
-        "leftovers": list(map(_wire, report.leftovers)),
-        "warnings": list(map(_notice, report.warnings)),
+        "leftovers": list(map(_camel_case, report.leftovers)),
+        "warnings": list(map(_finding, report.warnings)),
     }
 
 
-def _wire(item: Any) -> Json:
+def _camel_case(item: Any) -> Json:
     return asdict(item, dict_factory=lambda pairs: {to_camel(key): value for key, value in pairs})
 
 
-def _notice(finding: Finding) -> Json:
+def _finding(finding: Finding) -> Json:
     return {"reason": finding.reason, "message": finding.cause, "fix": finding.fix}
 
 
-def as_csv(report: Report) -> str:
+def as_csv(report: AuditReport) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, _COLUMNS.split(), quoting=csv.QUOTE_ALL, lineterminator="\n")
     writer.writeheader()
-    writer.writerows({key: _inert(cell) for key, cell in row.items()} for row in _records(report))
+    writer.writerows({key: _escape(cell) for key, cell in row.items()} for row in _records(report))
     return text.getvalue()
 
 
-def _inert(cell: object) -> str:
-    """Anyone who can tag a resource or describe a rule writes these, so none may be a formula."""
-    text = "".join(char if char.isprintable() else " " for char in str(cell))
-    # Some spreadsheets also take the full-width forms.
+def _escape(cell: object) -> str:
+    """Cells hold tags and descriptions that others wrote, which a spreadsheet must not run."""
+    text = printable(cell)
+    # Some spreadsheets also start a formula at the full-width forms of these signs.
     return f"'{text}" if text.lstrip().startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20")) else text
 
 
-def _records(report: Report) -> Iterator[Json]:
+def _records(report: AuditReport) -> Iterator[Json]:
     for cluster in report.clusters:
         yield from (asdict(cluster.owner) | record for record in _cluster_records(cluster))
     for left in report.leftovers:
@@ -74,30 +75,29 @@ def _records(report: Report) -> Iterator[Json]:
         yield {"record": "warning", "name": warning.reason, "detail": warning}
 
 
-def _cluster_records(cluster: ClusterReport) -> Iterator[Json]:
+def _cluster_records(cluster: ClusterAudit) -> Iterator[Json]:
     problems = " ".join(map(str, cluster.problems))
     yield {"record": "cluster", "verdict": cluster.verdict, "detail": problems}
-    for door in cluster.doors:
-        way = {"name": door.machine, "port": door.port, "address": _address(door), "via": door.via}
-        rulings = [
-            {"sources": " ".join(r.sources), "rule": _rule(r), "detail": r.verdict}
-            for r in door.rules
-        ]
-        for ruling in rulings or [{}]:
-            yield {"record": "door", "verdict": door.exposure, **way, **ruling}
+    for path in cluster.paths:
+        row = {"name": path.machine, "port": path.port, "address": _address(path), "via": path.via}
+        for rule in [_rule_cells(r) | {"detail": r.verdict} for r in path.rules] or [{}]:
+            yield {"record": "door", "verdict": path.exposure, **row, **rule}
     for grant in cluster.grants:
-        rule = {"sources": " ".join(grant.sources), "rule": f"{grant.security_group}/{grant.rule}"}
-        said = {"name": grant.name, "verdict": grant.state, "detail": grant.expires_at}
-        yield {"record": "grant", **said, **rule}
+        row = {"name": grant.name, "verdict": grant.state, "detail": grant.expires_at}
+        yield {"record": "grant", **row, **_rule_cells(grant)}
     for key in cluster.keys:
         detail = f"{key.power}: {key.evidence}"
         yield {"record": "key", "name": key.machine, "verdict": key.trust, "detail": detail}
 
 
-def as_tables(report: Report) -> list[Table]:
-    """Those that have rows."""
+def _rule_cells(rule: RuleVerdict | GrantRule) -> Json:
+    return {"sources": " ".join(rule.sources), "rule": _rule(rule)}
+
+
+def as_tables(report: AuditReport) -> list[Table]:
+    """The tables that have rows."""
     clusters = report.clusters
-    doors = [(c.owner, *row) for c in clusters for row in _door_rows(c.doors)]
+    paths = [(c.owner, *row) for c in clusters for row in _path_rows(c.paths)]
     keys = [(c.owner, k.machine, k.trust, k.power, k.evidence) for c in clusters for k in c.keys]
     grants = [
         (c.owner, g.name or g.rule, g.state, ",".join(g.sources), g.expires_at, g.security_group)
@@ -105,56 +105,52 @@ def as_tables(report: Report) -> list[Table]:
         for g in c.grants
     ]
     leftovers = [(x.name, x.kind, x.resource_group, x.owner) for x in report.leftovers]
-    verdicts = [
-        (c.owner, c.verdict, "" if c.unjudged else c.machines, ",".join(_reasons(c)))
-        for c in clusters
-    ]
-    tables: list[tuple[str, list[Any]]] = [
-        ("CLUSTER MACHINE PORT EXPOSURE ADDRESS FROM RULE", doors),
+    tables: list[Table] = [
+        ("CLUSTER MACHINE PORT EXPOSURE ADDRESS FROM RULE", paths),
         ("CLUSTER MACHINE KEY POWER EVIDENCE", keys),
         ("CLUSTER GRANT STATE FROM EXPIRES NSG", grants),
         ("LEFTOVER KIND RESOURCE-GROUP OWNER", leftovers),
-        ("CLUSTER VERDICT MACHINES PROBLEMS", verdicts),
+        ("CLUSTER VERDICT MACHINES PROBLEMS", list(map(_verdict_row, clusters))),
     ]
     return [table for table in tables if table[1]]
 
 
-def _reasons(cluster: ClusterReport) -> list[str]:
-    return sorted({problem.reason for problem in cluster.problems})
+def _verdict_row(cluster: ClusterAudit) -> tuple[object, ...]:
+    reasons = ",".join(sorted({problem.reason for problem in cluster.problems}))
+    return cluster.owner, cluster.verdict, "" if cluster.not_audited else cluster.machines, reasons
 
 
-def _door_rows(doors: list[Door]) -> Iterator[tuple[object, ...]]:
-    """Public doors one by one. Machines that the private network reaches alike share a row."""
-    alike: dict[tuple[object, ...], list[Door]] = {}
-    for door in doors:
-        if door.via == PRIVATE_NETWORK:
-            alike.setdefault((door.port, door.exposure, door.rules), []).append(door)
+def _path_rows(paths: list[AccessPath]) -> Iterator[tuple[object, ...]]:
+    """Each public path has its own rows. Private paths with the same rules share theirs."""
+    alike: dict[tuple[object, ...], list[AccessPath]] = {}
+    for path in paths:
+        if path.via == PRIVATE_NETWORK:
+            alike.setdefault((path.port, path.exposure, path.rules), []).append(path)
         else:
-            yield from _rows(door, door.machine, _address(door))
+            yield from _rows(path, path.machine, _address(path))
     for first, *others in alike.values():
-        more = len({door.machine for door in others} - {first.machine})
+        more = len({path.machine for path in others} - {first.machine})
         name = f"{first.machine} +{more}" if more else first.machine
         yield from _rows(first, name, "" if others else _address(first))
 
 
-def _rows(door: Door, name: str, address: str) -> Iterator[tuple[object, ...]]:
-    rulings = [(_sources(ruling), _rule(ruling)) for ruling in door.rules]
-    for sources, rule in rulings or [("", door.via)]:
-        yield name, door.port, door.exposure, address, sources, rule
+def _rows(path: AccessPath, name: str, address: str) -> Iterator[tuple[object, ...]]:
+    for sources, rule in [(_sources(r), _rule(r)) for r in path.rules] or [("", path.via)]:
+        yield name, path.port, path.exposure, address, sources, rule
 
 
-def _address(door: Door) -> str:
-    host = f"[{door.address}]" if ":" in door.address else door.address
-    return f"{host}:{door.address_port}" if host else ""
+def _address(path: AccessPath) -> str:
+    host = f"[{path.address}]" if ":" in path.address else path.address
+    return f"{host}:{path.address_port}" if host else ""
 
 
-def _sources(ruling: Ruling) -> str:
-    if ruling.verdict == "closed":
+def _sources(rule: RuleVerdict) -> str:
+    if rule.verdict == "closed":
         return "nobody"
-    more = len(ruling.sources) - _MOST_SOURCES
-    shown = ",".join(ruling.sources[:_MOST_SOURCES]) + (f" +{more}" if more > 0 else "")
-    return shown if ruling.verdict == "open" else f"maybe {shown}"
+    more = len(rule.sources) - _SOURCES_SHOWN
+    shown = ",".join(rule.sources[:_SOURCES_SHOWN]) + (f" +{more}" if more > 0 else "")
+    return shown if rule.verdict == "open" else f"maybe {shown}"
 
 
-def _rule(ruling: Ruling) -> str:
-    return f"{ruling.security_group}/{ruling.rule}" if ruling.security_group else "(no NSG)"
+def _rule(rule: RuleVerdict | GrantRule) -> str:
+    return f"{rule.security_group}/{rule.rule}" if rule.security_group else "(no NSG)"

@@ -1,29 +1,29 @@
-"""Which machines trust an SSH key, by what they were given when they were built."""
+"""Which machines trust an SSH key, going by the keys that they were created with."""
 
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from capz_bastion.api import marks
-from capz_bastion.api.raw import Json, dig
-from capz_bastion.audit.machines import Machine, provider_id, scale_set_of
-from capz_bastion.audit.objects import KUBEADM_CONFIG, MACHINE_POOL, Objects
-from capz_bastion.audit.reader import Survey
+from capz_bastion.api.bastion import Bastion
+from capz_bastion.audit.machines import AuditedMachine, VmProfile, resource_id_of, scale_set_of
+from capz_bastion.audit.objects import AZURE_POOL, KUBEADM_CONFIG, MACHINE_POOL, ObjectIndex
+from capz_bastion.audit.reader import ClusterReader
 from capz_bastion.audit.report import KeyHolder
-from capz_bastion.clients.kube.kinds import AZURE_MACHINE, AZURE_MACHINE_POOL, BASTION, MACHINE
+from capz_bastion.clients.kube.kinds import AZURE_MACHINE, BASTION, MACHINE
 from capz_bastion.errors import BastionError
 from capz_bastion.model import ids
+from capz_bastion.model.capi import Machine, MachineSpec
 from capz_bastion.model.keys import PublicKey
-from capz_bastion.model.untyped import labels_of, link, name_of, power_of
 from capz_bastion.text import decode_base64
 
 KINDS = (MACHINE, MACHINE_POOL, KUBEADM_CONFIG, BASTION)
 
-# Lenient on purpose: sshd also trusts a weak key, or one with options before it.
+# More lenient than `parse_keys`, because sshd also trusts a weak key or one that follows options.
 _KEY = re.compile(r"(?:ssh|ecdsa|sk)-[\w@.-]+\s+(AAAA[A-Za-z0-9+/]+=*)")
 
-# A place that gives a machine keys, and their fingerprints. None if they can't be told.
-Source = tuple[str, Iterable[str] | None]
+# Where a machine gets keys from, and their fingerprints. Or why they are unknown, and None.
+KeySource = tuple[str, Iterable[str] | None]
 
 
 def fingerprints_in(texts: Iterable[str]) -> Iterator[str]:
@@ -34,116 +34,97 @@ def fingerprints_in(texts: Iterable[str]) -> Iterator[str]:
 
 
 async def find_holders(
-    survey: Survey, objects: Objects, machines: list[Machine], fingerprint: str
+    reader: ClusterReader, objects: ObjectIndex, machines: list[AuditedMachine], fingerprint: str
 ) -> list[KeyHolder]:
-    vms, holders = await _read_vms(survey, machines), []
+    vms, holders = await _read_vms(reader, machines), []
     for machine in machines:
-        vm = vms.get(machine.id.lower())
-        sources = [_in_azure(vm)]
+        vm = vms.get(machine.id.lower(), VmProfile())
+        sources: list[KeySource] = []
         try:
-            sources.extend(_in_kubernetes(survey, objects, machine, vm))
+            sources.extend(_key_sources(reader, objects, machine, vm))
         except BastionError as error:
             sources.append((error.findings[0].cause, None))
-        if found := [place for place, keys in sources if fingerprint in (keys or ())]:
-            power = await _power(survey, machine, vm)
-            holders.append(KeyHolder(machine.name, "trusted", power, ", ".join(found)))
-        elif unread := [place for place, keys in sources if keys is None]:
-            power = await _power(survey, machine, vm)
-            holders.append(KeyHolder(machine.name, "unknown", power, "; ".join(unread)))
+        found = ", ".join(source for source, keys in sources if fingerprint in (keys or ()))
+        if evidence := found or "; ".join(why for why, keys in sources if keys is None):
+            power = await _power_state(reader, machine, vm)
+            holder = KeyHolder(machine.name, "trusted" if found else "unknown", power, evidence)
+            holders.append(holder)
     return holders
 
 
-async def _read_vms(survey: Survey, machines: list[Machine]) -> dict[str, Json]:
-    vms: dict[str, Json] = {}
-    with_vm = (machine.id for machine in machines if machine.nics)
-    for path in sorted({vm_id.rpartition("/")[0] for vm_id in with_vm}):
-        # Only a scale set's list can come with power states.
+async def _read_vms(reader: ClusterReader, machines: list[AuditedMachine]) -> dict[str, VmProfile]:
+    vms: dict[str, VmProfile] = {}
+    for path in sorted({machine.id.rpartition("/")[0] for machine in machines if machine.nics}):
+        # Azure includes power states only when it lists a scale set's instances.
         query = "&$expand=instanceView" if ids.top(path) != path else ""
-        with survey.noting():
-            vms |= {vm["id"].lower(): vm for vm in await survey.listed(path, query)}
+        with reader.recording_errors():
+            vms |= {vm.id.lower(): vm for vm in map(VmProfile, await reader.read_list(path, query))}
     return vms
 
 
-async def _power(survey: Survey, machine: Machine, vm: Json | None) -> str:
-    if vm and not dig(vm, "properties", "instanceView"):
-        with survey.noting():
-            vm = await survey.arm.get(machine.id)
-    return power_of(vm) or "unknown"
+async def _power_state(reader: ClusterReader, machine: AuditedMachine, vm: VmProfile) -> str:
+    if vm and not vm.has_instance_view:
+        with reader.recording_errors():
+            vm = VmProfile(await reader.arm.get(machine.id) or {})
+    return vm.power_state or "unknown"
 
 
-def _in_azure(vm: Json | None) -> Source:
-    if vm is None:
-        return "the VM can't be read", None
-    keys = dig(vm, "properties", "osProfile", "linuxConfiguration", "ssh", "publicKeys") or []
-    return "VM profile", fingerprints_in(key.get("keyData") or "" for key in keys)
-
-
-def _in_kubernetes(
-    survey: Survey, objects: Objects, machine: Machine, vm: Json | None
-) -> Iterator[Source]:
-    owner, scale_set = survey.owner, link(vm, "virtualMachineScaleSet") or ids.top(machine.id)
+def _key_sources(
+    reader: ClusterReader, objects: ObjectIndex, machine: AuditedMachine, vm: VmProfile
+) -> Iterator[KeySource]:
+    owner, group = reader.owner, reader.cluster.group
+    in_profile = fingerprints_in(key.get("keyData") or "" for key in vm.ssh_keys)
+    yield ("VM profile", in_profile) if vm else ("the VM can't be read", None)
     for node in objects.of(AZURE_MACHINE, owner):
-        if ids.same(
-            provider_id(node) or survey.cluster.group.virtual_machine(name_of(node)), machine.id
-        ):
-            yield (
-                "AzureMachine",
-                fingerprints_in([decode_base64(dig(node, "spec", "sshPublicKey"))]),
-            )
-            parent = _parent(objects.of(MACHINE, owner), node, "spec")
-            if marks.OWNER_LABEL in labels_of(node) | labels_of(parent):
-                yield _in_status(objects.of(BASTION, owner), name_of(node))
+        vm_id = resource_id_of(node.vm_spec.provider_id) or group.virtual_machine(node.name)
+        if ids.same(vm_id, machine.id):
+            yield "AzureMachine", fingerprints_in([node.vm_spec.ssh_public_key])
+            machines = objects.of(MACHINE, owner)
+            parents = (m for m in machines if m.spec.infrastructure_ref.name == node.name)
+            parent = next(parents, Machine())
+            if marks.OWNER_LABEL in node.labels | parent.labels:
+                yield _in_status(objects.of(BASTION, owner), node.name)
             else:
-                yield from _in_bootstrap(objects, owner.namespace, dig(parent, "spec"))
+                yield from _in_bootstrap(objects, owner.namespace, parent.spec)
             return
-    for pool in objects.of(AZURE_MACHINE_POOL, owner):
-        if ids.same(scale_set_of(survey, pool), scale_set):
-            key = decode_base64(dig(pool, "spec", "template", "sshPublicKey"))
-            yield "AzureMachinePool", fingerprints_in([key])
-            parent = _parent(objects.of(MACHINE_POOL, owner), pool, "spec", "template", "spec")
-            spec = dig(parent, "spec", "template", "spec")
+    for pool in objects.of(AZURE_POOL, owner):
+        if ids.same(scale_set_of(reader, pool), vm.scale_set_id or ids.top(machine.id)):
+            yield "AzureMachinePool", fingerprints_in([pool.vm_spec.ssh_public_key])
+            specs = (found.machine_spec for found in objects.of(MACHINE_POOL, owner))
+            spec = next((s for s in specs if s.infrastructure_ref.name == pool.name), MachineSpec())
             yield from _in_bootstrap(objects, owner.namespace, spec)
-            if dig(vm, "properties", "latestModelApplied") is False:
+            if vm.has_old_model:
                 yield "it was built from an earlier model of its pool", None
             return
     yield "no AzureMachine or pool describes it", None
 
 
-def _parent(candidates: list[Json], infrastructure: Json, *spec: str) -> Json | None:
-    name = name_of(infrastructure)
-    return next((c for c in candidates if dig(c, *spec, "infrastructureRef", "name") == name), None)
-
-
-def _in_status(bastions: list[Json], machine: str) -> Source:
+def _in_status(bastions: list[Bastion], machine: str) -> KeySource:
     for bastion in bastions:
-        for endpoint in dig(bastion, "status", "endpoints") or []:
-            if endpoint.get("machine") == machine and endpoint.get("keyFingerprints"):
-                return f"Bastion {name_of(bastion)}", endpoint["keyFingerprints"]
+        for endpoint in bastion.status.endpoints:
+            if endpoint.machine == machine and endpoint.key_fingerprints:
+                return f"Bastion {bastion.name}", endpoint.key_fingerprints
     return "no Bastion's status lists its keys", None
 
 
-def _in_bootstrap(objects: Objects, namespace: str, machine_spec: Json | None) -> list[Source]:
-    reference = dig(machine_spec, "bootstrap", "configRef") or {}
-    if reference.get("kind") != KUBEADM_CONFIG.name:
-        return [("its bootstrap data comes from no KubeadmConfig", None)]
-    place = f"KubeadmConfig {reference['name']}"
-    if (config := objects.get(KUBEADM_CONFIG, namespace, reference["name"])) is None:
-        return [(f"{place} is missing", None)]
-    return list(_in_kubeadm(place, config.get("spec") or {}))
-
-
-def _in_kubeadm(place: str, spec: Json) -> Iterator[Source]:
-    texts = [key for user in spec.get("users") or [] for key in user.get("sshAuthorizedKeys") or []]
-    texts.append(dig(spec, "ignition", "containerLinuxConfig", "additionalConfig") or "")
-    for field in ("bootCommands", "preKubeadmCommands", "postKubeadmCommands"):
-        for command in (line for line in spec.get(field) or [] if "authorized_keys" in line):
-            texts.append(command)
-            if not _KEY.search(command):
-                yield f"{place} has a command that touches authorized_keys", None
-    for file in (file for file in spec.get("files") or [] if "authorized_keys" in file["path"]):
+def _in_bootstrap(objects: ObjectIndex, namespace: str, spec: MachineSpec) -> Iterator[KeySource]:
+    if spec.bootstrap_ref.kind != KUBEADM_CONFIG.name:
+        yield "its bootstrap data doesn't come from a KubeadmConfig", None
+        return
+    source = f"KubeadmConfig {spec.bootstrap_ref.name}"
+    if (config := objects.get(KUBEADM_CONFIG, namespace, spec.bootstrap_ref.name)) is None:
+        yield f"{source} is missing", None
+        return
+    texts = [key for user in config.users for key in user.get("sshAuthorizedKeys") or []]
+    commands = (*config.boot_commands, *config.pre_commands, *config.post_commands)
+    for command in (command for command in commands if "authorized_keys" in command):
+        texts.append(command)
+        if not _KEY.search(command):
+            yield f"{source} has a command that touches authorized_keys", None
+    for file in (file for file in config.files if "authorized_keys" in file["path"]):
         content, encoding = file.get("content") or "", file.get("encoding")
         if file.get("contentFrom") or encoding not in (None, "", "base64"):
-            yield f"{place} fills {file['path']} from a Secret or an archive", None
+            yield f"{source} fills {file['path']} from a Secret or an archive", None
         else:
             texts.append(decode_base64(content) if encoding else content)
-    yield place, fingerprints_in(texts)
+    yield source, fingerprints_in([*texts, config.ignition])

@@ -1,4 +1,4 @@
-"""The Kubernetes objects of an audit, listed once for the whole fleet."""
+"""The Kubernetes objects that an audit needs, listed once for all clusters."""
 
 import asyncio
 from collections import defaultdict
@@ -6,30 +6,45 @@ from collections.abc import Iterable
 
 from capz_bastion.api import marks
 from capz_bastion.api.meta import KubeObject
-from capz_bastion.api.raw import Json, dig
+from capz_bastion.api.raw import Json, View, dig, many, one, text, texts
 from capz_bastion.clients.kube.client import Kube
-from capz_bastion.clients.kube.kinds import Kind
+from capz_bastion.clients.kube.kinds import K, Kind, kind_of
 from capz_bastion.errors import BastionError
+from capz_bastion.model.capi import MachineSpec, VmSpec
 from capz_bastion.model.cluster_key import ClusterKey
-from capz_bastion.model.untyped import labels_of, name_of
 from capz_bastion.reasons import Reason
 
-MACHINE_POOL = Kind[KubeObject]("MachinePool", marks.CAPI_GROUP, None, "machinepools")
-KUBEADM_CONFIG = Kind[KubeObject](
-    "KubeadmConfig", f"bootstrap.{marks.CAPI_GROUP}", None, "kubeadmconfigs"
-)
+
+class AzureMachinePool(KubeObject):
+    provider_id = text("spec", "providerID")
+    orchestration_mode = text("spec", "orchestrationMode")
+    vm_spec = one(VmSpec, "spec", "template")
 
 
-def owner_of_cluster(cluster: Json) -> ClusterKey:
-    return ClusterKey(cluster["metadata"]["namespace"], name_of(cluster))
+class MachinePool(KubeObject):
+    machine_spec = one(MachineSpec, "spec", "template", "spec")
 
 
-class Objects:
-    """A kind that isn't installed has no objects. One that can't be listed raises when asked."""
+class KubeadmConfig(KubeObject):
+    users = many(View, "spec", "users")
+    files = many(View, "spec", "files")
+    ignition = text("spec", "ignition", "containerLinuxConfig", "additionalConfig")
+    boot_commands = texts("spec", "bootCommands")
+    pre_commands = texts("spec", "preKubeadmCommands")
+    post_commands = texts("spec", "postKubeadmCommands")
+
+
+AZURE_POOL = kind_of(AzureMachinePool, marks.CAPZ_GROUP, "v1beta1")
+MACHINE_POOL = kind_of(MachinePool, marks.CAPI_GROUP, None)
+KUBEADM_CONFIG = kind_of(KubeadmConfig, f"bootstrap.{marks.CAPI_GROUP}", None)
+
+
+class ObjectIndex:
+    """A kind that isn't installed has no objects. Asking for one that failed to list raises."""
 
     def __init__(self) -> None:
-        self._named: dict[tuple[Kind[KubeObject], str, str], Json] = {}
-        self._owned: dict[tuple[Kind[KubeObject], ClusterKey], list[Json]] = defaultdict(list)
+        self._by_name: dict[tuple[Kind[KubeObject], str, str], Json] = {}
+        self._by_cluster: dict[tuple[Kind[KubeObject], ClusterKey], list[Json]] = defaultdict(list)
         self._errors: dict[Kind[KubeObject], BastionError] = {}
 
     async def read(
@@ -45,20 +60,17 @@ class Objects:
         await asyncio.gather(*map(read_kind, kinds))
 
     def add(self, kind: Kind[KubeObject], objects: Iterable[Json]) -> None:
-        for obj in objects:
-            namespace = obj["metadata"]["namespace"]
-            cluster = dig(obj, "spec", "clusterName") or labels_of(obj).get(marks.CLUSTER_NAME, "")
-            self._named[kind, namespace, name_of(obj)] = obj
-            self._owned[kind, ClusterKey(namespace, cluster)].append(obj)
+        for obj in map(KubeObject, objects):
+            cluster = dig(obj, "spec", "clusterName") or obj.labels.get(marks.CLUSTER_NAME, "")
+            self._by_name[kind, obj.namespace, obj.name] = obj
+            self._by_cluster[kind, ClusterKey(obj.namespace, cluster)].append(obj)
 
-    def get(self, kind: Kind[KubeObject], namespace: str, name: str) -> Json | None:
-        self._check(kind)
-        return self._named.get((kind, namespace, name))
-
-    def of(self, kind: Kind[KubeObject], owner: ClusterKey) -> list[Json]:
-        self._check(kind)
-        return self._owned.get((kind, owner), [])
-
-    def _check(self, kind: Kind[KubeObject]) -> None:
+    def get(self, kind: Kind[K], namespace: str, name: str) -> K | None:
         if kind in self._errors:
             raise self._errors[kind]
+        return kind.view.wrap(self._by_name.get((kind, namespace, name)))
+
+    def of(self, kind: Kind[K], owner: ClusterKey) -> list[K]:
+        if kind in self._errors:
+            raise self._errors[kind]
+        return [kind.view(obj) for obj in self._by_cluster.get((kind, owner), [])]

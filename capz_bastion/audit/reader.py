@@ -1,4 +1,4 @@
-"""Reading one cluster's Azure side in few calls, and noting whatever can't be read."""
+"""Reading one cluster's Azure resources in few requests, and recording what can't be read."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -9,10 +9,11 @@ from typing import TypeVar
 from capz_bastion.api.raw import Json
 from capz_bastion.clients.azure.client import Arm
 from capz_bastion.errors import BastionError, Finding
+from capz_bastion.model import ids
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.network.reachability import LookUp
-from capz_bastion.planner.observed import Observed, ResourceQuery
+from capz_bastion.planner.observed import ResourceQuery
 from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.observe import Observer
 
@@ -20,14 +21,13 @@ T = TypeVar("T")
 
 
 def problem_of(error: BastionError) -> Finding:
-    finding = error.findings[0]
-    if finding.reason == Reason.AUTHORIZATION_FAILED:
-        return replace(finding, fix="give this login the Reader role there")
-    return finding
+    if error.reason == Reason.AUTHORIZATION_FAILED:
+        return replace(error.findings[0], fix="give this login the Reader role there")
+    return error.findings[0]
 
 
-class Listings:
-    """Each list is read once for each login, however many clusters share a resource group."""
+class ListCache:
+    """Reads each list once for each login, however many clusters share a resource group."""
 
     def __init__(self) -> None:
         self._reads: dict[tuple[Arm, str], asyncio.Future[list[Json]]] = {}
@@ -45,57 +45,53 @@ class Listings:
 
 
 @dataclass
-class Survey:
+class ClusterReader:
     owner: ClusterKey
     cluster: AzureClusterInfo
     arm: Arm
     observer: Observer
-    listings: Listings
+    cache: ListCache
+    # The reads that failed. A cluster that has any can't pass the audit.
     problems: list[Finding] = field(default_factory=list)
 
     @property
-    def groups(self) -> list[str]:
-        both = self.cluster.group.id, self.cluster.vnet_group.id
-        return list({group.lower(): group for group in both}.values())
+    def group_ids(self) -> list[str]:
+        return ids.distinct([self.cluster.group.id, self.cluster.vnet_group.id])
 
     @contextmanager
-    def noting(self) -> Iterator[None]:
-        """Go on after a failed read. The cluster can then no longer pass."""
+    def recording_errors(self) -> Iterator[None]:
         try:
             yield
         except BastionError as error:
-            self.note(problem_of(error))
+            self.record(problem_of(error))
 
-    def note(self, problem: Finding) -> None:
+    def record(self, problem: Finding) -> None:
         if problem not in self.problems:
             self.problems.append(problem)
 
-    async def listed(self, path: str, query: str = "") -> list[Json]:
-        """What it lists is never read again by its ID."""
-        found = await self.listings.read(self.arm, path, query)
+    async def read_list(self, path: str, query: str = "") -> list[Json]:
+        """The observer is given the results, so that it doesn't read them again by ID."""
+        found = await self.cache.read(self.arm, path, query)
         self.observer.observed.answers.update({ResourceQuery(item["id"]): item for item in found})
         return found
 
-    async def network(self, *collections: str) -> list[Json]:
-        """What the cluster's resource groups hold of these kinds, as far as it can be read."""
+    async def read_network(self, *collections: str) -> list[Json]:
+        """The network resources of these types in the cluster's resource groups."""
 
         async def read(group: str, collection: str) -> list[Json]:
-            with self.noting():
-                return await self.listed(f"{group}/providers/Microsoft.Network/{collection}")
+            with self.recording_errors():
+                return await self.read_list(f"{group}/providers/Microsoft.Network/{collection}")
             return []
 
-        reads = (read(group, collection) for group in self.groups for collection in collections)
+        reads = (read(group, collection) for group in self.group_ids for collection in collections)
         return [item for found in await asyncio.gather(*reads) for item in found]
 
-    async def judge(self, function: Callable[[LookUp], T]) -> T:
-        """Run a pure function, reading whatever it looks up that no list held."""
+    async def evaluate(self, function: Callable[[LookUp], T]) -> T:
+        """Run a pure function, and read each resource that it looks up and no list contained."""
 
-        def run(world: Observed) -> T:
-            def look_up(resource_id: str) -> Json | None:
-                with self.noting():
-                    return world.azure(resource_id)
-                return None
+        def look_up(resource_id: str) -> Json | None:
+            with self.recording_errors():
+                return self.observer.observed.azure(resource_id)
+            return None
 
-            return function(look_up)
-
-        return await self.observer.decide(run)
+        return await self.observer.decide(lambda _: function(look_up))

@@ -1,4 +1,4 @@
-"""What an audit found, and what that amounts to."""
+"""The results of an audit. Most field names are also the keys of `audit -o json`."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -6,17 +6,16 @@ from typing import Literal
 from capz_bastion.errors import Finding
 from capz_bastion.model.cluster_key import ClusterKey
 
-Exposure = Literal["world", "unknown", "restricted", "closed", "private"]
-Verdict = Literal["world", "trusted", "overdue", "unreadable", "unknown", "ok", "skipped"]
+ExposureLevel = Literal["world", "unknown", "restricted", "closed", "private"]
+AuditVerdict = Literal["world", "trusted", "overdue", "unreadable", "unknown", "ok", "skipped"]
 
-# Worst first. Not knowing fails too: it must never look like a clean pass.
-FAILING: tuple[Verdict, ...] = ("world", "trusted", "overdue", "unreadable", "unknown")
-_OFF = ("stopped", "deallocated")
+# The worst comes first. What we can't read or decide fails too, so that it is never overlooked.
+FAILING: tuple[AuditVerdict, ...] = ("world", "trusted", "overdue", "unreadable", "unknown")
 
 
 @dataclass(frozen=True)
-class Ruling:
-    """What one rule does with some sources."""
+class RuleVerdict:
+    """Whether one NSG rule admits some sources."""
 
     verdict: str
     sources: tuple[str, ...]
@@ -26,18 +25,18 @@ class Ruling:
 
 
 @dataclass(frozen=True)
-class Door:
-    """One way to one port of one machine."""
+class AccessPath:
+    """One path to one port of one machine: by a public IP, a load balancer or the vnet."""
 
     machine: str
     port: int
-    exposure: Exposure
+    exposure: ExposureLevel
     via: str
     address: str = ""
-    # The port at that address, which NAT makes differ from the machine's.
+    # The port at that address. Behind a NAT rule it differs from the machine's port.
     address_port: int = 0
-    # Whom it admits or may admit; if nobody, what refuses them.
-    rules: tuple[Ruling, ...] = ()
+    # The rules that admit a source or may do so. If there are none, the rules that deny.
+    rules: tuple[RuleVerdict, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class KeyHolder:
 
     @property
     def may_run(self) -> bool:
-        return self.power not in _OFF
+        return self.power not in ("stopped", "deallocated")
 
 
 @dataclass(frozen=True)
@@ -69,41 +68,40 @@ class Leftover:
     kind: str
     name: str
     resource_group: str
-    # Empty for a rule, whose name holds only a hash of it.
+    # Empty for a rule, whose name has only a hash of the owner.
     owner: str
     id: str
 
 
 @dataclass
-class ClusterReport:
+class ClusterAudit:
     owner: ClusterKey
     machines: int = 0
-    doors: list[Door] = field(default_factory=list)
+    paths: list[AccessPath] = field(default_factory=list)
     grants: list[GrantRule] = field(default_factory=list)
     keys: list[KeyHolder] = field(default_factory=list)
     problems: list[Finding] = field(default_factory=list)
-    # Why nothing was judged, if so.
-    unjudged: Literal["unreadable", "skipped"] | None = None
+    not_audited: Literal["unreadable", "skipped"] | None = None
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> AuditVerdict:
         seen = {
-            *(door.exposure for door in self.doors),
+            *(path.exposure for path in self.paths),
             *(grant.state for grant in self.grants),
             *(holder.trust for holder in self.keys if holder.may_run),
             *(["unknown"] if self.problems else []),
         }
-        return self.unjudged or next((verdict for verdict in FAILING if verdict in seen), "ok")
+        return self.not_audited or next((verdict for verdict in FAILING if verdict in seen), "ok")
 
 
 @dataclass
-class Report:
-    clusters: list[ClusterReport]
+class AuditReport:
+    clusters: list[ClusterAudit]
     leftovers: list[Leftover] = field(default_factory=list)
-    # Where the search for leftovers fell short.
+    # What couldn't be searched for leftovers.
     warnings: list[Finding] = field(default_factory=list)
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> AuditVerdict:
         seen = {cluster.verdict for cluster in self.clusters}
         return next((verdict for verdict in FAILING if verdict in seen), "ok")

@@ -13,13 +13,13 @@ from capz_bastion.cli import options
 from capz_bastion.cli.output import print_findings, print_json, print_table
 
 if TYPE_CHECKING:
-    from capz_bastion.audit.report import Report
+    from capz_bastion.audit.report import AuditReport
 
-# From this many clusters on, a log hears of progress too.
+# From this many clusters on, progress is printed even if stderr is not a terminal.
 _LARGE_FLEET = 20
 
 
-class Format(StrEnum):
+class AuditFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     CSV = "csv"
@@ -28,7 +28,7 @@ class Format(StrEnum):
 def _fingerprint(text: str) -> str:
     if match := re.fullmatch(r"(?i:SHA256:)?([A-Za-z0-9+/]{43})=?", text.strip()):
         return f"SHA256:{match[1]}"
-    # The text isn't repeated: it may be a private key.
+    # Don't repeat the text in the message: it may be a private key.
     raise typer.BadParameter("give a SHA256 fingerprint, as `ssh-keygen -lf KEY.pub` prints it")
 
 
@@ -46,8 +46,8 @@ def audit(
     namespace: options.Namespace = None,
     all_namespaces: options.AllNamespaces = False,
     output: Annotated[
-        Format, typer.Option("--output", "-o", help="The output format.")
-    ] = Format.TEXT,
+        AuditFormat, typer.Option("--output", "-o", help="The output format.")
+    ] = AuditFormat.TEXT,
     use_cluster_identity: options.UseClusterIdentity = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
@@ -58,7 +58,7 @@ def audit(
     """Show who can reach SSH or RDP on which machines. It only reads.
 
     Exits 1 if a port is open to the world, a grant is overdue, a running machine trusts --key,
-    or any of that can't be told.
+    or any of that can't be determined.
 
     Example: capz-bastion audit -A
     """
@@ -70,24 +70,24 @@ def audit(
     import asyncio
 
     from capz_bastion.audit import formats
-    from capz_bastion.audit.fleet import Audit, Scope
+    from capz_bastion.audit.fleet import Audit, AuditScope
     from capz_bastion.clients.azure.clouds import Endpoints
     from capz_bastion.reconcile.reader import open_reader
 
     endpoints = Endpoints(arm_endpoint, authority_host, azure_ca_file)
 
-    async def read() -> "Report":
+    async def read() -> "AuditReport":
         async with open_reader(
             kubeconfig, context, endpoints, use_cluster_identity=use_cluster_identity
         ) as live:
             where = None if all_namespaces else namespace or live.kube.namespace
-            scope = Scope(where, cluster, fingerprint, list(map(str, subscription or [])))
+            scope = AuditScope(where, cluster, fingerprint, list(map(str, subscription or [])))
             return await Audit(live, scope).run(show_progress)
 
     report = asyncio.run(read())
-    if output is Format.JSON:
+    if output is AuditFormat.JSON:
         print_json(formats.as_json(report))
-    elif output is Format.CSV:
+    elif output is AuditFormat.CSV:
         typer.echo(formats.as_csv(report), nl=False)
     else:
         for index, (header, rows) in enumerate(formats.as_tables(report)):
@@ -106,7 +106,7 @@ def show_progress(done: int, total: int) -> None:
         typer.echo(line, err=True)
 
 
-def _print_notes(report: "Report") -> None:
+def _print_notes(report: "AuditReport") -> None:
     for cluster in report.clusters:
         problems = (replace(problem, field=str(cluster.owner)) for problem in cluster.problems)
         print_findings("warning" if cluster.verdict == "skipped" else "error", problems)

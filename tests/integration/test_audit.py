@@ -34,7 +34,7 @@ def audit(site, *arguments, env=None):
 
 
 def public_ssh(cluster):
-    return [d for d in cluster["doors"] if d["port"] == 22 and d["via"] != "private network"]
+    return [p for p in cluster["doors"] if p["port"] == 22 and p["via"] != "private network"]
 
 
 def auditor_calls(site):
@@ -45,16 +45,16 @@ def test_a_stock_cluster_is_open_to_the_world_and_every_strategy_closes_it(site)
     site.start(control_plane_replicas=3, workers=1)
 
     (cluster,) = audit(site, "demo")["clusters"]
-    doors = public_ssh(cluster)
+    paths = public_ssh(cluster)
     assert (cluster["verdict"], cluster["machines"], cluster["problems"]) == ("world", 4, [])
-    assert sorted(door["addressPort"] for door in doors) == [22, 2201, 2202]
-    assert {(d["exposure"], r["rule"], *r["sources"]) for d in doors for r in d["rules"]} == {
+    assert sorted(path["addressPort"] for path in paths) == [22, 2201, 2202]
+    assert {(p["exposure"], r["rule"], *r["sources"]) for p in paths for r in p["rules"]} == {
         ("world", "allow_ssh", "Internet")
     }
-    assert {d["exposure"] for d in cluster["doors"] if d not in doors} == {"private"}
-    # Six lists and the nodes' route table, so a larger cluster costs no more reads.
-    paths = [call["path"].partition("?")[0] for call in auditor_calls(site)]
-    assert len(paths) == len(set(paths)) == 7
+    assert {p["exposure"] for p in cluster["doors"] if p not in paths} == {"private"}
+    # Six lists and the nodes' route table. A larger cluster needs no more reads than that.
+    urls = [call["path"].partition("?")[0] for call in auditor_calls(site)]
+    assert len(urls) == len(set(urls)) == 7
 
     for strategy in MEMBERS:
         site.converge(union(strategy))
@@ -62,8 +62,8 @@ def test_a_stock_cluster_is_open_to_the_world_and_every_strategy_closes_it(site)
         (cluster,) = audit(site)["clusters"]
         admitted = {
             source
-            for door in public_ssh(cluster)
-            for rule in door["rules"]
+            for path in public_ssh(cluster)
+            for rule in path["rules"]
             for source in rule["sources"]
             if rule["verdict"] != "closed"
         }
@@ -73,7 +73,7 @@ def test_a_stock_cluster_is_open_to_the_world_and_every_strategy_closes_it(site)
     assert {call["method"] for call in auditor_calls(site)} == {"GET"}
 
 
-def test_grants_leftovers_and_unreadable_clusters(lab, site):
+def test_overdue_grants_leftovers_and_unreadable_clusters_are_reported(lab, site):
     broken = Site(lab, "broken", namespace=site.namespace).start(wait=False)
     broken.fault("networkInterfaces", caller=AUDITOR, status=403, times=None)
     site.start().converge(union("controlPlaneNode"))
@@ -110,7 +110,7 @@ def test_grants_leftovers_and_unreadable_clusters(lab, site):
 
     site.fault("networkSecurityGroups", caller=AUDITOR, status=403, times=None)
     (demo,) = audit(site, "demo")["clusters"]
-    assert {demo["verdict"], *(door["exposure"] for door in public_ssh(demo))} == {"unknown"}
+    assert {demo["verdict"], *(path["exposure"] for path in public_ssh(demo))} == {"unknown"}
     (demo,) = audit(site, "demo", "--use-cluster-identity")["clusters"]
     assert (demo["verdict"], demo["problems"]) == ("overdue", [])
 
@@ -144,7 +144,7 @@ def test_a_key_is_found_on_jump_vms_and_nodes_while_they_run(lab, site):
     assert holders(OTHER_KEY) == ("ok", {node: ("trusted", "deallocated")})
 
 
-def test_auditing_nothing_is_no_pass(site):
+def test_finding_no_cluster_or_giving_a_bad_fingerprint_is_an_error(site):
     done = run(site)
     assert (done.returncode, done.stdout) == (1, "")
     assert "ClusterNotFound" in done.stderr

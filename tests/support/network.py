@@ -1,4 +1,4 @@
-"""A dual-stack NIC and what surrounds it, as the JSON that Azure returns."""
+"""A dual-stack NIC with its vnet, NSGs and load balancer, as the JSON that Azure returns."""
 
 GROUP = "/subscriptions/s/resourceGroups/demo"
 
@@ -13,7 +13,7 @@ class Network:
     def __init__(self, on_subnet=None, on_nic=None, *, sku="Standard", space=("10.0.0.0/16",)):
         self.resources, self.sku = {}, sku
         self.private = {4: "10.0.0.4", 6: "fd00::4"}
-        subnet = {"name": "nodes", "properties": self._guard("subnet-nsg", on_subnet)}
+        subnet = {"name": "nodes", "properties": self._nsg_link("subnet-nsg", on_subnet)}
         addresses = {"addressPrefixes": list(space)}
         vnet = self._add("virtualNetworks", "vnet", addressSpace=addresses, subnets=[subnet])
         self.configs = {
@@ -21,8 +21,8 @@ class Network:
             for family, address in self.private.items()
         }
         configs = [{"properties": config} for config in self.configs.values()]
-        guard = self._guard("nic-nsg", on_nic)
-        self.nic = self._add("networkInterfaces", "nic", ipConfigurations=configs, **guard)
+        nsg = self._nsg_link("nic-nsg", on_nic)
+        self.nic = self._add("networkInterfaces", "nic", ipConfigurations=configs, **nsg)
         self.balancer = self._add("loadBalancers", "lb", frontendIPConfigurations=[])
         for family, address in ((4, "20.0.0.2"), (6, "2603::2")):
             properties = {"publicIPAddress": self._public_ip(f"lb-ip-{family}", address)}
@@ -85,7 +85,7 @@ class Network:
         public_ip |= {"sku": {"name": self.sku}} if self.sku else {}
         return {"id": public_ip["id"]}
 
-    def _guard(self, name, written):
+    def _nsg_link(self, name, written):
         if written is None:
             return {}
         rules = [
