@@ -1,16 +1,14 @@
-"""`doctor`: why can't I get in?"""
+"""`doctor`: find out why a connection through the bastion fails."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from capz_bastion.cli import options
 from capz_bastion.cli.options import Format
 from capz_bastion.cli.output import print_json
+from capz_bastion.doctor.report import DoctorReport
 from capz_bastion.text import printable
-
-if TYPE_CHECKING:
-    from capz_bastion.doctor.report import Report
 
 _MARKS = {
     "ok": ("ok", "green"),
@@ -35,7 +33,7 @@ def doctor(
         ),
     ] = None,
     probe: Annotated[
-        bool, typer.Option("--probe", help="Also dial each endpoint from this machine.")
+        bool, typer.Option("--probe", help="Also connect to each endpoint from this machine.")
     ] = False,
     controller_namespace: Annotated[
         str | None, typer.Option(help="Where the controller runs, if not in the usual place.")
@@ -49,7 +47,7 @@ def doctor(
     authority_host: options.AuthorityHost = None,
     azure_ca_file: options.AzureCaFile = None,
 ) -> None:
-    """Walk the way in hop by hop, and say what blocks it and how to fix that.
+    """Check each hop to a cluster, and say what blocks the connection and how to fix it.
 
     It changes nothing, and exits 1 if a hop fails.
 
@@ -66,17 +64,17 @@ def doctor(
 
     from capz_bastion.clients.azure.clouds import Endpoints
     from capz_bastion.connect.own_address import resolve_sources
-    from capz_bastion.doctor.commands import Tools
-    from capz_bastion.doctor.diagnose import Complaint, diagnose
+    from capz_bastion.doctor.commands import FixCommands
+    from capz_bastion.doctor.diagnose import DoctorOptions, diagnose
     from capz_bastion.doctor.keys import Keyring
     from capz_bastion.reconcile.reader import open_reader
 
-    async def main() -> "Report":
+    async def main() -> DoctorReport:
         endpoints = Endpoints(arm_endpoint, authority_host, azure_ca_file)
         async with open_reader(
             kubeconfig, context, endpoints, use_cluster_identity=use_cluster_identity
         ) as live:
-            complaint = Complaint(
+            settings = DoctorOptions(
                 namespace=namespace or live.kube.namespace,
                 cluster=cluster,
                 target=target,
@@ -84,9 +82,9 @@ def doctor(
                 keyring=await Keyring.read() if cluster else Keyring(),
                 probe=probe,
                 controller_namespace=controller_namespace,
-                tools=Tools(kubeconfig, context),
+                fixes=FixCommands(kubeconfig, context),
             )
-            return await diagnose(live, complaint)
+            return await diagnose(live, settings)
 
     report = asyncio.run(main())
     if output is Format.JSON:
@@ -96,7 +94,7 @@ def doctor(
     raise typer.Exit(1 if report.failure else 0)
 
 
-def _print(report: "Report") -> None:
+def _print(report: DoctorReport) -> None:
     width = max(len(check.hop) for check in report.checks)
     for check in report.checks:
         word, colour = _MARKS[check.mark]

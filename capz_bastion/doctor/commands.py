@@ -1,4 +1,4 @@
-"""Spelling the commands that fix things. Every word is quoted for the shell."""
+"""The shell commands that the doctor suggests as fixes. It never runs them."""
 
 import json
 import shlex
@@ -8,15 +8,15 @@ from pathlib import Path
 
 from capz_bastion.api import marks
 from capz_bastion.api.bastion import Bastion
-from capz_bastion.api.raw import Json, dig
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.raw import Json
 from capz_bastion.model import ids
 from capz_bastion.model.cluster_objects import ClusterObjects
-from capz_bastion.model.untyped import name_of
 
 
 @dataclass(frozen=True)
-class Tools:
-    """A fix must go to the management cluster that the doctor looked at."""
+class FixCommands:
+    """Builds quoted commands that go to the same management cluster as the doctor's own reads."""
 
     kubeconfig: Path | None = None
     context: str | None = None
@@ -24,34 +24,34 @@ class Tools:
     def kubectl(self, *words: str) -> str:
         return self._line("kubectl", *words)
 
-    def ours(self, *words: str) -> str:
+    def capz_bastion(self, *words: str) -> str:
         return self._line("capz-bastion", *words)
 
-    def on(self, verb: str, obj: Json, *words: str) -> str:
-        # With its group: other projects have kinds named Cluster and Bastion too.
-        kind = f"{obj['kind'].lower()}.{obj['apiVersion'].partition('/')[0]}"
-        return self.kubectl(verb, kind, name_of(obj), "-n", obj["metadata"]["namespace"], *words)
+    def kubectl_on(self, verb: str, obj: KubeObject, *words: str) -> str:
+        # Name the API group too: other projects also have kinds called Cluster and Bastion.
+        kind = f"{obj.kind.lower()}.{obj.api_version.partition('/')[0]}"
+        return self.kubectl(verb, kind, obj.name, "-n", obj.namespace, *words)
 
-    def patch(self, obj: Json, changes: Json) -> str:
-        return self.on("patch", obj, "--type=merge", "-p", json.dumps(changes))
+    def patch(self, obj: KubeObject, changes: Json) -> str:
+        return self.kubectl_on("patch", obj, "--type=merge", "-p", json.dumps(changes))
 
-    def nudge(self, obj: Json, now: datetime) -> str:
-        """Any change to an object makes its controller look at Azure again."""
-        return self.on("annotate", obj, "--overwrite", f"{marks.GROUP}/nudge={now.isoformat()}")
+    def reconcile(self, obj: KubeObject, now: datetime) -> str:
+        """Change an annotation, which makes the object's controller reconcile it."""
+        annotation = f"{marks.GROUP}/nudge={now.isoformat()}"
+        return self.kubectl_on("annotate", obj, "--overwrite", annotation)
 
-    def edit_spec(self, scene: ClusterObjects, bastion: Json, changes: Json) -> str:
-        """Change a Bastion's spec where the user wrote it."""
-        if Bastion(bastion).is_copy and dig(scene.cluster, "spec", "topology"):
-            # The topology controller would undo a patch, and only the user knows their variables.
-            where = f"--namespace={scene.owner.namespace}"
-            return self.kubectl("edit", "cluster", scene.owner.cluster, where)
-        if Bastion(bastion).is_copy and scene.azure_cluster:
-            return self.patch(scene.azure_cluster, {"spec": {"bastionSpec": changes}})
+    def edit_spec(self, objects: ClusterObjects, bastion: Bastion, changes: Json) -> str:
+        """Change a Bastion's spec in the object where the user wrote it."""
+        if bastion.is_copy and (cluster := objects.cluster) and cluster.topology:
+            # The topology controller would undo a patch, and we don't know which variable to set.
+            return self.kubectl("edit", "cluster", cluster.name, f"--namespace={cluster.namespace}")
+        if bastion.is_copy and objects.azure_cluster:
+            return self.patch(objects.azure_cluster, {"spec": {"bastionSpec": changes}})
         return self.patch(bastion, {"spec": changes})
 
     def _line(self, *words: str) -> str:
-        where = {"kubeconfig": self.kubeconfig, "context": self.context}
-        return shlex.join([*words, *(f"--{flag}={to}" for flag, to in where.items() if to)])
+        flags = {"kubeconfig": self.kubeconfig, "context": self.context}
+        return shlex.join([*words, *(f"--{flag}={to}" for flag, to in flags.items() if to)])
 
 
 def manifests(*words: str) -> str:
@@ -59,9 +59,9 @@ def manifests(*words: str) -> str:
 
 
 def az(command: str, within: str = "", **flags: object) -> str:
-    """`within` is the ID of any resource in the subscription and group that are meant."""
+    """`within` is a resource ID, from which --subscription and --resource-group are taken."""
     if within:
         group = ids.group_of(within)
         flags = {"subscription": group.subscription, "resource_group": group.name, **flags}
-    spelt = (f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items())
-    return shlex.join(["az", *command.split(), *spelt])
+    words = (f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items())
+    return shlex.join(["az", *command.split(), *words])

@@ -1,71 +1,62 @@
-"""The conditions hop: what the Bastion says about itself."""
+"""Whether the cluster has a Bastion, and what that Bastion's conditions say."""
 
 import json
 import shlex
 from collections.abc import Iterator
 
 from capz_bastion.api import marks
-from capz_bastion.api.bastion import Bastion
-from capz_bastion.api.raw import Json
 from capz_bastion.api.spec import STRATEGIES
-from capz_bastion.doctor.commands import Tools
+from capz_bastion.api.status import ConditionType
+from capz_bastion.doctor.commands import FixCommands
 from capz_bastion.doctor.report import Check, Hop
-from capz_bastion.model.capi import (
-    AzureCluster,
-)
 from capz_bastion.model.cluster_objects import ClusterObjects
-from capz_bastion.model.untyped import condition_of, is_deleting, name_of
 from capz_bastion.reasons import Reason
 
 
 def check_conditions(
-    scene: ClusterObjects, source: str, tools: Tools, *, explained: bool
+    objects: ClusterObjects, source: str, fixes: FixCommands, *, host_failed: bool
 ) -> Iterator[Check]:
-    """`explained` says that a later hop failed, which tells more than "a host isn't ready"."""
-    hop, owner = Hop.CONDITIONS, scene.owner
-    if (bastion := scene.serving) is None:
-        yield _no_bastion(scene, source, tools)
+    """With `host_failed`, "not ready" is only a warning: the host's own check names the cause."""
+    hop, owner = Hop.CONDITIONS, objects.owner
+    if (bastion := objects.serving) is None:
+        yield _no_bastion(objects, source, fixes)
         return
-    name, ready = f"Bastion {name_of(bastion)}", condition_of(bastion, "Ready")
-    written = scene.azure_cluster if Bastion(bastion).is_copy and scene.azure_cluster else bastion
-    if scene.paused or bastion.paused:
-        yield hop.warning(
-            Reason.PAUSED, f"{name} is paused: nothing is repaired and no grant opens"
-        )
-    if (lost := condition_of(bastion, "SourceLost")).get("status") == "True":
-        yield hop.warning(Reason.SOURCE_LOST, lost["message"])
+    name, status = f"Bastion {bastion.name}", bastion.status
+    if objects.paused or bastion.paused:
+        cause = f"{name} is paused: nothing is repaired and no grant opens"
+        yield hop.warning(Reason.PAUSED, cause)
+    if (lost := status.condition(ConditionType.SOURCE_LOST)) and lost.status == "True":
+        yield hop.warning(Reason.SOURCE_LOST, lost.message)
 
-    if is_deleting(bastion) or scene.deleting:
-        yield hop.failed(
-            Reason.REMOVING, f"{name} is being removed", "create it again once it is gone"
-        )
-    elif bastion.suspended and "azureMachine" in bastion["spec"]:
-        command = tools.ours("resume", owner.cluster, "-n", owner.namespace, "--wait")
+    if bastion.deleting or objects.deleting:
+        fix = "create it again once it is gone"
+        yield hop.failed(Reason.REMOVING, f"{name} is being removed", fix)
+    elif bastion.suspended and "azureMachine" in bastion.raw_spec:
+        command = fixes.capz_bastion("resume", owner.cluster, "-n", owner.namespace, "--wait")
         yield hop.failed(Reason.SUSPENDED, f"{name} is suspended", "resume it", command)
-    elif ready.get("status") == "True":
+    elif bastion.is_true(ConditionType.READY):
         yield hop.ok(f"{name} is ready")
     else:
-        reason = ready.get("reason", Reason.PROGRESSING)
-        cause = f"{name} is not ready: {ready.get('message', 'it has no status yet')}"
-        passing = reason in (Reason.PROGRESSING, condition_of(bastion, "HostsReady").get("reason"))
-        if passing and explained:
+        ready = status.condition(ConditionType.READY)
+        reason = Reason(ready.reason) if ready else Reason.PROGRESSING
+        cause = f"{name} is not ready: {(ready and ready.message) or 'it has no status yet'}"
+        if host_failed and reason in (Reason.PROGRESSING, status.reason(ConditionType.HOSTS_READY)):
             yield hop.warning(reason, cause)
         elif reason == Reason.PROGRESSING or reason.startswith(Reason.WAITING):
-            wait = tools.on("wait", bastion, "--for=condition=Ready", "--timeout=15m")
+            wait = fixes.kubectl_on("wait", bastion, "--for=condition=Ready", "--timeout=15m")
             yield hop.failed(reason, cause, "wait for it", wait)
         else:
-            yield hop.failed(reason, cause, "do as the message says", tools.on("edit", written))
+            edit = fixes.kubectl_on("edit", (bastion.is_copy and objects.azure_cluster) or bastion)
+            yield hop.failed(reason, cause, "do as the message says", edit)
 
 
-def _no_bastion(scene: ClusterObjects, source: str, tools: Tools) -> Check:
-    owner = scene.owner
-    if any(
-        member in (scene.azure_cluster or AzureCluster()).bastion_config for member in STRATEGIES
-    ):
-        cause = "the AzureCluster asks for a bastion, but the controller has made no Bastion of it"
+def _no_bastion(objects: ClusterObjects, source: str, fixes: FixCommands) -> Check:
+    owner, azure_cluster = objects.owner, objects.azure_cluster
+    if azure_cluster and any(strategy in azure_cluster.bastion_config for strategy in STRATEGIES):
+        cause = "the AzureCluster asks for a bastion, but the controller has created no Bastion"
         fix = "check that the controller runs and serves this cluster, and that it isn't paused"
         return Hop.CONDITIONS.failed(Reason.NO_BASTION, cause, fix)
-    bastion: Json = {
+    bastion = {
         "apiVersion": marks.API_VERSION,
         "kind": "Bastion",
         "metadata": {"namespace": owner.namespace, "name": owner.cluster},
@@ -76,6 +67,6 @@ def _no_bastion(scene: ClusterObjects, source: str, tools: Tools) -> Check:
             "controlPlaneNode": {"allowedCIDRs": [source] if source else []},
         },
     }
-    command = f"echo {shlex.quote(json.dumps(bastion))} | {tools.kubectl('create', '-f', '-')}"
+    command = f"echo {shlex.quote(json.dumps(bastion))} | {fixes.kubectl('create', '-f', '-')}"
     fix = "add one; the quickest uses the control plane's nodes, and builds no VM"
     return Hop.CONDITIONS.failed(Reason.NO_BASTION, f"{owner} has no bastion", fix, command)

@@ -1,82 +1,82 @@
-"""The controller hop: judged by its Lease if one is visible, and by the work that it has left."""
+"""Whether the controller is running, going by its Deployment, its Lease and any overdue work."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from capz_bastion.api.raw import Json, dig
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.raw import number, text
+from capz_bastion.api.status import ConditionType
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import LEASE
-from capz_bastion.doctor.commands import Tools
-from capz_bastion.doctor.install import DEPLOYMENT
+from capz_bastion.doctor.commands import FixCommands
+from capz_bastion.doctor.install import DEPLOYMENT, get_installed
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.install.manifests import NAME, Install
 from capz_bastion.model.cluster_objects import ClusterObjects
-from capz_bastion.model.untyped import condition_of, is_deleting, name_of
 from capz_bastion.reasons import Reason
 
-# For a pass that is under way, and for a laptop's clock.
+# Allows for a reconcile that is still running, and for a wrong clock on the user's machine.
 _GRACE = timedelta(minutes=2)
 
 
+class LeaseState(KubeObject):
+    holder = text("spec", "holderIdentity")
+    renewed = text("spec", "renewTime")
+    seconds = number("spec", "leaseDurationSeconds")
+
+    def is_held(self, now: datetime) -> bool:
+        since = now - timedelta(seconds=self.seconds) - _GRACE
+        return bool(self.holder and self.renewed) and datetime.fromisoformat(self.renewed) > since
+
+
 async def check_controller(
-    kube: Kube, install: Install, scenes: list[ClusterObjects], tools: Tools, now: datetime
+    kube: Kube, install: Install, clusters: list[ClusterObjects], fixes: FixCommands, now: datetime
 ) -> Check:
-    leases, deployment = list[Json](), None
+    namespace, leases = install.namespace, []
     with suppress(Forbidden):
-        listed = await kube.list(LEASE, install.namespace)
-        leases = [found for found in listed if re.fullmatch(rf"{NAME}(-\w+)?", name_of(found))]
-    with suppress(Forbidden):
-        deployment = await kube.get(DEPLOYMENT, install.namespace, NAME)
-    held = [lease for lease in leases if _is_held(lease, now)]
-    where = f"deployment/{NAME}", "-n", install.namespace
+        listed = map(LeaseState, await kube.list(LEASE, namespace))
+        leases = [lease for lease in listed if re.fullmatch(rf"{NAME}(-\w+)?", lease.name)]
+    deployment = await get_installed(kube, DEPLOYMENT, namespace)
+    held = [lease for lease in leases if lease.is_held(now)]
 
-    if dig(deployment, "spec", "replicas") == 0 and not held:
-        cause = f"Deployment {install.namespace}/{NAME} is scaled to 0"
-        command = tools.kubectl("scale", *where, "--replicas=1")
+    if deployment.scaled_to_zero and not held:
+        cause = f"Deployment {namespace}/{NAME} is scaled to 0"
+        command = fixes.kubectl("scale", f"deployment/{NAME}", "-n", namespace, "--replicas=1")
         return Hop.CONTROLLER.failed(Reason.CONTROLLER_DOWN, cause, "scale it up", command)
-    signs = [sign for scene in scenes for sign in neglect(scene, now)]
+    causes = [cause for objects in clusters for cause in overdue_work(objects, now)]
     if leases and not held:
-        signs.insert(0, f"nobody renews Lease {install.namespace}/{name_of(leases[0])}")
-    if signs:
-        fix = "restart the controller; if that doesn't help, read its log and its watch filter"
-        command = tools.kubectl("rollout", "restart", *where)
-        return Hop.CONTROLLER.failed(Reason.CONTROLLER_DOWN, signs[0], fix, command)
+        causes.insert(0, f"nobody renews Lease {namespace}/{leases[0].name}")
+    if causes:
+        fix = "restart the controller; if that doesn't help, check its log and its watch filter"
+        command = fixes.kubectl("rollout", "restart", f"deployment/{NAME}", "-n", namespace)
+        return Hop.CONTROLLER.failed(Reason.CONTROLLER_DOWN, causes[0], fix, command)
     if held:
-        return Hop.CONTROLLER.ok(f"{held[0]['spec']['holderIdentity']} holds the Lease")
-    if any(scene.bastions for scene in scenes):
+        return Hop.CONTROLLER.ok(f"{held[0].holder} holds the Lease")
+    if any(objects.bastions for objects in clusters):
         return Hop.CONTROLLER.ok("no Lease is visible, but no edit or expiry is overdue")
-    return Hop.CONTROLLER.unknown("there is neither a visible Lease nor a Bastion to judge it by")
+    return Hop.CONTROLLER.unknown("no Lease is visible, and there is no Bastion to show its work")
 
 
-def _is_held(lease: Json, now: datetime) -> bool:
-    spec = lease.get("spec") or {}
-    if not (spec.get("holderIdentity") and spec.get("renewTime")):
-        return False
-    lasts = timedelta(seconds=spec.get("leaseDurationSeconds") or 0)
-    return now < datetime.fromisoformat(spec["renewTime"]) + lasts + _GRACE
-
-
-def neglect(scene: ClusterObjects, now: datetime) -> Iterator[str]:
+def overdue_work(objects: ClusterObjects, now: datetime) -> Iterator[str]:
     """What a running controller would have done by now."""
-    for bastion in scene.bastions:
-        generation = bastion["metadata"]["generation"]
-        seen = dig(bastion, "status", "observedGeneration") == generation
-        idle = scene.paused or bastion.paused or is_deleting(bastion)
-        if not (seen or idle) and now > _last_edit(bastion) + _GRACE:
-            yield f"generation {generation} of Bastion {name_of(bastion)} has not been acted on"
-    for grant in scene.grants:
-        ready, ends = condition_of(grant, "Ready"), grant["spec"]["expiresAt"]
-        if scene.paused:
-            continue  # No status is written then, so it shows nothing.
-        if ready.get("status") == "True" and now > datetime.fromisoformat(ends.upper()) + _GRACE:
-            yield f"grant {name_of(grant)} expired at {ends} and is still in force"
-        elif not ready and now > _last_edit(grant) + _GRACE:
-            yield f"grant {name_of(grant)} has not been acted on"
+    if objects.paused:
+        return  # The controller writes no status then, so an old status proves nothing.
+    for bastion in objects.bastions:
+        observed = bastion.status.observed_generation == bastion.generation
+        if not (observed or bastion.paused or bastion.deleting) and _is_old(bastion, now):
+            yield f"generation {bastion.generation} of Bastion {bastion.name} isn't reconciled"
+    for grant in objects.grants:
+        in_force = grant.is_true(ConditionType.READY)
+        if in_force and now > datetime.fromisoformat(grant.expires_at.upper()) + _GRACE:
+            yield f"grant {grant.name} expired at {grant.expires_at} and is still in force"
+        elif not grant.status.condition(ConditionType.READY) and _is_old(grant, now):
+            yield f"grant {grant.name} isn't reconciled"
 
 
-def _last_edit(obj: Json) -> datetime:
+def _is_old(obj: KubeObject, now: datetime) -> bool:
+    """Whether the last edit of the spec is older than the grace period."""
     entries = obj["metadata"].get("managedFields") or []
-    times = [e["time"] for e in entries if "f:spec" in e.get("fieldsV1", {}) and "time" in e]
-    return datetime.fromisoformat(max([obj["metadata"]["creationTimestamp"], *times]))
+    edits = [e["time"] for e in entries if "f:spec" in e.get("fieldsV1", {}) and "time" in e]
+    return now > datetime.fromisoformat(max([obj.created_at, *edits])) + _GRACE

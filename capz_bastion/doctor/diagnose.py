@@ -1,36 +1,35 @@
-"""Taking the hops in turn. Nothing here writes, and a failed hop doesn't stop the rest."""
+"""Running all checks. One that fails doesn't stop the others."""
 
 import asyncio
-from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from capz_bastion.api.raw import Json
+from capz_bastion.api.bastion import Bastion
+from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.cluster_objects import read_cluster_objects
 from capz_bastion.clients.kube.kinds import BASTION, CLUSTER
 from capz_bastion.connect.endpoints import ClusterEndpoints
 from capz_bastion.connect.targets import choose, read_targets
 from capz_bastion.doctor import install
-from capz_bastion.doctor.commands import Tools, az
+from capz_bastion.doctor.commands import FixCommands, az
 from capz_bastion.doctor.conditions import check_conditions
 from capz_bastion.doctor.controller import check_controller
 from capz_bastion.doctor.identity import check_identity
-from capz_bastion.doctor.inputs import Survey
+from capz_bastion.doctor.inputs import PathInput, UnvalidatedSpec
 from capz_bastion.doctor.keys import Keyring
-from capz_bastion.doctor.path import check_path, doors_to
-from capz_bastion.doctor.probe import check_answer
-from capz_bastion.doctor.report import Check, Hop, Report
+from capz_bastion.doctor.path import check_path, endpoints_for
+from capz_bastion.doctor.probe import probe_ssh
+from capz_bastion.doctor.report import Check, DoctorReport, Hop
 from capz_bastion.errors import BastionError
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.cluster_objects import ClusterObjects
-from capz_bastion.planner.observed import Observed
 from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.reader import LiveReader
 
 
 @dataclass(frozen=True)
-class Complaint:
+class DoctorOptions:
     namespace: str
     cluster: str | None = None
     target: str | None = None
@@ -38,88 +37,72 @@ class Complaint:
     keyring: Keyring = field(default_factory=Keyring)
     probe: bool = False
     controller_namespace: str | None = None
-    tools: Tools = field(default_factory=Tools)
+    fixes: FixCommands = field(default_factory=FixCommands)
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
-async def diagnose(live: LiveReader, asked: Complaint) -> Report:
-    kube, tools = live.kube, asked.tools
-    served = await install.check_kinds(kube, asked.namespace, tools)
-    if served.mark == "failed":
-        return Report.of([served])
-    scenes = await _scenes(live, asked)
-    ours = await install.locate(kube, asked.namespace, asked.controller_namespace)
-    bastions = [bastion for scene in scenes for bastion in scene.bastions]
-    checks = [served]
+async def diagnose(live: LiveReader, options: DoctorOptions) -> DoctorReport:
+    kube, fixes = live.kube, options.fixes
+    checks = [await install.check_crds(kube, options.namespace, fixes)]
+    if checks[0].mark == "failed":
+        return DoctorReport.of(checks)
+    clusters = await _read_clusters(kube, options.namespace, options.cluster)
+    installed = await install.find_install(kube, options.namespace, options.controller_namespace)
     checks += await asyncio.gather(
-        install.check_extension(kube, bastions, tools),
-        install.check_permissions(kube, ours, tools),
-        check_controller(kube, ours, scenes, tools, asked.now),
-        *(check_identity(live, s.azure_cluster, tools) for s in scenes if s.azure_cluster),
+        install.check_extension(kube, [b for c in clusters for b in c.bastions], fixes),
+        install.check_permissions(kube, installed, fixes),
+        check_controller(kube, installed, clusters, fixes, options.now),
+        *(check_identity(live, c.azure_cluster, fixes) for c in clusters if c.azure_cluster),
     )
-    if asked.cluster:
-        (scene,) = scenes
-        way = [c async for c in _way_in(live, asked, scene, scene.serving)] if scene.serving else []
-        explained = any(c.mark == "failed" and c.hop in (Hop.HOST, Hop.PUBLIC_IP) for c in way)
-        checks += [*check_conditions(scene, asked.source, tools, explained=explained), *way]
-    return Report.of(checks)
+    if options.cluster:
+        objects, bastion = clusters[0], clusters[0].serving
+        path = await _check_bastion(live, options, objects, bastion) if bastion else []
+        failed = any(c.mark == "failed" and c.hop in (Hop.HOST, Hop.PUBLIC_IP) for c in path)
+        checks += [*check_conditions(objects, options.source, fixes, host_failed=failed), *path]
+    return DoctorReport.of(checks)
 
 
-async def _scenes(live: LiveReader, asked: Complaint) -> list[ClusterObjects]:
-    if asked.cluster:
-        scene = await read_cluster_objects(live.kube, ClusterKey(asked.namespace, asked.cluster))
-        scene.require_clusters()
-        return [scene]
-    names = {b["spec"]["clusterName"] for b in await live.kube.list(BASTION, asked.namespace)}
-    # Before the first bastion, the question is whether any of the clusters could have one.
-    names = names or {c["metadata"]["name"] for c in await live.kube.list(CLUSTER, asked.namespace)}
-    return [
-        await read_cluster_objects(live.kube, ClusterKey(asked.namespace, name))
-        for name in sorted(names)
-    ]
+async def _read_clusters(kube: Kube, namespace: str, cluster: str | None) -> list[ClusterObjects]:
+    if cluster:
+        objects = await read_cluster_objects(kube, ClusterKey(namespace, cluster))
+        objects.require_clusters()
+        return [objects]
+    names = {bastion.cluster_name for bastion in await kube.list(BASTION, namespace)}
+    # If there is no Bastion yet, check whether each of the clusters could have one.
+    names = names or {found.name for found in await kube.list(CLUSTER, namespace)}
+    return [await read_cluster_objects(kube, ClusterKey(namespace, name)) for name in sorted(names)]
 
 
-async def _way_in(
-    live: LiveReader, asked: Complaint, scene: ClusterObjects, bastion: Json
-) -> AsyncIterator[Check]:
-    targets = await read_targets(live.kube, scene.owner) if asked.target else []
-    target = choose(targets, asked.target) if asked.target else None
-    owner, azure_cluster = scene.require_clusters()
+async def _check_bastion(
+    live: LiveReader, options: DoctorOptions, objects: ClusterObjects, bastion: Bastion
+) -> list[Check]:
+    targets = await read_targets(live.kube, objects.owner) if options.target else []
+    target = choose(targets, options.target) if options.target else None
+    cluster, azure_cluster = objects.require_clusters()
     try:
-        entrance = ClusterEndpoints.of(scene.owner, bastion, targets)
-        cluster = AzureClusterInfo.of(azure_cluster, owner)
+        endpoints = ClusterEndpoints.of(objects.owner, bastion, targets)
+        info = AzureClusterInfo.of(azure_cluster, cluster)
     except BastionError as error:
-        yield _no_endpoint(error, asked, scene, bastion)
-        return
-    if asked.probe:
-        for check in await asyncio.gather(*map(check_answer, doors_to(entrance, target))):
-            yield check
+        cause, fix = error.findings[0].cause, "wait until it is ready"
+        if not UnvalidatedSpec(bastion.raw_spec).scaled_to_zero:
+            return [Hop.CONDITIONS.failed(error.reason, cause, fix)]
+        cause, fix = "the bastion has 0 replicas", "scale it up"
+        command = options.fixes.edit_spec(objects, bastion, {"azureMachine": {"replicas": 1}})
+        return [Hop.HOST.failed(Reason.NO_REPLICAS, cause, fix, command)]
 
-    def look(world: Observed) -> list[Check]:
-        survey = Survey(world, scene, bastion, cluster, asked.source, asked.tools, asked.now)
-        return list(check_path(survey, entrance, target, asked.keyring))
-
-    observer = live.observer(scene)
+    to_probe = endpoints_for(endpoints, target) if options.probe else []
+    checks = await asyncio.gather(*map(probe_ssh, to_probe))
+    observer = live.observer(objects)
     try:
-        await observer.decide(lambda world: world.azure(cluster.vnet_id))
+        await observer.decide(lambda observed: observed.azure(info.vnet_id))
     except BastionError as error:
-        # Having seen nothing of Azure, we must not report that nothing is wrong there.
-        found = error.findings[0]
-        own_login = found.reason == Reason.LOGIN_FAILED and not live.use_cluster_identity
-        commands = [az("login")] if own_login else []
-        fix = found.fix if own_login else "try again, with a login that has Reader on the network"
-        yield Hop.IDENTITY.failed(found.reason, f"Azure is unread: {found.cause}", fix, *commands)
-        return
-    for check in await observer.decide(look):
-        yield check
-
-
-def _no_endpoint(
-    error: BastionError, asked: Complaint, scene: ClusterObjects, bastion: Json
-) -> Check:
-    if (bastion["spec"].get("azureMachine") or {}).get("replicas") == 0:
-        command = asked.tools.edit_spec(scene, bastion, {"azureMachine": {"replicas": 1}})
-        return Hop.HOST.failed(
-            Reason.NO_REPLICAS, "the bastion has 0 replicas", "scale it up", command
-        )
-    return Hop.CONDITIONS.failed(error.reason, error.findings[0].cause, "wait until it is ready")
+        # This must fail. Otherwise every check in Azure would be "unknown", and the exit status 0.
+        cause, fix = f"Azure is unreadable: {error.findings[0].cause}", error.findings[0].fix
+        if error.reason == Reason.LOGIN_FAILED and not live.use_cluster_identity:
+            return [*checks, Hop.IDENTITY.failed(error.reason, cause, fix, az("login"))]
+        fix = "try again, with a login that has Reader on the network"
+        return [*checks, Hop.IDENTITY.failed(error.reason, cause, fix)]
+    observed, keyring = observer.observed, options.keyring
+    inputs = PathInput(observed, objects, bastion, info, options.source, options.fixes, options.now)
+    checks += await observer.decide(lambda _: list(check_path(inputs, endpoints, target, keyring)))
+    return checks

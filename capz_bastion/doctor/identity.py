@@ -1,29 +1,28 @@
-"""The identity hop: whether the cluster's identity exists, logs in and may do what we need."""
+"""Whether the cluster's identity exists, can log in, and has the Azure actions that we need."""
 
 import shlex
-from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from capz_bastion.api.inventory import AzureAccess
-from capz_bastion.api.raw import Json, dig
+from capz_bastion.api.raw import Json
 from capz_bastion.clients.azure.principal import Principal
 from capz_bastion.clients.kube.client import Forbidden
 from capz_bastion.clients.kube.kinds import IDENTITY
-from capz_bastion.doctor.commands import Tools, az, manifests
+from capz_bastion.doctor.commands import FixCommands, az, manifests
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import BastionError, Transient, Waiting
 from capz_bastion.install.azure_role import ACTIONS, definition
-from capz_bastion.model.capi import (
-    AzureCluster,
-)
+from capz_bastion.model.capi import AzureCluster, AzureClusterIdentity
 from capz_bastion.model.ids import ResourceGroup
 from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.identity import access_of, principal_for
 from capz_bastion.reconcile.reader import LiveReader
 
 
-async def check_identity(live: LiveReader, azure_cluster: AzureCluster, tools: Tools) -> Check:
-    namespace = azure_cluster["metadata"]["namespace"]
+async def check_identity(
+    live: LiveReader, azure_cluster: AzureCluster, fixes: FixCommands
+) -> Check:
+    namespace, edit = azure_cluster.namespace, fixes.kubectl_on("edit", azure_cluster)
     try:
         access = access_of(azure_cluster)
         identity = await live.kube.get(IDENTITY, access.identity.namespace, access.identity.name)
@@ -32,7 +31,7 @@ async def check_identity(live: LiveReader, azure_cluster: AzureCluster, tools: T
     except Transient:
         raise
     except BastionError as error:
-        return _failed(error, tools.on("edit", azure_cluster))
+        return _failed(error, edit)
     principal = None
     try:
         principal = await principal_for(live.kube, access.identity, namespace)
@@ -43,10 +42,8 @@ async def check_identity(live: LiveReader, azure_cluster: AzureCluster, tools: T
     except BastionError as error:
         if principal and principal.method in ("workload", "managed"):
             return Hop.IDENTITY.unknown(f"{principal.origin} may work only in the controller's Pod")
-        if identity is None:
-            return _failed(error, tools.on("edit", azure_cluster))
-        return _repair(error, identity, namespace, tools)
-    # Azure tells a principal only its own permissions.
+        return _with_fix(error, identity, namespace, fixes) if identity else _failed(error, edit)
+    # Azure lists only the caller's own permissions, so we would have to log in as the identity.
     unchecked = "--use-cluster-identity checks its login and Azure actions"
     return Hop.IDENTITY.unknown(f"{principal.origin} may be used here; {unchecked}")
 
@@ -65,50 +62,42 @@ async def _check_actions(live: LiveReader, access: AzureAccess, principal: Princ
             lacks[group] = missing
     if not lacks:
         return Hop.IDENTITY.ok(f"{principal.origin} logs in, and has all {len(ACTIONS)} actions")
-    said = "; ".join(f"in group {group.name}: {', '.join(lacks[group])}" for group in lacks)
+    details = "; ".join(f"in group {group.name}: {', '.join(lacks[group])}" for group in lacks)
+    cause = f"{principal.origin} lacks these actions {details}"
+    fix = "create our role, unless it exists, and assign it"
     create = az("role definition create", role_definition="@-")
-    role = definition(subscription)["Name"]
-    return Hop.IDENTITY.failed(
-        Reason.MISSING_ACTION,
-        f"{principal.origin} lacks, {said}",
-        "create our role, unless it exists, and assign it",
-        f"{manifests(f'--azure-role={subscription}')} | {create}",
-        *(
-            az("role assignment create", assignee=principal.client_id, role=role, scope=group.id)
-            for group in lacks
-        ),
-    )
+    create = f"{manifests(f'--azure-role={subscription}')} | {create}"
+    flags = {"assignee": principal.client_id, "role": definition(subscription)["Name"]}
+    assign = (az("role assignment create", **flags, scope=group.id) for group in lacks)
+    return Hop.IDENTITY.failed(Reason.MISSING_ACTION, cause, fix, create, *assign)
 
 
 def permits(role: Json, action: str) -> bool:
     def among(field: str) -> bool:
-        return any(fnmatchcase(action.lower(), one.lower()) for one in role.get(field) or [])
+        return any(fnmatchcase(action.lower(), glob.lower()) for glob in role.get(field) or [])
 
     return among("actions") and not among("notActions")
 
 
-def _repair(error: BastionError, identity: Json, namespace: str, tools: Tools) -> Check:
-    spec = identity["spec"]
+def _with_fix(
+    error: BastionError, identity: AzureClusterIdentity, namespace: str, fixes: FixCommands
+) -> Check:
     if error.reason == Reason.IDENTITY_NOT_ALLOWED:
-        listed = [*(dig(spec, "allowedNamespaces", "list") or []), namespace]
+        listed = [*(identity.allowed_namespaces.get("list") or []), namespace]
         changes = {"spec": {"allowedNamespaces": {"list": listed}}}
-        return _failed(error, tools.patch(identity, changes))
-    secret = spec.get("clientSecret") or {}
-    if error.reason in (Reason.IDENTITY_NOT_FOUND, Reason.LOGIN_FAILED) and secret.get("name"):
-        where = "-n", secret.get("namespace") or identity["metadata"]["namespace"]
-        # From a file, which keeps the secret out of the shell's history.
+        return _failed(error, fixes.patch(identity, changes))
+    secret = identity.secret_ref
+    if error.reason in (Reason.IDENTITY_NOT_FOUND, Reason.LOGIN_FAILED) and secret.name:
+        where = "-n", secret.namespace or identity.namespace
+        # Read the secret from a file, to keep it out of the shell's history.
         flags = "--from-file=clientSecret", "--dry-run=client", "-o", "yaml"
-        write = shlex.join(
-            ["kubectl", "create", "secret", "generic", secret["name"], *where, *flags]
-        )
-        command = (
-            f"{write} | {tools.kubectl('apply', '--server-side', '--force-conflicts', '-f', '-')}"
-        )
+        write = shlex.join(["kubectl", "create", "secret", "generic", secret.name, *where, *flags])
+        apply = fixes.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-")
         fix = "put a valid credential, with no newline, in a file named clientSecret, and store it"
-        return replace(_failed(error, command), fix=fix)
-    return _failed(error, tools.on("edit", identity))
+        return _failed(error, f"{write} | {apply}", fix)
+    return _failed(error, fixes.kubectl_on("edit", identity))
 
 
-def _failed(error: BastionError, command: str) -> Check:
+def _failed(error: BastionError, command: str, fix: str = "") -> Check:
     finding = error.findings[0]
-    return Hop.IDENTITY.failed(finding.reason, finding.cause, finding.fix, command)
+    return Hop.IDENTITY.failed(finding.reason, finding.cause, fix or finding.fix, command)

@@ -1,74 +1,98 @@
-"""What the hops in Azure have in common: the facts at hand, and where a host sits in its vnet."""
+"""What the checks in Azure are given, and how they find a host's address, subnet and NSGs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from capz_bastion.api.raw import Json, dig
-from capz_bastion.doctor.commands import Tools
-from capz_bastion.model import ids
+from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.raw import Attribute, View, flag, many, one, texts
+from capz_bastion.doctor.commands import FixCommands
+from capz_bastion.model import azure, ids
 from capz_bastion.model.addresses import AddressSet
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.cluster_objects import ClusterObjects
-from capz_bastion.model.untyped import child, children, link, primary_config, ranges_of
+from capz_bastion.network.reachability import vnet_of
 from capz_bastion.planner.observed import Observed
 
 
+class UnvalidatedSpec(View):
+    """A Bastion's spec as it is stored, because the doctor must also work with an invalid one."""
+
+    azure_bastion = one(View, "azureBastion")
+    has_machine_ref = flag("azureMachine", "machineRef")
+    ssh_public_keys = texts("azureMachine", "sshPublicKeys")
+    scaled_to_zero = Attribute(lambda replicas: replicas == 0, "azureMachine", "replicas")
+
+
+class NicReference(azure.AzureResource):
+    primary = flag("properties", "primary")
+
+
+class VmDetails(azure.VirtualMachine):
+    nics = many(NicReference, "properties", "networkProfile", "networkInterfaces")
+    ssh_keys = many(View, "properties", "osProfile", "linuxConfiguration", "ssh", "publicKeys")
+    extensions = many(azure.AzureResource, "resources")
+
+
 @dataclass(frozen=True)
-class Place:
+class VnetHost:
     name: str
-    # One address; for Azure Bastion, whose instances come and go, its subnet's.
+    # One address. For Azure Bastion, whose instances change, all addresses of its subnet.
     addresses: AddressSet
-    vnet: Json
-    subnet: Json
-    nic: Json = field(default_factory=dict)
+    vnet: azure.VirtualNetwork
+    subnet: azure.Subnet
+    nic: azure.NetworkInterface = field(default_factory=azure.NetworkInterface)
 
     @property
-    def security_groups(self) -> list[str]:
-        """In the order in which an arriving packet meets them."""
-        linked = (link(holder, "networkSecurityGroup") for holder in (self.subnet, self.nic))
-        return list(filter(None, linked))
+    def nsg_ids(self) -> list[str]:
+        """In the order in which an inbound packet meets them."""
+        return list(filter(None, (self.subnet.security_group_id, self.nic.security_group_id)))
 
 
 @dataclass(frozen=True)
-class Survey:
-    world: Observed
-    scene: ClusterObjects
-    bastion: Json
+class PathInput:
+    observed: Observed
+    objects: ClusterObjects
+    bastion: Bastion
     cluster: AzureClusterInfo
-    # The client's address, if it is known.
+    # The client's address, or "" if it is unknown.
     source: str
-    tools: Tools
+    fixes: FixCommands
     now: datetime
 
     @property
-    def nudge(self) -> str:
-        return self.tools.nudge(self.bastion, self.now)
+    def spec(self) -> UnvalidatedSpec:
+        return UnvalidatedSpec(self.bastion.raw_spec)
 
-    def vm(self, machine: str) -> Json | None:
-        return self.world.azure(self.cluster.group.virtual_machine(machine)) if machine else None
+    @property
+    def reconcile_command(self) -> str:
+        return self.fixes.reconcile(self.bastion, self.now)
 
-    def place_of_vm(self, name: str, vm: Json | None) -> Place | None:
-        nics = dig(vm, "properties", "networkProfile", "networkInterfaces") or []
-        primary = [nic for nic in nics if dig(nic, "properties", "primary")] or nics
-        nic = self.world.azure(primary[0]["id"]) if primary else None
-        config = primary_config(nic)
-        vnet, subnet = self._subnet(link(config, "subnet"))
-        address = dig(config, "properties", "privateIPAddress")
-        if nic and vnet and subnet and address:
-            return Place(name, AddressSet.of([address]), vnet, subnet, nic)
+    def vm(self, machine: str) -> VmDetails | None:
+        vm_id = self.cluster.group.virtual_machine(machine) if machine else ""
+        return self.observed.resource(VmDetails, vm_id)
+
+    def nsgs(self, nsg_ids: list[str]) -> Iterator[azure.SecurityGroup]:
+        return (nsg for at in nsg_ids if (nsg := self.observed.resource(azure.SecurityGroup, at)))
+
+    def locate_vm(self, name: str, vm: VmDetails | None) -> VnetHost | None:
+        primary = max(vm.nics if vm else [], key=lambda nic: nic.primary, default=NicReference())
+        nic = self.observed.resource(azure.NetworkInterface, primary.id) or azure.NetworkInterface()
+        vnet, subnet = self._network_of(nic)
+        if vnet and subnet and (address := nic.primary_configuration.private_address):
+            return VnetHost(name, AddressSet.of([address]), vnet, subnet, nic)
         return None
 
-    def place_of_host(self, host: Json | None) -> Place | None:
-        vnet, subnet = self._subnet(link(primary_config(host), "subnet"))
-        if host and vnet and subnet:
-            return Place(host["name"], ranges_of(subnet), vnet, subnet)
-        return None
+    def locate_azure_bastion(self, host: azure.BastionHost | None) -> VnetHost | None:
+        vnet, subnet = self._network_of(host or azure.BastionHost())
+        return VnetHost(host.name, subnet.ranges, vnet, subnet) if host and subnet else None
 
-    def place_of_address(self, address: str) -> Place | None:
-        vnet, wanted = self.world.azure(self.cluster.vnet_id) or {}, AddressSet.of([address])
-        holding = (subnet for subnet in children(vnet, "subnets") if wanted <= ranges_of(subnet))
-        return next((Place(address, wanted, vnet, subnet) for subnet in holding), None)
+    def locate_address(self, address: str) -> VnetHost | None:
+        vnet = azure.VirtualNetwork(self.observed.azure(self.cluster.vnet_id) or {})
+        wanted = AddressSet.of([address])
+        subnets = (subnet for subnet in vnet.subnets if wanted <= subnet.ranges)
+        return next((VnetHost(address, wanted, vnet, subnet) for subnet in subnets), None)
 
-    def _subnet(self, subnet_id: str) -> tuple[Json | None, Json | None]:
-        vnet = self.world.azure(ids.top(subnet_id))
-        return vnet, child(vnet, "subnets", ids.last(subnet_id))
+    def _network_of(self, of: azure.Addressed) -> tuple[azure.VirtualNetwork, azure.Subnet | None]:
+        vnet = vnet_of(of.primary_configuration, self.observed.azure)
+        return vnet, azure.named(vnet.subnets, ids.last(of.primary_configuration.subnet_id))

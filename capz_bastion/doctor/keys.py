@@ -1,4 +1,4 @@
-"""The key hop: whether ssh has a key that each host trusts. Only public keys are read."""
+"""Whether the user has a key that each host trusts. Only public keys are read."""
 
 import asyncio
 import os
@@ -10,22 +10,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from capz_bastion.api.raw import Json, dig
 from capz_bastion.doctor.commands import az
-from capz_bastion.doctor.inputs import Survey
+from capz_bastion.doctor.inputs import PathInput, VmDetails
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import SpecError
 from capz_bastion.model.capi import ADMIN_USER
 from capz_bastion.model.keys import PublicKey, parse_keys
 from capz_bastion.reasons import Reason
 
-# What ssh offers without being told to.
+# The keys that ssh tries without -i.
 _DEFAULT_FILES = ("id_rsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk")
 
 
 @dataclass(frozen=True)
 class Keyring:
-    # None if no agent answers.
+    """The user's own keys."""
+
+    # The keys in ssh-agent, or None if no agent answers.
     agent: list[PublicKey] | None = None
     # The private keys in ~/.ssh, by the fingerprint of the .pub file beside each.
     files: dict[str, Path] = field(default_factory=dict)
@@ -42,20 +43,20 @@ class Keyring:
 
 async def _ask_agent(env: Mapping[str, str]) -> list[PublicKey] | None:
     try:
-        # -L, not -l: a fix may have to quote the whole key.
-        lister = await asyncio.create_subprocess_exec(
+        # -L prints whole keys instead of fingerprints, and a fix may need the whole key.
+        process = await asyncio.create_subprocess_exec(
             "ssh-add", "-L", env=env, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL
         )
     except OSError:
         return None
     try:
-        listed, _ = await asyncio.wait_for(lister.communicate(), 10)
+        listed, _ = await asyncio.wait_for(process.communicate(), 10)
     except TimeoutError:
-        lister.kill()
-        await lister.wait()
+        process.kill()
+        await process.wait()
         return None
-    # 1 stands for an agent without keys.
-    return _keys_in(listed.decode(errors="replace")) if lister.returncode in (0, 1) else None
+    # ssh-add exits 1 if the agent has no keys.
+    return _keys_in(listed.decode(errors="replace")) if process.returncode in (0, 1) else None
 
 
 def _keys_in(text: str) -> list[PublicKey]:
@@ -66,55 +67,52 @@ def _keys_in(text: str) -> list[PublicKey]:
     return keys
 
 
-def check_jump_key(survey: Survey, ring: Keyring, name: str, trusted: list[str]) -> Check:
-    if known := _judge(ring, name, trusted):
-        return known
-    listed = dig(survey.bastion, "spec", "azureMachine", "sshPublicKeys") or []
-    if not ring.agent:
+def check_jump_key(inputs: PathInput, keyring: Keyring, name: str, trusted: list[str]) -> Check:
+    if check := _find_key(keyring, name, trusted):
+        return check
+    if not keyring.agent:
         return _untrusted(name, trusted, "add one of those keys to your agent with ssh-add")
-    if not listed:
-        # A list with only the user's key would shut out all who use the control plane's.
+    if not (listed := inputs.spec.ssh_public_keys):
+        # Suggest no command: listing only this key would lock out users of the default key.
         return _untrusted(name, trusted, "set sshPublicKeys to the keys in use now, and yours")
-    changes = {"azureMachine": {"sshPublicKeys": [*listed, ring.agent[0].bare]}}
-    command = survey.tools.edit_spec(survey.scene, survey.bastion, changes)
+    changes = {"azureMachine": {"sshPublicKeys": [*listed, keyring.agent[0].bare]}}
+    command = inputs.fixes.edit_spec(inputs.objects, inputs.bastion, changes)
     fix = "ssh-add one of those, or add your key to the bastion, which replaces its VMs"
     return _untrusted(name, trusted, fix, command)
 
 
-def check_vm_key(ring: Keyring, vm: Json) -> Check:
-    name = vm["name"]
-    given = dig(vm, "properties", "osProfile", "linuxConfiguration", "ssh", "publicKeys") or []
-    trusted = [key.fingerprint for one in given for key in _keys_in(one.get("keyData") or "")]
-    if known := _judge(ring, name, trusted):
-        return known
-    if any("vmaccess" in str(added.get("id")).lower() for added in vm.get("resources") or []):
+def check_vm_key(keyring: Keyring, vm: VmDetails) -> Check:
+    name, texts = vm.name, (entry.get("keyData") or "" for entry in vm.ssh_keys)
+    trusted = [key.fingerprint for text in texts for key in _keys_in(text)]
+    if check := _find_key(keyring, name, trusted):
+        return check
+    if any("vmaccess" in extension.id.lower() for extension in vm.extensions):
         return Hop.KEY.unknown(f"keys were added to {name} later, and Azure doesn't list those")
-    if not (key := next((key for key in ring.agent or [] if key.azure_accepts), None)):
+    if not (key := next((key for key in keyring.agent or [] if key.azure_accepts), None)):
         return _untrusted(name, trusted, "add one of those keys to your agent with ssh-add")
-    command = az("vm user update", vm["id"], name=name, username=ADMIN_USER, ssh_key_value=key.bare)
+    command = az("vm user update", vm.id, name=name, username=ADMIN_USER, ssh_key_value=key.bare)
     fix = "unless its cloud-init adds your key, ssh-add one of those or push yours to the VM"
     return _untrusted(name, trusted, fix, command)
 
 
-def _judge(ring: Keyring, name: str, trusted: list[str]) -> Check | None:
-    """None if the user has no trusted key at all."""
+def _find_key(keyring: Keyring, name: str, trusted: list[str]) -> Check | None:
+    """None if the user has none of the trusted keys. The fix then depends on the kind of host."""
     if not trusted:
-        return Hop.KEY.unknown(f"nothing says which keys {name} trusts")
-    for key in ring.agent or []:
+        return Hop.KEY.unknown(f"there is no record of which keys {name} trusts")
+    for key in keyring.agent or []:
         if key.fingerprint in trusted:
             return Hop.KEY.ok(f"{name} trusts {key.fingerprint}, which your agent holds")
-    paths = [ring.files[fingerprint] for fingerprint in trusted if fingerprint in ring.files]
+    paths = [keyring.files[fingerprint] for fingerprint in trusted if fingerprint in keyring.files]
     for path in paths:
         if path.name in _DEFAULT_FILES:
             return Hop.KEY.ok(f"{name} trusts {path}, which ssh offers by default")
-    if ring.agent is None:
+    if keyring.agent is None:
         usable = f"pass -i {paths[0]}" if paths else f"it trusts {', '.join(trusted)}"
         return Hop.KEY.unknown(f"no ssh-agent answers, so {name} is unchecked; {usable}")
     if paths:
         cause = f"{name} trusts {paths[0]}, which your agent doesn't hold"
-        return Hop.KEY.failed(
-            Reason.KEY_NOT_LOADED, cause, "add it", shlex.join(["ssh-add", str(paths[0])])
-        )
+        command = shlex.join(["ssh-add", str(paths[0])])
+        return Hop.KEY.failed(Reason.KEY_NOT_LOADED, cause, "add it", command)
     return None
 
 

@@ -1,4 +1,4 @@
-"""The probe hop, the only one that dials: connect, and wait for sshd's greeting."""
+"""The one check that opens a connection: whether an endpoint answers with an SSH greeting."""
 
 import asyncio
 from contextlib import closing
@@ -8,9 +8,9 @@ from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.reasons import Reason
 
 
-async def check_answer(endpoint: Endpoint, seconds: float = 10) -> Check:
+async def probe_ssh(endpoint: Endpoint, seconds: float = 10) -> Check:
     if endpoint.resource_id:
-        return Hop.PROBE.unknown(f"{endpoint.name} is reached through az, so it isn't dialled")
+        return Hop.PROBE.unknown(f"{endpoint.name} is reached through az, so it isn't probed")
     at = f"{endpoint.address} port {endpoint.port}"
     sshd = "see whether sshd runs, in the VM's boot log or serial console"
     try:

@@ -1,4 +1,4 @@
-"""What the doctor found: one or more checks for each hop."""
+"""The doctor's results. A Check's field names are also the keys of `doctor -o json`."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Literal, Self
 
 from capz_bastion.api.raw import Json
+from capz_bastion.reasons import Reason
 
 Mark = Literal["ok", "warning", "unknown", "failed"]
 
@@ -15,14 +16,14 @@ class Check:
     hop: "Hop"
     mark: Mark
     message: str
-    reason: str = ""
+    reason: Reason | Literal[""] = ""
     fix: str = ""
-    # Lines for a POSIX shell, to be run in turn.
+    # Lines for a POSIX shell, to be run in order.
     commands: tuple[str, ...] = ()
 
 
 class Hop(StrEnum):
-    """In the order of the report."""
+    """Something that must work for a user to connect. The report lists hops in this order."""
 
     INSTALL = "install"
     CONTROLLER = "controller"
@@ -45,15 +46,15 @@ class Hop(StrEnum):
     def unknown(self, message: str) -> Check:
         return Check(self, "unknown", message)
 
-    def warning(self, reason: str, cause: str, fix: str = "", *commands: str) -> Check:
+    def warning(self, reason: Reason, cause: str, fix: str = "", *commands: str) -> Check:
         return Check(self, "warning", cause, reason, fix, commands)
 
-    def failed(self, reason: str, cause: str, fix: str, *commands: str) -> Check:
+    def failed(self, reason: Reason, cause: str, fix: str, *commands: str) -> Check:
         return Check(self, "failed", cause, reason, fix, commands)
 
 
 @dataclass(frozen=True)
-class Report:
+class DoctorReport:
     checks: tuple[Check, ...]
 
     @classmethod

@@ -1,90 +1,79 @@
-"""The route hops: whether answers find their way back, and packets their way to the target."""
+"""Whether a user-defined route diverts or drops packets, in either direction."""
 
 from collections.abc import Iterator
 
-from capz_bastion.api.raw import Json, dig
 from capz_bastion.doctor.commands import az
-from capz_bastion.doctor.inputs import Place, Survey
+from capz_bastion.doctor.inputs import PathInput, VnetHost
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.model import ids
-from capz_bastion.model.addresses import FAMILY, AddressSet
+from capz_bastion.model.addresses import FAMILY, AddressSet, is_range
+from capz_bastion.model.azure import Route, RouteTable
 from capz_bastion.model.names import digest
-from capz_bastion.model.untyped import children, link
 from capz_bastion.reasons import Reason
 
 
-def check_return(survey: Survey, place: Place, *, public: bool) -> Check:
-    hop, client = Hop.ROUTE, survey.source or "the internet"
-    to = AddressSet.of([survey.source]) if survey.source else FAMILY[4]
-    route = _route(survey, place, to) if public or survey.source else None
+def check_return(inputs: PathInput, host: VnetHost, *, public: bool) -> Check:
+    """Whether the bastion's replies get back to the client."""
+    hop, client = Hop.ROUTE, inputs.source or "the internet"
+    to = AddressSet.of([inputs.source]) if inputs.source else FAMILY[4]
+    route = _effective_route(inputs, host, to) if public or inputs.source else None
     if route is None:
-        return hop.ok(f"no route of {place.subnet['name']} diverts answers to {client}")
-    said = f"{_describe(route)} sends answers to {client} to next hop {_next_hop(route)}"
-    if _next_hop(route).lower() == "internet" or not (public or _drops(route)):
-        return hop.ok(said)
+        return hop.ok(f"no route of {host.subnet.name} diverts replies to {client}")
+    effect = f"{_describe(route)} sends replies to {client} to next hop {route.next_hop}"
+    if route.next_hop.lower() == "internet" or not (public or route.next_hop.lower() == "none"):
+        return hop.ok(effect)
     if not public:
-        return hop.failed(Reason.ROUTE_DROPS, said, "delete that route", _change("delete", route))
-    cause = f"{said}, so they never leave by the public address"
-    if not survey.source:
+        return _delete(hop, Reason.ROUTE_DROPS, effect, route)
+    cause = f"{effect}, so they never leave by the public address"
+    if not inputs.source:
         return hop.warning(Reason.RETURN_PATH_BROKEN, f"{cause}; give --from to check your address")
     if _range(route) == to:
-        command = _change("delete", route)
-        return hop.failed(Reason.RETURN_PATH_BROKEN, cause, "delete that route", command)
+        return _delete(hop, Reason.RETURN_PATH_BROKEN, cause, route)
     flags = {"address_prefix": to.cidrs()[0], "next_hop_type": "Internet"}
-    command = _change("create", route, name=f"bastion-client-{digest(client, 6)}", **flags)
+    command = _az_route("create", route, name=f"bastion-client-{digest(client, 6)}", **flags)
     fix = "route just your address straight to the internet; the route stays until you delete it"
     return hop.failed(Reason.RETURN_PATH_BROKEN, cause, fix, command)
 
 
-def check_between(survey: Survey, door: Place, target: Place) -> Iterator[Check]:
+def check_between(inputs: PathInput, bastion: VnetHost, target: VnetHost) -> Iterator[Check]:
     hop = Hop.TARGET_ROUTE
-    for here, there in ((door, target), (target, door)):
-        route, way = _route(survey, here, there.addresses), f"from {here.name} to {there.name}"
-        if route is None or _next_hop(route).lower() == "vnetlocal":
-            yield hop.ok(f"no route diverts packets {way}")
-        elif _drops(route):
-            cause = f"{_describe(route)} drops packets {way}"
-            yield hop.failed(
-                Reason.ROUTE_DROPS, cause, "delete that route", _change("delete", route)
-            )
+    for sender, receiver in ((bastion, target), (target, bastion)):
+        route = _effective_route(inputs, sender, receiver.addresses)
+        packets = f"packets from {sender.name} to {receiver.name}"
+        if route is None or route.next_hop.lower() == "vnetlocal":
+            yield hop.ok(f"no route diverts {packets}")
+        elif route.next_hop.lower() == "none":
+            yield _delete(hop, Reason.ROUTE_DROPS, f"{_describe(route)} drops {packets}", route)
         else:
-            yield hop.unknown(f"{_describe(route)} sends packets {way} to a {_next_hop(route)}")
+            yield hop.unknown(f"{_describe(route)} sends {packets} to a {route.next_hop}")
 
 
-def _route(survey: Survey, place: Place, to: AddressSet) -> Json | None:
-    """The user's route that wins. Azure's own for the vnet beats any that is less specific."""
-    table = survey.world.azure(link(place.subnet, "routeTable"))
-    spaces = [dig(place.vnet, "properties", "addressSpace")]
-    peerings = children(place.vnet, "virtualNetworkPeerings")
-    spaces += [dig(peering, "properties", "remoteAddressSpace") for peering in peerings]
-    local = [AddressSet.of([c]) for space in spaces for c in dig(space, "addressPrefixes") or []]
+def _effective_route(inputs: PathInput, host: VnetHost, to: AddressSet) -> Route | None:
+    """The most specific route that matches, or None if one of Azure's system routes wins."""
+    table = inputs.observed.resource(RouteTable, host.subnet.route_table_id) or RouteTable()
+    peered = (prefix for peering in host.vnet.peerings for prefix in peering.remote_prefixes)
+    system = [AddressSet.of([prefix]) for prefix in (*host.vnet.prefixes, *peered)]
     matching = [
         route
-        for route in children(table, "routes")
-        if to <= _range(route) and all(_range(route) <= own for own in local if to <= own)
+        for route in table.routes
+        if to <= _range(route) and all(_range(route) <= local for local in system if to <= local)
     ]
     return min(matching, key=lambda route: _range(route).size, default=None)
 
 
-def _range(route: Json) -> AddressSet:
-    try:
-        return AddressSet.of([dig(route, "properties", "addressPrefix") or ""])
-    except ValueError:
-        return AddressSet()  # A service tag, which names Azure's own services.
+def _range(route: Route) -> AddressSet:
+    # A route for a service tag covers only Azure's own services, so it matches none of our hosts.
+    return AddressSet.of([route.prefix] if is_range(route.prefix) else [])
 
 
-def _next_hop(route: Json) -> str:
-    return str(dig(route, "properties", "nextHopType"))
+def _describe(route: Route) -> str:
+    return f"route {route.name} of {ids.last(ids.top(route.id))}"
 
 
-def _drops(route: Json) -> bool:
-    return _next_hop(route).lower() == "none"
+def _delete(hop: Hop, reason: Reason, cause: str, route: Route) -> Check:
+    return hop.failed(reason, cause, "delete that route", _az_route("delete", route))
 
 
-def _describe(route: Json) -> str:
-    return f"route {route['name']} of {ids.last(ids.top(route['id']))}"
-
-
-def _change(verb: str, route: Json, **flags: str) -> str:
-    flags = {"route_table_name": ids.last(ids.top(route["id"])), "name": route["name"], **flags}
-    return az(f"network route-table route {verb}", route["id"], **flags)
+def _az_route(verb: str, route: Route, **flags: str) -> str:
+    flags = {"route_table_name": ids.last(ids.top(route.id)), "name": route.name, **flags}
+    return az(f"network route-table route {verb}", route.id, **flags)

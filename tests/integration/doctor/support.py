@@ -1,4 +1,4 @@
-"""Asking the doctor about a site, and doing what it says."""
+"""Running the doctor against a sandbox cluster, and running the commands that it suggests."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from capz_bastion.clients.azure.clouds import Endpoints
-from capz_bastion.doctor.diagnose import Complaint, diagnose
+from capz_bastion.doctor.diagnose import DoctorOptions, diagnose
 from capz_bastion.doctor.keys import Keyring
 from capz_bastion.model.keys import encode_host_key
 from capz_bastion.reconcile.reader import open_reader
@@ -18,7 +18,9 @@ from tests.support.lab import eventually
 from tests.support.site import IN_OFFICE
 
 
-class Clinic:
+class DoctorRunner:
+    """Runs the doctor as a user whose home directory and ssh-agent belong to the test."""
+
     def __init__(self, site, home):
         self.site, self.lab, self.home, self.roles = site, site.lab, home, {}
         programs = (Path(sys.executable).parent, Path(self.lab.sandbox.kubectl).parent, os.defpath)
@@ -40,13 +42,13 @@ class Clinic:
                 agent.terminate()
 
     def private_key(self, number, name):
-        """The other half of `public_key(number)`."""
+        """Write the private key that belongs to `public_key(number)`."""
         path = self.home / ".ssh" / name
         path.touch(0o600)
         path.write_text(encode_host_key(bytes([number]) * 32))
         return path
 
-    def ask(self, target=None, *, env=None, **fields):
+    def diagnose(self, target=None, *, env=None, **fields):
         site, azure = self.site, self.lab.sandbox.azure
         fields = {"cluster": site.name, "source": IN_OFFICE, "target": target, **fields}
 
@@ -54,14 +56,16 @@ class Clinic:
             endpoints = Endpoints(azure.endpoint, azure.endpoint, azure.ca_file)
             kubeconfig = Path((env or self.env)["KUBECONFIG"])
             async with open_reader(kubeconfig, None, endpoints, use_cluster_identity=True) as live:
-                ring = await Keyring.read(self.env)
-                return await diagnose(live, Complaint(site.namespace, keyring=ring, **fields))
+                keyring = await Keyring.read(self.env)
+                return await diagnose(
+                    live, DoctorOptions(site.namespace, keyring=keyring, **fields)
+                )
 
         return self.lab.run(main())
 
-    def healthy(self, *target, **fields):
+    def wait_until_healthy(self, *target, **fields):
         def look():
-            report = self.ask(*target, **fields)
+            report = self.diagnose(*target, **fields)
             if report.failure:
                 time.sleep(0.2)
             assert report.failure is None, report.failure
@@ -69,18 +73,19 @@ class Clinic:
 
         return eventually(look)
 
-    def finds(self, hop, reason, *target, naming="", **fields):
-        failure = self.ask(*target, **fields).failure
+    def assert_fails(self, hop, reason, *target, mentions="", **fields):
+        failure = self.diagnose(*target, **fields).failure
         assert failure, "no finding"
         assert (failure.hop, failure.reason) == (hop, reason), failure
-        assert naming in failure.message
+        assert mentions in failure.message
         return failure
 
-    def cures(self, hop, reason, *target, naming="", **fields):
-        self.follow(self.finds(hop, reason, *target, naming=naming, **fields))
-        self.healthy(*target, **fields)
+    def assert_fixes(self, hop, reason, *target, mentions="", **fields):
+        """Assert the failure, run the suggested commands, and wait until no check fails."""
+        self.run_fix(self.assert_fails(hop, reason, *target, mentions=mentions, **fields))
+        self.wait_until_healthy(*target, **fields)
 
-    def follow(self, failure):
+    def run_fix(self, failure):
         assert failure.commands
         for command in failure.commands:
             before, piped, after = command.partition(" | az ")
@@ -99,7 +104,7 @@ class Clinic:
         return done.stdout
 
     def _az(self, words, stdin=""):
-        """Make the call that az would make, from nothing but its arguments."""
+        """Send the fake Azure the request that az would send for these arguments."""
         site, flags = self.site, dict(w[2:].split("=", 1) for w in words if w.startswith("--"))
         group = f"/subscriptions/{flags.get('subscription')}/resourceGroups"
         group += f"/{flags.get('resource-group')}/providers"

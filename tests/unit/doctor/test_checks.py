@@ -1,4 +1,4 @@
-"""What needs no cluster: the probe, quoting, roles and wrong usage."""
+"""The doctor's checks that need no cluster: the probe, quoting, roles and wrong usage."""
 
 import asyncio
 import shlex
@@ -12,10 +12,10 @@ from typer.testing import CliRunner
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.status import Endpoint
 from capz_bastion.cli.doctor import doctor
-from capz_bastion.doctor.commands import Tools, az
-from capz_bastion.doctor.controller import neglect
+from capz_bastion.doctor.commands import FixCommands, az
+from capz_bastion.doctor.controller import overdue_work
 from capz_bastion.doctor.identity import permits
-from capz_bastion.doctor.probe import check_answer
+from capz_bastion.doctor.probe import probe_ssh
 from capz_bastion.doctor.report import Hop
 from capz_bastion.model.capi import Cluster
 from capz_bastion.model.cluster_key import ClusterKey
@@ -27,39 +27,39 @@ def on_loopback(port):
 
 
 @pytest.mark.parametrize(
-    ("says", "mark", "words"),
+    ("greeting", "mark", "message"),
     [
         (b"Welcome\r\nSSH-2.0-OpenSSH_9.6\r\n", "ok", "answers SSH-2.0-OpenSSH_9.6"),
         (b"HTTP/1.1 400 Bad Request\r\n", "failed", "without an SSH greeting"),
     ],
 )
-async def test_the_probe_wants_an_ssh_greeting(says, mark, words):
+async def test_the_probe_passes_only_on_an_ssh_greeting(greeting, mark, message):
     def greet(_, writer):
-        writer.write(says)
+        writer.write(greeting)
         writer.close()
 
     async with await asyncio.start_server(greet, "127.0.0.1", 0) as server:
-        check = await check_answer(on_loopback(server.sockets[0].getsockname()[1]))
+        check = await probe_ssh(on_loopback(server.sockets[0].getsockname()[1]))
     assert (check.hop, check.mark) == (Hop.PROBE, mark)
-    assert words in check.message
+    assert message in check.message
 
 
-async def test_the_probe_tells_a_refusal_from_silence():
+async def test_the_probe_tells_a_refused_connection_from_a_timeout():
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         endpoint = on_loopback(ours.getsockname()[1])
-        assert (await check_answer(endpoint)).reason == "Refused"
+        assert (await probe_ssh(endpoint)).reason == "Refused"
         ours.listen()
-        assert "timed out" in (await check_answer(endpoint, 0.05)).message
+        assert "timed out" in (await probe_ssh(endpoint, 0.05)).message
 
 
-def test_names_stay_single_words_in_a_fix():
+def test_names_in_a_suggested_command_are_quoted_for_the_shell():
     odd = "a b'; $(c)"
     assert shlex.split(az("vm start", name=odd)) == ["az", "vm", "start", f"--name={odd}"]
-    assert shlex.split(Tools(context=odd).ours("resume"))[2:] == [f"--context={odd}"]
+    assert shlex.split(FixCommands(context=odd).capz_bastion("resume"))[2:] == [f"--context={odd}"]
 
 
-def test_a_role_gives_its_actions_less_its_not_actions():
+def test_a_role_permits_its_actions_except_its_not_actions():
     role = {"actions": ["microsoft.network/*"], "notActions": ["*/delete"]}
     assert permits(role, "Microsoft.Network/bastionHosts/write")
     assert not permits(role, "Microsoft.Network/bastionHosts/delete")
@@ -67,16 +67,16 @@ def test_a_role_gives_its_actions_less_its_not_actions():
 
 
 @pytest.mark.parametrize(
-    ("minutes", "paused", "signs"), [(1, False, 0), (5, False, 1), (5, True, 0)]
+    ("minutes", "paused", "overdue"), [(1, False, 0), (5, False, 1), (5, True, 0)]
 )
-def test_an_edit_is_neglected_only_after_a_while_and_unless_paused(minutes, paused, signs):
+def test_an_edit_is_overdue_after_the_grace_period_unless_paused(minutes, paused, overdue):
     edit = {"time": "2030-01-02T00:00:00Z", "fieldsV1": {"f:spec": {}}}
     metadata = {"generation": 2, "creationTimestamp": "2030-01-01T00:00:00Z"}
     bastion = {
         "metadata": metadata | {"managedFields": [edit]},
         "status": {"observedGeneration": 1},
     }
-    scene = ClusterObjects(
+    objects = ClusterObjects(
         ClusterKey("default", "demo"),
         Cluster(spec={"paused": paused}),
         None,
@@ -84,7 +84,7 @@ def test_an_edit_is_neglected_only_after_a_while_and_unless_paused(minutes, paus
         [],
     )
     now = datetime(2030, 1, 2, tzinfo=UTC) + timedelta(minutes=minutes)
-    assert len(list(neglect(scene, now))) == signs
+    assert len(list(overdue_work(objects, now))) == overdue
 
 
 @pytest.mark.parametrize("arguments", [["--probe"], ["demo", "--from", "203.0.113.0/24"]])
