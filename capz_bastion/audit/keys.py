@@ -6,13 +6,14 @@ from contextlib import suppress
 
 from capz_bastion.api import marks
 from capz_bastion.api.bastion import Bastion
-from capz_bastion.audit.machines import AuditedMachine, VmProfile, resource_id_of, scale_set_of
+from capz_bastion.audit.machines import AuditedMachine, resource_id_of, scale_set_of
 from capz_bastion.audit.objects import AZURE_POOL, KUBEADM_CONFIG, MACHINE_POOL, ObjectIndex
 from capz_bastion.audit.reader import ClusterReader
 from capz_bastion.audit.report import KeyHolder
 from capz_bastion.clients.kube.kinds import AZURE_MACHINE, BASTION, MACHINE
 from capz_bastion.errors import BastionError
 from capz_bastion.model import ids
+from capz_bastion.model.azure import VirtualMachine
 from capz_bastion.model.capi import Machine, MachineSpec
 from capz_bastion.model.keys import PublicKey
 from capz_bastion.text import decode_base64
@@ -38,7 +39,7 @@ async def find_holders(
 ) -> list[KeyHolder]:
     vms, holders = await _read_vms(reader, machines), []
     for machine in machines:
-        vm = vms.get(machine.id.lower(), VmProfile())
+        vm = vms.get(machine.id.lower(), VirtualMachine())
         sources: list[KeySource] = []
         try:
             sources.extend(_key_sources(reader, objects, machine, vm))
@@ -52,28 +53,32 @@ async def find_holders(
     return holders
 
 
-async def _read_vms(reader: ClusterReader, machines: list[AuditedMachine]) -> dict[str, VmProfile]:
-    vms: dict[str, VmProfile] = {}
+async def _read_vms(
+    reader: ClusterReader, machines: list[AuditedMachine]
+) -> dict[str, VirtualMachine]:
+    vms: dict[str, VirtualMachine] = {}
     for path in sorted({machine.id.rpartition("/")[0] for machine in machines if machine.nics}):
         # Azure includes power states only when it lists a scale set's instances.
         query = "&$expand=instanceView" if ids.top(path) != path else ""
         with reader.recording_errors():
-            vms |= {vm.id.lower(): vm for vm in map(VmProfile, await reader.read_list(path, query))}
+            vms |= {
+                vm.id.lower(): vm for vm in map(VirtualMachine, await reader.read_list(path, query))
+            }
     return vms
 
 
-async def _power_state(reader: ClusterReader, machine: AuditedMachine, vm: VmProfile) -> str:
+async def _power_state(reader: ClusterReader, machine: AuditedMachine, vm: VirtualMachine) -> str:
     if vm and not vm.has_instance_view:
         with reader.recording_errors():
-            vm = VmProfile(await reader.arm.get(machine.id) or {})
+            vm = VirtualMachine(await reader.arm.get(machine.id) or {})
     return vm.power_state or "unknown"
 
 
 def _key_sources(
-    reader: ClusterReader, objects: ObjectIndex, machine: AuditedMachine, vm: VmProfile
+    reader: ClusterReader, objects: ObjectIndex, machine: AuditedMachine, vm: VirtualMachine
 ) -> Iterator[KeySource]:
     owner, group = reader.owner, reader.cluster.group
-    in_profile = fingerprints_in(key.get("keyData") or "" for key in vm.ssh_keys)
+    in_profile = fingerprints_in(vm.ssh_keys)
     yield ("VM profile", in_profile) if vm else ("the VM can't be read", None)
     for node in objects.of(AZURE_MACHINE, owner):
         vm_id = resource_id_of(node.vm_spec.provider_id) or group.virtual_machine(node.name)

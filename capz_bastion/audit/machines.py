@@ -4,22 +4,14 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from capz_bastion.api import marks
-from capz_bastion.api.raw import Attribute, Json, View, flag, many
+from capz_bastion.api.raw import Json
 from capz_bastion.audit.objects import AZURE_POOL, AzureMachinePool, ObjectIndex
 from capz_bastion.audit.reader import ClusterReader, problem_of
 from capz_bastion.clients.kube.kinds import AZURE_MACHINE
 from capz_bastion.errors import BastionError
 from capz_bastion.model import ids
-from capz_bastion.model.azure import NetworkInterface, VirtualMachine, link, links
+from capz_bastion.model.azure import NetworkInterface, VirtualMachine
 from capz_bastion.network.reachability import LookUp
-
-
-class VmProfile(VirtualMachine):
-    nic_ids = links("networkProfile", "networkInterfaces")
-    ssh_keys = many(View, "properties", "osProfile", "linuxConfiguration", "ssh", "publicKeys")
-    has_instance_view = flag("properties", "instanceView")
-    scale_set_id = link("virtualMachineScaleSet")
-    has_old_model = Attribute(lambda latest: latest is False, "properties", "latestModelApplied")
 
 
 @dataclass(frozen=True)
@@ -83,9 +75,9 @@ def _machine(vm_id: str, nics: list[NetworkInterface]) -> AuditedMachine:
 
 def _machines_by_id(vm_ids: list[str], look_up: LookUp) -> list[AuditedMachine]:
     return [
-        _machine(vm_id, [NetworkInterface(nic) for nic in map(look_up, vm.nic_ids) if nic])
+        _machine(vm_id, [NetworkInterface(nic) for ref in vm.nics if (nic := look_up(ref.id))])
         for vm_id in vm_ids
-        if (vm := VmProfile.wrap(look_up(vm_id)))
+        if (vm := VirtualMachine.wrap(look_up(vm_id)))
     ]
 
 

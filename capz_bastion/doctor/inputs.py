@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from capz_bastion.api.bastion import Bastion
-from capz_bastion.api.raw import Attribute, View, flag, many, one, texts
+from capz_bastion.api.raw import Attribute, View, flag, one, texts
 from capz_bastion.doctor.commands import FixCommands
 from capz_bastion.model import azure, ids
 from capz_bastion.model.addresses import AddressSet
@@ -22,16 +22,6 @@ class UnvalidatedSpec(View):
     has_machine_ref = flag("azureMachine", "machineRef")
     ssh_public_keys = texts("azureMachine", "sshPublicKeys")
     scaled_to_zero = Attribute(lambda replicas: replicas == 0, "azureMachine", "replicas")
-
-
-class NicReference(azure.AzureResource):
-    primary = flag("properties", "primary")
-
-
-class VmDetails(azure.VirtualMachine):
-    nics = many(NicReference, "properties", "networkProfile", "networkInterfaces")
-    ssh_keys = many(View, "properties", "osProfile", "linuxConfiguration", "ssh", "publicKeys")
-    extensions = many(azure.AzureResource, "resources")
 
 
 @dataclass(frozen=True)
@@ -68,15 +58,17 @@ class PathInput:
     def reconcile_command(self) -> str:
         return self.fixes.reconcile(self.bastion, self.now)
 
-    def vm(self, machine: str) -> VmDetails | None:
+    def vm(self, machine: str) -> azure.VirtualMachine | None:
         vm_id = self.cluster.group.virtual_machine(machine) if machine else ""
-        return self.observed.resource(VmDetails, vm_id)
+        return self.observed.resource(azure.VirtualMachine, vm_id)
 
     def nsgs(self, nsg_ids: list[str]) -> Iterator[azure.SecurityGroup]:
         return (nsg for at in nsg_ids if (nsg := self.observed.resource(azure.SecurityGroup, at)))
 
-    def locate_vm(self, name: str, vm: VmDetails | None) -> VnetHost | None:
-        primary = max(vm.nics if vm else [], key=lambda nic: nic.primary, default=NicReference())
+    def locate_vm(self, name: str, vm: azure.VirtualMachine | None) -> VnetHost | None:
+        primary = max(
+            vm.nics if vm else [], key=lambda nic: nic.primary, default=azure.NicReference()
+        )
         nic = self.observed.resource(azure.NetworkInterface, primary.id) or azure.NetworkInterface()
         vnet, subnet = self._network_of(nic)
         if vnet and subnet and (address := nic.primary_configuration.private_address):

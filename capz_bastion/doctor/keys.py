@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Self
 
 from capz_bastion.doctor.commands import az
-from capz_bastion.doctor.inputs import PathInput, VmDetails
+from capz_bastion.doctor.inputs import PathInput
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import SpecError
+from capz_bastion.model.azure import VirtualMachine
 from capz_bastion.model.capi import ADMIN_USER
 from capz_bastion.model.keys import PublicKey, parse_keys
 from capz_bastion.reasons import Reason
@@ -81,8 +82,8 @@ def check_jump_key(inputs: PathInput, keyring: Keyring, name: str, trusted: list
     return _untrusted(name, trusted, fix, command)
 
 
-def check_vm_key(keyring: Keyring, vm: VmDetails) -> Check:
-    name, texts = vm.name, (entry.get("keyData") or "" for entry in vm.ssh_keys)
+def check_vm_key(keyring: Keyring, vm: VirtualMachine) -> Check:
+    name, texts = vm.name, vm.ssh_keys
     trusted = [key.fingerprint for text in texts for key in _keys_in(text)]
     if check := _find_key(keyring, name, trusted):
         return check

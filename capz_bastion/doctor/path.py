@@ -7,12 +7,12 @@ from capz_bastion.connect import sanitize
 from capz_bastion.connect.endpoints import ClusterEndpoints
 from capz_bastion.connect.targets import Target
 from capz_bastion.doctor import hosts, keys, nsgs, routing
-from capz_bastion.doctor.inputs import PathInput, VmDetails
+from capz_bastion.doctor.inputs import PathInput
 from capz_bastion.doctor.keys import Keyring
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import BastionError
 from capz_bastion.model import ids
-from capz_bastion.model.azure import BastionHost
+from capz_bastion.model.azure import BastionHost, VirtualMachine
 from capz_bastion.reasons import Reason
 
 
@@ -68,7 +68,7 @@ def _to_azure_bastion(inputs: PathInput, endpoint: Endpoint) -> Iterator[Check]:
 
 def _to_node(inputs: PathInput, via: Endpoint, target: Target, keyring: Keyring) -> Iterator[Check]:
     if ids.type_of(target.resource_id) == "virtualmachines":
-        vm = inputs.observed.resource(VmDetails, target.resource_id)
+        vm = inputs.observed.resource(VirtualMachine, target.resource_id)
         yield hosts.check_vm(inputs, Hop.TARGET, target.machine, vm)
         if vm:
             yield keys.check_vm_key(keyring, vm)

@@ -231,8 +231,22 @@ class RouteTable(AzureResource):
     routes = many(Route, "properties", "routes")
 
 
+class NicReference(AzureResource):
+    primary = flag("properties", "primary")
+
+
 class VirtualMachine(AzureResource):
+    nics = many(NicReference, "properties", "networkProfile", "networkInterfaces")
+    extensions = many(AzureResource, "resources")
+    scale_set_id = link("virtualMachineScaleSet")
+    has_old_model = Attribute(lambda latest: latest is False, "properties", "latestModelApplied")
+    has_instance_view = flag("properties", "instanceView")
+    _keys = many(View, "properties", "osProfile", "linuxConfiguration", "ssh", "publicKeys")
     _statuses = many(View, "properties", "instanceView", "statuses")
+
+    @property
+    def ssh_keys(self) -> list[str]:
+        return [key.get("keyData") or "" for key in self._keys]
 
     @property
     def power_state(self) -> str:
