@@ -16,7 +16,7 @@ from tests.support.keys import OTHER_KEY
 from tests.support.lab import eventually
 from tests.support.plan import Result, bastion, dump, plan
 from tests.support.site import MEMBERS, OFFICE, TRIO, union
-from tests.unit.preview.test_review import INTERNET, who
+from tests.unit.preview.test_exposure import INTERNET, who
 
 FLAVORS = ["default", "private", "ipv6", "dual-stack", "machinepool", "azure-bastion"]
 KINDS = {
