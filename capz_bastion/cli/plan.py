@@ -17,7 +17,7 @@ from capz_bastion.cli.options import (
 from capz_bastion.errors import BastionError
 
 
-class Format(StrEnum):
+class PlanFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     MERMAID = "mermaid"
@@ -33,11 +33,11 @@ def plan(
     ] = None,
     namespace: Annotated[
         str | None,
-        typer.Option("--namespace", "-n", help="The cluster's, and for objects that name none."),
+        typer.Option("--namespace", "-n", help="Namespace of the cluster, and default for files."),
     ] = None,
     output: Annotated[
-        Format, typer.Option("--output", "-o", help="mermaid draws the way in.")
-    ] = Format.TEXT,
+        PlanFormat, typer.Option("--output", "-o", help="mermaid draws how users connect.")
+    ] = PlanFormat.TEXT,
     strict: Annotated[
         bool, typer.Option("--strict", help="Exit 1 on a warning. Notices don't count.")
     ] = False,
@@ -66,7 +66,7 @@ def plan(
 
     from capz_bastion.cli.output import print_findings, print_json
     from capz_bastion.preview.render import mermaid, text
-    from capz_bastion.preview.report import Report
+    from capz_bastion.preview.report import PlanReport
 
     if cluster is None:
         from capz_bastion.preview.loading.manifests import Manifests
@@ -91,12 +91,12 @@ def plan(
             )
             report = asyncio.run(planned)
         except BastionError as error:
-            report = Report([], error.findings)
+            report = PlanReport([], error.findings)
 
     report = replace(report, ignored=frozenset(r for item in ignore or () for r in item.split(",")))
-    if output is Format.JSON:
+    if output is PlanFormat.JSON:
         print_json(report.wire())
-    elif output is Format.MERMAID:
+    elif output is PlanFormat.MERMAID:
         typer.echo(mermaid.draw(report))
         print_findings("warning", report.at_level("warning"))
         print_findings("error", report.all_errors)

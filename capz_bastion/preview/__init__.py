@@ -1,0 +1,7 @@
+"""The library behind `plan`: it runs the controller's planner and reports, but never writes.
+
+- `offline` plans from files alone. `loading` reads them, `clusters` and `desired` find the
+  clusters and bastions in them, and `assumptions` stands in for Azure and Kubernetes.
+- `live` plans against a management cluster, after `edits` has applied any files in memory.
+- Both add the plan's `effect` on `exposure` and `cost`, and return a `report` for `render`.
+"""

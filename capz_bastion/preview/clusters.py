@@ -1,74 +1,79 @@
-"""Matching the manifests up into clusters: an AzureCluster, or a ClusterClass's template."""
+"""Grouping manifests into clusters, each around an AzureCluster or a ClusterClass's template."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from capz_bastion.api import marks
-from capz_bastion.api.raw import Json, dig
+from capz_bastion.api.raw import dig
 from capz_bastion.errors import Finding
+from capz_bastion.model.capi import Cluster
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.preview.loading import schemas
+from capz_bastion.preview.loading.lines import Located
 from capz_bastion.preview.loading.manifests import Manifest, Manifests
-from capz_bastion.preview.report import Located
+from capz_bastion.preview.views import ClusterClass, WrittenAzureCluster
 from capz_bastion.reasons import Reason
 
-_LIVE = "plan what is live: `capz-bastion plan --cluster NAME`"
+_PLAN_LIVE = "plan against the live cluster: `capz-bastion plan --cluster NAME`"
+_SSH_KEY_PATH = ["spec", "template", "spec", "sshPublicKey"]
 
 
 @dataclass
-class Site:
-    """A cluster that a bastion may stand in."""
+class WrittenCluster:
+    """A cluster as the files describe it."""
 
     owner: ClusterKey
-    azure_cluster: Json
-    # Where the AzureCluster's spec is written.
+    azure_cluster: WrittenAzureCluster
+    # The AzureCluster or AzureClusterTemplate in which the spec is written.
     source: Manifest
     cluster: Manifest | None = None
-    problems: list[Located] = field(default_factory=list)
-    # What only matters if there is a bastion to plan.
-    obstacles: list[Located] = field(default_factory=list)
+    errors: list[Located] = field(default_factory=list)
+    # Errors that count only if the cluster has a bastion to plan.
+    errors_if_planned: list[Located] = field(default_factory=list)
     warnings: list[Located] = field(default_factory=list)
-    # The control plane's machine template, where a ClusterClass names it.
+    # The control plane's machine template, if a ClusterClass names it.
     control_plane_template: Manifest | None = None
 
+    @property
+    def capi_cluster(self) -> Cluster:
+        """Empty if the files have no Cluster."""
+        return Cluster(self.cluster.body if self.cluster else {})
+
     def locate(self, found: Finding) -> Located:
-        """Place a finding about a field of the AzureCluster."""
+        """Add the file and line to a finding about a field of the AzureCluster."""
         if self.source.kind == "AzureClusterTemplate" and not isinstance(found, Located):
             found = replace(found, field=found.field and f"spec.template.{found.field}")
         return self.source.locate(found)
 
 
-def find_sites(manifests: Manifests) -> tuple[list[Site], list[Located]]:
-    """The clusters, and the mistakes in those objects that make up no cluster."""
-    sites, errors = list[Site](), list[Located]()
-    unclaimed = dict.fromkeys(manifests.of_kind("AzureCluster"))
+def find_clusters(manifests: Manifests) -> tuple[list[WrittenCluster], list[Located]]:
+    """The clusters, and the errors of the objects that belong to none of them."""
+    clusters, errors = list[WrittenCluster](), list[Located]()
+    without_cluster = dict.fromkeys(manifests.of_kind("AzureCluster"))
     for cluster in manifests.of_kind("Cluster"):
         kind, name = (cluster.text("spec", "infrastructureRef", key) for key in ("kind", "name"))
         if kind not in ("", "AzureCluster"):
             continue  # AKS, or another provider.
-        found = manifests.get("AzureCluster", cluster.namespace, name or cluster.name)
-        if found:
-            unclaimed.pop(found, None)
-            problems = [*found.problems, *cluster.problems]
-            sites.append(Site(_owner(cluster), found.body, found, cluster, problems))
-        elif cluster.problems or dig(cluster.body, "spec", "topology") is None:
-            errors += cluster.problems
-        elif site := _from_class(manifests, cluster, errors):
-            sites.append(site)
-    for found in unclaimed:
-        owner = ClusterKey(found.namespace, _cluster_name(found))
-        sites.append(Site(owner, found.body, found, problems=found.problems))
+        if source := manifests.get("AzureCluster", cluster.namespace, name or cluster.name):
+            without_cluster.pop(source, None)
+            clusters.append(_from_azure_cluster(source, cluster))
+        elif cluster.errors or dig(cluster.body, "spec", "topology") is None:
+            errors += cluster.errors
+        elif written := _from_class(manifests, cluster, errors):
+            clusters.append(written)
+    clusters += (_from_azure_cluster(source, None) for source in without_cluster)
     for template in manifests.of_kind("AzureClusterTemplate"):
-        errors += template.problems
-    return sites, errors
+        errors += template.errors
+    return clusters, errors
 
 
-def _owner(cluster: Manifest) -> ClusterKey:
-    return ClusterKey(cluster.namespace, cluster.name)
+def _from_azure_cluster(source: Manifest, cluster: Manifest | None) -> WrittenCluster:
+    owner = ClusterKey(source.namespace, cluster.name if cluster else _cluster_name(source))
+    errors = source.errors + (cluster.errors if cluster else [])
+    return WrittenCluster(owner, WrittenAzureCluster(source.body), source, cluster, errors)
 
 
 def _cluster_name(azure_cluster: Manifest) -> str:
-    """Without the Cluster, an AzureCluster that was once live still says whose it is."""
+    """An AzureCluster that was exported from a live cluster names its Cluster in its metadata."""
     owners = dig(azure_cluster.body, "metadata", "ownerReferences")
     for owner in owners if isinstance(owners, list) else ():
         if dig(owner, "kind") == "Cluster" and isinstance(name := owner.get("name"), str):
@@ -76,68 +81,52 @@ def _cluster_name(azure_cluster: Manifest) -> str:
     return azure_cluster.text("metadata", "labels", marks.CLUSTER_NAME) or azure_cluster.name
 
 
-def _from_class(manifests: Manifests, cluster: Manifest, errors: list[Located]) -> Site | None:
-    topology = cluster.body["spec"]["topology"]
-    name = dig(topology, "classRef", "name") or topology.get("class") or ""
-    namespace = dig(topology, "classRef", "namespace") or topology.get("classNamespace")
-    blueprint = manifests.get("ClusterClass", namespace or cluster.namespace, name)
-    if blueprint is None or blueprint.problems:
-        lacking = _lacking(cluster, f"ClusterClass {name}", "spec.topology")
-        errors += blueprint.problems if blueprint else [lacking]
+def _from_class(
+    files: Manifests, cluster: Manifest, errors: list[Located]
+) -> WrittenCluster | None:
+    """The cluster that Cluster API would create from the class. If None, `errors` may say why."""
+    view = Cluster(cluster.body)
+    name, namespace = view.topology.class_name, view.topology.class_namespace(cluster.namespace)
+    class_file = files.get("ClusterClass", namespace, name)
+    if class_file is None or class_file.errors:
+        missing = cluster.locate(_missing(f"ClusterClass {name}", "spec.topology"))
+        errors += class_file.errors if class_file else [missing]
         return None
-    kind, name = _reference(blueprint, "infrastructure")
+    cluster_class = ClusterClass(class_file.body)
+    kind, name = cluster_class.infrastructure_ref.kind, cluster_class.infrastructure_ref.name
     if kind != "AzureClusterTemplate":
         return None
-    if (template := manifests.get(kind, blueprint.namespace, name)) is None:
-        errors.append(_lacking(blueprint, f"{kind} {name}", "spec.infrastructure"))
+    if (template := files.get(kind, namespace, name)) is None:
+        errors.append(class_file.locate(_missing(f"{kind} {name}", "spec.infrastructure")))
         return None
 
-    body = {
-        "metadata": {"name": cluster.text("spec", "infrastructureRef", "name") or cluster.name},
-        "spec": dig(template.body, "spec", "template", "spec"),
-    }
-    site = Site(_owner(cluster), body, template, cluster, list(template.problems))
-    for at, path in _patched(blueprint, kind):
-        if schemas.reaches({"spec": {"template": {"spec": schemas.AZURE_CLUSTER_SPEC}}}, path):
+    azure_cluster = WrittenAzureCluster(
+        metadata={"name": view.infrastructure_ref.name or cluster.name},
+        spec=dig(template.body, "spec", "template", "spec"),
+    )
+    owner = ClusterKey(cluster.namespace, cluster.name)
+    written = WrittenCluster(owner, azure_cluster, template, cluster, list(template.errors))
+    for at, path in cluster_class.patched_paths(kind):
+        if schemas.reaches(schemas.BY_KIND[kind], path):
             target = ".".join(path[3:]) or "any field"
             cause = f"this patch may set {target} of the AzureCluster, so only a live plan can tell"
-            found = blueprint.locate(Finding(Reason.NEEDS_LIVE_PLAN, cause, _LIVE, at))
+            found = class_file.locate(Finding(Reason.NEEDS_LIVE_PLAN, cause, _PLAN_LIVE, at))
             may_add_bastion = path[3:4] in ([], ["bastionSpec"])
-            (site.problems if may_add_bastion else site.obstacles).append(found)
-    if not cluster.text("spec", "infrastructureRef", "name"):
+            (written.errors if may_add_bastion else written.errors_if_planned).append(found)
+    if not view.infrastructure_ref.name:
         cause = (
-            f"the AzureCluster is taken to be named {cluster.name}; Cluster API adds a suffix, "
+            f"the AzureCluster is assumed to be named {cluster.name}; Cluster API adds a suffix, "
             "which then shows in the default names of its resource group, vnet and NSGs"
         )
-        site.warnings.append(cluster.locate(Finding(Reason.ASSUMED, cause, _LIVE, "spec.topology")))
-    kind, name = _reference(blueprint, "controlPlane", "machineInfrastructure")
-    key: schemas.Shape = {"spec": {"template": {"spec": {"sshPublicKey": {}}}}}
-    if not any(schemas.reaches(key, path) for _, path in _patched(blueprint, kind)):
-        site.control_plane_template = manifests.get(kind, blueprint.namespace, name)
-    return site
+        assumed = Finding(Reason.ASSUMED, cause, _PLAN_LIVE, "spec.topology")
+        written.warnings.append(cluster.locate(assumed))
+    # The template is read for its SSH key, so it is of no use if a patch may replace that.
+    ref = cluster_class.machine_template_ref
+    if all(path != _SSH_KEY_PATH[: len(path)] for _, path in cluster_class.patched_paths(ref.kind)):
+        written.control_plane_template = files.get(ref.kind, namespace, ref.name)
+    return written
 
 
-def _lacking(referrer: Manifest, what: str, at: str) -> Located:
+def _missing(what: str, at: str) -> Finding:
     cause = f"{what} isn't in the files, so only a live plan can tell whether there is a bastion"
-    return referrer.locate(Finding(Reason.NEEDS_LIVE_PLAN, cause, f"add its file, or {_LIVE}", at))
-
-
-def _reference(blueprint: Manifest, *path: str) -> tuple[str, str]:
-    holder = dig(blueprint.body, "spec", *path)
-    # v1beta2 renamed it.
-    reference = dig(holder, "templateRef") or dig(holder, "ref") or {}
-    return reference.get("kind", ""), reference.get("name", "")
-
-
-def _patched(blueprint: Manifest, kind: str) -> Iterator[tuple[str, list[str]]]:
-    """Each patch that may apply to a template of this kind, and the path that it changes."""
-    for number, patch in enumerate(dig(blueprint.body, "spec", "patches") or []):
-        at = f"spec.patches[{number}]"
-        external = patch.get("external") or {}
-        if external.get("generateExtension") or external.get("generatePatchesExtension"):
-            yield f"{at}.external", []
-        for index, definition in enumerate(patch.get("definitions") or []):
-            if dig(definition, "selector", "kind") == kind:
-                for place, change in enumerate(definition.get("jsonPatches") or []):
-                    path = change.get("path", "").split("/")[1:]
-                    yield f"{at}.definitions[{index}].jsonPatches[{place}].path", path
+    return Finding(Reason.NEEDS_LIVE_PLAN, cause, f"add its file, or {_PLAN_LIVE}", at)

@@ -1,21 +1,18 @@
-"""A bastion's monthly cost at list prices. What isn't listed here has no price, never a guess."""
+"""A bastion's monthly cost at list prices. An item that isn't listed here gets no price."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from capz_bastion.api.inventory import InventoryEntry
-from capz_bastion.api.raw import dig
 from capz_bastion.model import ids
-from capz_bastion.model.capi import (
-    MachineDeployment,
-)
-from capz_bastion.preview.projection import State
+from capz_bastion.model.azure import AzureResource
+from capz_bastion.model.capi import AzureMachineTemplate, MachineDeployment
+from capz_bastion.preview.projection import Projection
 
 # Pay-as-you-go US dollars an hour, for Linux. They are second-hand: see docs/plan.md.
 REGION, DATE = "eastus", "2026-12-25"
 HOURS_A_MONTH = 730
 _HOSTS = {"basic": 0.19, "standard": 0.29, "premium": 0.45}
-_PUBLIC_IP = 0.005
 _SIZES = {
     "standard_b1s": 0.0104,
     "standard_b2s": 0.0416,
@@ -28,7 +25,7 @@ _SIZES = {
 
 
 @dataclass(frozen=True)
-class Item:
+class CostItem:
     what: str
     hourly: float | None
 
@@ -37,37 +34,38 @@ class Item:
         return None if self.hourly is None else round(self.hourly * HOURS_A_MONTH, 2)
 
 
-def total(items: Sequence[Item]) -> float:
-    """Of those that have a price."""
+_PUBLIC_IP = CostItem("public IP", 0.005)
+
+
+def total(items: Sequence[CostItem]) -> float:
+    """The monthly sum of the items that have a price."""
     return round(sum(item.monthly or 0.0 for item in items), 2)
 
 
-def our_items(claims: Sequence[InventoryEntry], state: State) -> Iterator[Item]:
-    """What is billed among the claimed resources that exist in this state."""
-    for claim in {(c.kind, c.id.lower()): c for c in claims if c.holds == "owned"}.values():
-        if claim.kind == "MachineDeployment":
-            yield from _machine(state, claim.id)
-        elif claim.kind in ("PublicIP", "BastionHost") and ids.is_id(claim.id):
-            if (found := state.azure(claim.id)) is None:
+def our_items(entries: Sequence[InventoryEntry], state: Projection) -> Iterator[CostItem]:
+    """The billed items among the resources that we own and that exist in this state."""
+    for entry in {(e.kind, e.id.lower()): e for e in entries if e.holds == "owned"}.values():
+        if entry.kind == "MachineDeployment":
+            yield from _machine(state, entry.id)
+        elif entry.kind in ("PublicIP", "BastionHost") and ids.is_id(entry.id):
+            if (found := state.azure(entry.id)) is None:
                 continue
-            sku = dig(found, "sku", "name") or ""
-            yield _host(sku) if claim.kind == "BastionHost" else Item("public IP", _PUBLIC_IP)
+            yield _host(AzureResource(found).sku) if entry.kind == "BastionHost" else _PUBLIC_IP
 
 
-def capz_items(sku: str) -> list[Item]:
+def capz_items(sku: str) -> list[CostItem]:
     """The host that CAPZ builds, and its address."""
-    return [_host(sku), Item("public IP", _PUBLIC_IP)]
+    return [_host(sku), _PUBLIC_IP]
 
 
-def _host(sku: str) -> Item:
-    return Item(f"Azure Bastion {sku}", _HOSTS.get(sku.lower()))
+def _host(sku: str) -> CostItem:
+    return CostItem(f"Azure Bastion {sku}", _HOSTS.get(sku.lower()))
 
 
-def _machine(state: State, name: str) -> Iterator[Item]:
-    deployment = state.our_object("MachineDeployment", name)
-    if deployment and dig(deployment, "spec", "replicas"):
-        revision = MachineDeployment(deployment).revision
-        template = state.our_object("AzureMachineTemplate", revision.template)
-        size = dig(template, "spec", "template", "spec", "vmSize") or "of unknown size"
-        yield Item(f"VM {size}", _SIZES.get(size.lower()))
-        yield Item("OS disk", None)
+def _machine(state: Projection, name: str) -> Iterator[CostItem]:
+    deployment = MachineDeployment(state.our_object("MachineDeployment", name) or {})
+    if deployment.replicas:
+        template = state.our_object("AzureMachineTemplate", deployment.revision.template)
+        size = AzureMachineTemplate(template or {}).vm_spec.vm_size or "of unknown size"
+        yield CostItem(f"VM {size}", _SIZES.get(size.lower()))
+        yield CostItem("OS disk", None)

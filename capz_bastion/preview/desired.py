@@ -1,4 +1,4 @@
-"""The bastions that the manifests ask for, their specs, and which holds where two compete."""
+"""The bastions that the manifests ask for, each with its parsed spec or all of its errors."""
 
 from collections.abc import Iterable
 from copy import deepcopy
@@ -6,39 +6,35 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from capz_bastion.api import marks
+from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.parse import parse
-from capz_bastion.api.raw import dig
-from capz_bastion.api.spec import (
-    STRATEGIES,
-    BastionConfig,
-    BastionSpec,
-    spec_path,
-)
+from capz_bastion.api.raw import Json, dig, merged
+from capz_bastion.api.spec import STRATEGIES, BastionConfig, BastionSpec, spec_path
 from capz_bastion.errors import Finding, SpecError
-from capz_bastion.model.capi import (
-    AzureCluster,
-)
 from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.planner.spec_copy import new_copy
 from capz_bastion.planner.strategies.select import check_spec
-from capz_bastion.preview.clusters import Site
-from capz_bastion.preview.loading.lines import follow
+from capz_bastion.preview.clusters import WrittenCluster
+from capz_bastion.preview.loading.lines import Located, follow
 from capz_bastion.preview.loading.manifests import Manifest
-from capz_bastion.preview.report import Located
 from capz_bastion.reasons import Reason
 
-# Each round of dropping invalid fields can invalidate only the mapping around them.
-_ROUNDS = 5
+# The time of what hasn't happened yet. A new Bastion must count as younger than every live one.
+FUTURE = "9999-01-01T00:00:00Z"
+# Dropping an invalid field can invalidate the mapping around it, so allow for a spec's depth.
+_PARSE_ATTEMPTS = 5
 
 
 @dataclass
-class Wish:
-    """A union on an AzureCluster, or a written Bastion."""
+class DesiredBastion:
+    """An AzureCluster's `bastionSpec`, which the controller copies, or a Bastion in a file."""
 
     owner: ClusterKey
-    site: Site | None
+    cluster: WrittenCluster | None
     raw: Any
     copied: bool
-    # For a union, the copy that the controller made, if the files hold it.
+    # The Bastion itself, or the controller's copy of `bastionSpec` if that is in the files.
     bastion: Manifest | None = None
     # None if the spec has errors.
     spec: BastionConfig | None = None
@@ -46,48 +42,48 @@ class Wish:
 
     @property
     def strategy(self) -> str | None:
-        members = [name for name in STRATEGIES if dig(self.raw, name) is not None]
-        return members[0] if len(members) == 1 else None
+        named = [name for name in STRATEGIES if dig(self.raw, name) is not None]
+        return named[0] if len(named) == 1 else None
 
     @property
     def name(self) -> str:
         return self.bastion.name if self.bastion else self.owner.cluster
 
     def locate(self, found: Finding) -> Located:
-        place = self.site if self.copied else self.bastion
-        assert place is not None
-        return place.locate(found)
+        source = self.cluster if self.copied else self.bastion
+        assert source is not None
+        return source.locate(found)
 
 
-def find_wishes(sites: Iterable[Site], bastions: Iterable[Manifest]) -> list[Wish]:
-    by_owner = {site.owner: site for site in sites}
-    copies = {}
-    for site in by_owner.values():
-        wish = _parsed(
-            Wish(site.owner, site, AzureCluster(site.azure_cluster).bastion_config, copied=True)
-        )
-        if wish.spec is None or wish.spec.strategy:
-            copies[site.owner] = wish
-
-    wishes = list(copies.values())
+def find_bastions(
+    clusters: Iterable[WrittenCluster], bastions: Iterable[Manifest]
+) -> list[DesiredBastion]:
+    by_owner = {cluster.owner: cluster for cluster in clusters}
+    found: dict[ClusterKey, list[DesiredBastion]] = {}
+    for owner, cluster in by_owner.items():
+        copy = _parsed(DesiredBastion(owner, cluster, cluster.azure_cluster.bastion_config, True))
+        if copy.spec is None or copy.spec.strategy:
+            found[owner] = [copy]
     for bastion in bastions:
         owner = ClusterKey(bastion.namespace, bastion.text("spec", "clusterName"))
-        if owner in copies and bastion.text("metadata", "annotations", marks.SOURCE):
-            copies[owner].bastion = bastion
-            continue
-        raw = bastion.body.get("spec", {})
-        wish = _parsed(Wish(owner, by_owner.get(owner), raw, copied=False, bastion=bastion))
-        wish.errors += bastion.problems
-        wishes.append(wish)
-    _refuse_rivals(wishes)
-    return sorted(wishes, key=lambda w: (w.owner.namespace, w.owner.cluster, not w.copied, w.name))
+        group, raw = found.setdefault(owner, []), bastion.body.get("spec", {})
+        if group and group[0].copied and bastion.text("metadata", "annotations", marks.SOURCE):
+            group[0].bastion = bastion
+        else:
+            group.append(_parsed(DesiredBastion(owner, by_owner.get(owner), raw, False, bastion)))
+            group[-1].errors += bastion.errors
+    for owner, group in found.items():
+        if owner.cluster and len(group) > 1:
+            _refuse_duplicates(owner, group)
+    desired = (one for group in found.values() for one in group)
+    return sorted(desired, key=lambda d: (d.owner.namespace, d.owner.cluster, not d.copied, d.name))
 
 
-def _parsed(wish: Wish) -> Wish:
-    """Find all errors at once: what parses is checked even if other fields don't."""
-    model, at = BastionConfig if wish.copied else BastionSpec, spec_path(wish.copied)
-    raw, errors = deepcopy(wish.raw), list[Finding]()
-    for _ in range(_ROUNDS):
+def _parsed(desired: DesiredBastion) -> DesiredBastion:
+    """Report all errors at once: drop the fields that don't parse, and check the rest."""
+    model, at = BastionConfig if desired.copied else BastionSpec, spec_path(desired.copied)
+    raw, errors = deepcopy(desired.raw), list[Finding]()
+    for _ in range(_PARSE_ATTEMPTS):
         try:
             spec = parse(model, raw, at)
         except SpecError as error:
@@ -98,41 +94,42 @@ def _parsed(wish: Wish) -> Wish:
             check_spec(spec, at)
         except SpecError as error:
             errors += error.findings
-        wish.spec = None if errors else spec
+        desired.spec = None if errors else spec
         break
-    wish.errors += map(wish.locate, errors)
-    return wish
+    desired.errors += map(desired.locate, errors)
+    return desired
 
 
 def _drop(raw: Any, fields: list[str]) -> None:
-    # A list goes whole, because dropping an item would renumber the rest.
+    # Drop a whole list, because dropping one item would change the indexes in later errors.
     paths = [[step for step in follow(raw, at) if isinstance(step[0], dict)] for at in fields]
     for mapping, key in (path[-1] for path in paths if path):
         mapping.pop(key, None)
 
 
-def _refuse_rivals(wishes: list[Wish]) -> None:
-    holders: dict[ClusterKey, Wish] = {}
-    for wish in sorted(wishes, key=_seniority):
-        if not wish.owner.cluster or _is_built_by_capz(wish):
-            continue
-        if (holder := holders.setdefault(wish.owner, wish)) is not wish:
-            what = "its AzureCluster's bastionSpec" if holder.copied else f"Bastion {holder.name}"
-            cause = f"cluster {wish.owner.cluster} already has a bastion: {what}"
-            at = "spec.bastionSpec" if wish.copied else "spec.clusterName"
-            wish.errors.append(
-                wish.locate(Finding(Reason.CONFLICT, cause, "remove one of them", at))
-            )
+def _refuse_duplicates(owner: ClusterKey, group: list[DesiredBastion]) -> None:
+    """Add an error to each of a cluster's bastions that the controller would not build."""
+    taken = any(desired.name == owner.cluster and not desired.copied for desired in group)
+    bastions = [_as_bastion(desired, name_taken=taken) for desired in group]
+    azure_cluster = group[0].cluster.azure_cluster if group[0].cluster else None
+    objects = ClusterObjects(owner, None, azure_cluster, bastions, [])
+    for desired, bastion in zip(group, bastions, strict=True):
+        if objects.is_duplicate(bastion) and (active := objects.active):
+            what = "its AzureCluster's bastionSpec" if active.is_copy else f"Bastion {active.name}"
+            cause = f"cluster {owner.cluster} already has a bastion: {what}"
+            at = "spec.bastionSpec" if desired.copied else "spec.clusterName"
+            conflict = Finding(Reason.CONFLICT, cause, "remove one of them", at)
+            desired.errors.append(desired.locate(conflict))
 
 
-def _seniority(wish: Wish) -> tuple[bool, bool, str, str, bool]:
-    """The one with a record, then the older, then by name. A copy that clashes gets a suffix."""
-    recorded = wish.bastion and wish.bastion.text("metadata", "annotations", marks.RECORD)
-    created = wish.bastion.text("metadata", "creationTimestamp") if wish.bastion else ""
-    return not recorded, not created, created, wish.name, wish.copied
-
-
-def _is_built_by_capz(wish: Wish) -> bool:
-    if not (wish.copied and wish.site and wish.strategy == "azureBastion"):
-        return False
-    return dig(wish.site.azure_cluster, "metadata", "annotations", marks.MANAGED_BY) is None
+def _as_bastion(desired: DesiredBastion, *, name_taken: bool) -> Bastion:
+    """Only the fields that decide which Bastion is active, because the rest may be invalid."""
+    spec: Json = {desired.strategy: {}} if desired.strategy else {}
+    metadata: Json = {"creationTimestamp": FUTURE}
+    if written := desired.bastion:
+        created = written.text("metadata", "creationTimestamp") or FUTURE
+        metadata = {"name": written.name, "creationTimestamp": created}
+        if written.text("metadata", "annotations", marks.RECORD):
+            metadata["annotations"] = {marks.RECORD: "{}"}
+    base = new_copy(desired.owner, spec, "", name_taken=name_taken) if desired.copied else {}
+    return Bastion(merged(base, {"metadata": metadata}))

@@ -1,129 +1,120 @@
-"""A live cluster's objects as they would be once the files are applied and the union is copied."""
+"""A live cluster's objects as they would be after `kubectl apply` and the copy of `bastionSpec`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from capz_bastion.api import marks
 from capz_bastion.api.bastion import Bastion
-from capz_bastion.api.raw import dig, merged
+from capz_bastion.api.raw import merged
 from capz_bastion.api.spec import strategy_named_in
 from capz_bastion.errors import Finding, SpecError
-from capz_bastion.model.capi import (
-    AzureCluster,
-)
+from capz_bastion.model.capi import AzureCluster
 from capz_bastion.model.cluster_objects import ClusterObjects
-from capz_bastion.model.untyped import annotations_of, name_of
 from capz_bastion.planner.spec_copy import changes_before_removal, copied_spec, new_copy
-from capz_bastion.preview.clusters import Site, find_sites
-from capz_bastion.preview.desired import find_wishes
+from capz_bastion.preview.clusters import WrittenCluster, find_clusters
+from capz_bastion.preview.desired import FUTURE, find_bastions
 from capz_bastion.preview.loading.manifests import Manifest, Manifests
-from capz_bastion.preview.node_keys import Nodes
+from capz_bastion.preview.node_keys import NodeKeys
 from capz_bastion.reasons import Reason
 
-# After every live one, so that a new Bastion loses to them as it would in the cluster.
-_LATER = "9999-01-01T00:00:00Z"
-_NOT_YET_CREATED = {"metadata": {"uid": "(not yet known)", "creationTimestamp": _LATER}}
+_NOT_YET_CREATED = {"metadata": {"uid": "(not yet known)", "creationTimestamp": FUTURE}}
 
 
 @dataclass
-class Edited:
+class EditedCluster:
     objects: ClusterObjects
-    # The AzureCluster and the written Bastions that are in the files.
-    site: Site | None = None
+    # What the files hold of this cluster: its AzureCluster, and its Bastions by name.
+    cluster: WrittenCluster | None = None
     written: dict[str, Manifest] = field(default_factory=dict)
     warnings: list[Finding] = field(default_factory=list)
 
     def locator(self, bastion: Bastion) -> Callable[[Finding], Finding]:
-        source = self.site if bastion.is_copy else self.written.get(name_of(bastion))
+        """A function that adds the file and line to a finding, if the spec came from a file."""
+        source = self.cluster if bastion.is_copy else self.written.get(bastion.name)
         return source.locate if source else lambda found: found
 
 
-def edit(scene: ClusterObjects, manifests: Manifests | None) -> Edited:
-    """Raises all the mistakes in the files at once."""
-    edited = Edited(replace(scene, bastions=list(scene.bastions)))
-    had_member = _has_member(scene)
+def edit(objects: ClusterObjects, manifests: Manifests | None) -> EditedCluster:
+    """Apply the files to a copy of `objects`. Raises all of the files' errors at once."""
+    edited = EditedCluster(replace(objects))
+    had_strategy = strategy_named_in(objects.require_clusters()[1].bastion_config) is not None
     if manifests:
         _read(edited, manifests)
-    if edited.site:
-        _edit_azure_cluster(edited.objects, edited.site)
+    if edited.cluster:
+        _edit_azure_cluster(edited.objects, edited.cluster)
     for manifest in edited.written.values():
-        _edit_bastion(edited.objects, manifest)
-    _copy_union(edited, had_member=had_member)
+        edited.objects = edited.objects.with_bastion(_applied(edited.objects, manifest))
+    _update_copy(edited, had_strategy=had_strategy)
     return edited
 
 
-def _read(edited: Edited, manifests: Manifests) -> None:
-    owner, infrastructure = edited.objects.owner, name_of(edited.objects.azure_cluster or {})
-    sites, errors = find_sites(manifests)
-    for site in sites:
-        alone = site.cluster is None and site.source.name == infrastructure
-        if site.owner == owner or (alone and site.owner.namespace == owner.namespace):
-            edited.site = replace(site, owner=owner)
-            errors += site.problems
-            edited.warnings += Nodes(manifests).without_key(edited.site)
+def _read(edited: EditedCluster, manifests: Manifests) -> None:
+    owner, live = edited.objects.owner, edited.objects.require_clusters()[1]
+    clusters, errors = find_clusters(manifests)
+    for found in clusters:
+        # An AzureCluster that comes without its Cluster is recognised by its own name.
+        same_name = (found.owner.namespace, found.source.name) == (owner.namespace, live.name)
+        if found.owner == owner or (found.cluster is None and same_name):
+            edited.cluster = replace(found, owner=owner)
+            errors += found.errors
+            edited.warnings += NodeKeys(manifests).without_key(edited.cluster)
     edited.written = {
         found.name: found
         for found in manifests.of_kind("Bastion")
-        if (found.namespace, found.text("spec", "clusterName") or owner.cluster)
-        == (owner.namespace, owner.cluster)
+        if found.namespace == owner.namespace
+        and found.text("spec", "clusterName") in ("", owner.cluster)
         and not found.text("metadata", "annotations", marks.SOURCE)
     }
-    for wish in find_wishes(filter(None, [edited.site]), edited.written.values()):
-        # Which of two rivals holds depends on what is live.
-        errors += (error for error in wish.errors if error.reason != Reason.CONFLICT)
+    for desired in find_bastions(filter(None, [edited.cluster]), edited.written.values()):
+        # Which of two Bastions is active depends on the live ones, so that is decided later.
+        errors += (error for error in desired.errors if error.reason != Reason.CONFLICT)
     SpecError.check([*manifests.errors, *errors])
-    if not edited.site and not edited.written:
+    if not edited.cluster and not edited.written:
         cause = f"the files hold neither the AzureCluster nor a Bastion of cluster {owner}"
         raise SpecError(Reason.NOT_FOUND, cause, "check the name and the namespace")
 
 
-def _edit_azure_cluster(scene: ClusterObjects, site: Site) -> None:
-    """The rest of the spec is CAPZ's to change, and it has filled in defaults there."""
-    live, written = scene.azure_cluster or AzureCluster(), site.azure_cluster.get("spec") or {}
-    union = dict(written.get("bastionSpec") or {})
-    host = dig(live, "spec", "bastionSpec", "azureBastion")
-    if host is not None and marks.MANAGED_BY not in annotations_of(live):
-        if "azureBastion" not in union or merged(host, union["azureBastion"]) != host:
+def _edit_azure_cluster(objects: ClusterObjects, cluster: WrittenCluster) -> None:
+    """Take only `bastionSpec` and the tags: CAPZ has filled in defaults in the other fields."""
+    live, config = objects.require_clusters()[1], dict(cluster.azure_cluster.bastion_spec or {})
+    if live.has_azure_bastion and live.managed_by_capz:
+        host = live.bastion_spec["azureBastion"]
+        if "azureBastion" not in config or merged(host, config["azureBastion"]) != host:
             cause = "CAPZ refuses to change or remove the azureBastion of an existing cluster"
-            fix = "restore it; a Bastion of another strategy may stand beside it"
+            fix = "restore it; you can add a Bastion with another strategy as well"
             at = "spec.bastionSpec.azureBastion"
-            SpecError.check([site.locate(Finding(Reason.IMMUTABLE, cause, fix, at))])
-        union["azureBastion"] = host
-    changes = {"bastionSpec": union}
-    if site.source.kind == "AzureCluster":
-        changes["additionalTags"] = written.get("additionalTags") or {}
-    scene.azure_cluster = AzureCluster(live | {"spec": live["spec"] | changes})
+            SpecError.check([cluster.locate(Finding(Reason.IMMUTABLE, cause, fix, at))])
+        config["azureBastion"] = host
+    changes = {"bastionSpec": config}
+    if cluster.source.kind == "AzureCluster":
+        changes["additionalTags"] = cluster.azure_cluster.additional_tags
+    objects.azure_cluster = AzureCluster(live | {"spec": live["spec"] | changes})
 
 
-def _edit_bastion(scene: ClusterObjects, manifest: Manifest) -> None:
-    live = next((found for found in scene.bastions if name_of(found) == manifest.name), None)
+def _applied(objects: ClusterObjects, manifest: Manifest) -> Bastion:
+    live = next((found for found in objects.bastions if found.name == manifest.name), None)
     if live and live.is_copy:
         cause = "the copy of the AzureCluster's bastionSpec has this name"
         clash = Finding(Reason.CONFLICT, cause, "choose another name", "metadata.name")
         SpecError.check([manifest.locate(clash)])
     new = {"apiVersion": marks.API_VERSION, "kind": "Bastion", "metadata": {"name": manifest.name}}
-    bastion = Bastion((live or merged(new, _NOT_YET_CREATED)) | {"spec": manifest.body["spec"]})
-    scene.bastions = scene.with_bastion(bastion).bastions
+    return Bastion((live or merged(new, _NOT_YET_CREATED)) | {"spec": manifest.body["spec"]})
 
 
-def _copy_union(edited: Edited, *, had_member: bool) -> None:
+def _update_copy(edited: EditedCluster, *, had_strategy: bool) -> None:
     objects, owner, copy = edited.objects, edited.objects.owner, edited.objects.copy
     source = objects.require_clusters()[1]
     if spec := copied_spec(owner, source):
         taken = any(found.name == owner.cluster for found in objects.bastions)
         new = merged(new_copy(owner, spec, "", name_taken=taken), _NOT_YET_CREATED)
         edited.objects = objects.with_bastion(Bastion((copy or new) | {"spec": spec}))
-    elif copy and had_member:
-        changes = {
-            "metadata": {"deletionTimestamp": _LATER},
+    elif copy and had_strategy:
+        deleted = {
+            "metadata": {"deletionTimestamp": FUTURE},
             "spec": changes_before_removal(source),
         }
-        edited.objects = objects.with_bastion(Bastion(merged(copy, changes)))
+        edited.objects = objects.with_bastion(Bastion(merged(copy, deleted)))
     elif copy and not copy.deleting:
         cause = "the AzureCluster no longer asks for this bastion, so its last spec is planned"
         fix = "run `capz-bastion status` to see how to restore it or remove it"
         edited.warnings.append(Finding(Reason.SOURCE_LOST, cause, fix, "spec.bastionSpec"))
-
-
-def _has_member(objects: ClusterObjects) -> bool:
-    return strategy_named_in(objects.require_clusters()[1].bastion_config) is not None

@@ -1,4 +1,4 @@
-"""What a plan comes to, for a person who reviews it: who gets in, and what it costs."""
+"""What a plan changes for the person who reviews it: who can connect, and what it costs."""
 
 from dataclasses import dataclass
 
@@ -8,48 +8,42 @@ from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import Plan
-from capz_bastion.preview.cost import Item, capz_items, our_items
-from capz_bastion.preview.exposure import PortExposure, doors
-from capz_bastion.preview.projection import State
+from capz_bastion.preview.cost import CostItem, capz_items, our_items
+from capz_bastion.preview.exposure import PortExposure, port_exposures
+from capz_bastion.preview.projection import Projection
 
 
 @dataclass(frozen=True)
 class Effect:
-    doors: list[PortExposure]
-    billed_before: list[Item]
-    billed_after: list[Item]
-    # The doors without a public address. Whom their NSGs admit must still find a route.
+    ports: list[PortExposure]
+    billed_before: list[CostItem]
+    billed_after: list[CostItem]
+    # The targets without a public address: a source that their NSGs admit still needs a route.
     private: frozenset[str]
-    # The Azure Bastion host that we only report, such as a hub's.
+    # The name of an Azure Bastion host that someone else runs, such as one in a hub vnet.
     shared_host: str = ""
 
 
 def effect_of(
     owner: ClusterKey,
     cluster: AzureClusterInfo,
-    record: Inventory,
+    inventory: Inventory,
     plan: Plan,
-    subject: PlanInput | None,
-    world: Observed,
+    inputs: PlanInput | None,
+    observed: Observed,
 ) -> Effect:
-    """A removal has no subject."""
-    before, after = State(owner, world), State(owner, world, plan.steps)
-    claims = [*record.entries, *plan.entries]
-    billed_before, billed_after = (list(our_items(claims, state)) for state in (before, after))
-    host, jump = (
-        (subject.spec.azure_bastion, subject.spec.azure_machine) if subject else (None, None)
-    )
-    if subject and host and subject.built_by_capz and not host.existing:
-        live = next((endpoint.sku for endpoint in plan.endpoints), "")
-        billed_before += capz_items(live) if live else []
-        billed_after += capz_items(live or host.sku or "Basic")
+    """`inputs` is None if the plan removes the bastion."""
+    before, after = Projection(owner, observed), Projection(owner, observed, plan.steps)
+    entries = [*inventory.entries, *plan.entries]
+    billed_before, billed_after = (list(our_items(entries, state)) for state in (before, after))
+    host, jump = (inputs.spec.azure_bastion, inputs.spec.azure_machine) if inputs else (None, None)
+    if inputs and host and inputs.built_by_capz and not host.existing:
+        live_sku = next((endpoint.sku for endpoint in plan.endpoints), "")
+        billed_before += capz_items(live_sku) if live_sku else []
+        billed_after += capz_items(live_sku or host.sku or "Basic")
     private = {"controlPlane"} if cluster.is_private else set()
     if jump and not jump.public_ip.enabled:
         private |= {"jumpVMs", "machine"}
-    return Effect(
-        doors(cluster, claims, before, after),
-        billed_before,
-        billed_after,
-        frozenset(private),
-        plan.endpoints[0].name if host and host.existing and plan.endpoints else "",
-    )
+    ports = port_exposures(cluster, entries, before, after)
+    shared_host = plan.endpoints[0].name if host and host.existing and plan.endpoints else ""
+    return Effect(ports, billed_before, billed_after, frozenset(private), shared_host)

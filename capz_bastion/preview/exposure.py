@@ -1,39 +1,37 @@
-"""What a plan does to exposure: whom the NSGs let in to each way in, before and after."""
+"""Which sources the NSGs admit to the bastion and the control plane, before and after a plan."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from capz_bastion.api.inventory import Component, InventoryEntry
 from capz_bastion.model import ids
-from capz_bastion.model.addresses import FAMILY, PUBLIC, AddressSet, is_range, is_world
-from capz_bastion.model.azure import SecurityGroup
+from capz_bastion.model.addresses import FAMILY, PRIVATE, PUBLIC, AddressSet, is_range, is_world
+from capz_bastion.model.azure import SecurityGroup, Subnet, VirtualNetwork, named
 from capz_bastion.model.cluster_info import AzureClusterInfo
-from capz_bastion.model.untyped import (
-    child,
-    children,
-    link,
-    occupants_of,
-    ranges_of,
-    reach_of,
-    values,
-)
-from capz_bastion.network.exposure import flows_through
-from capz_bastion.network.nsg import Flow, Verdict, distinct_targets, first_open_to_world
+from capz_bastion.network.exposure import NO_RULE, Exposure, merged_by_rule
+from capz_bastion.network.nsg import Verdict
 from capz_bastion.planner.strategies.azure_bastion import SUBNET
-from capz_bastion.preview.projection import State
+from capz_bastion.preview.projection import Projection
 
-Target = Literal["controlPlane", "jumpVMs", "machine", "azureBastion"]
+TargetKind = Literal["controlPlane", "jumpVMs", "machine", "azureBastion"]
+TARGET_NAMES: dict[TargetKind, str] = {
+    "controlPlane": "control plane",
+    "jumpVMs": "jump VMs",
+    "machine": "your machine",
+    "azureBastion": "Azure Bastion",
+}
 
-INTERNET, VNET, PRIVATE = "the internet", "the vnet", "other private networks"
-_PRIVATE = AddressSet.of(["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"])
-# Azure's own probes, which are nobody's way in.
+INTERNET, VNET, OTHER_PRIVATE = "the internet", "the vnet", "other private networks"
+# A rule that is meant for all private networks rarely lists the carrier-grade NAT range.
+_USUAL_PRIVATE = PRIVATE - AddressSet.of(["100.64.0.0/10"])
+# Azure's health probes. No user connects from these addresses, so they aren't shown.
 _PROBES = AddressSet.of(["168.63.129.16", "fe80::/10"])
 
 
 @dataclass(frozen=True)
-class Admission:
-    """Sources that get in, or may. No rule is named where there is no NSG."""
+class AdmittedSources:
+    """The sources that one rule admits, or may admit. `rule` is "" if there is no NSG."""
 
     sources: tuple[str, ...]
     verdict: Verdict
@@ -41,130 +39,108 @@ class Admission:
 
 
 @dataclass(frozen=True)
-class Access:
-    world: Verdict
-    admitted: tuple[Admission, ...]
+class PortAccess:
+    to_world: Verdict
+    admitted: tuple[AdmittedSources, ...]
 
 
 @dataclass(frozen=True)
 class PortExposure:
-    """A port on some hosts. Its access is None while they don't exist."""
+    """A port on some hosts. `before` or `after` is None if the hosts don't exist then."""
 
-    target: Target
+    target: TargetKind
     port: int
-    before: Access | None
-    after: Access | None
+    before: PortAccess | None
+    after: PortAccess | None
 
 
-def doors(
-    cluster: AzureClusterInfo, claims: Sequence[InventoryEntry], before: State, after: State
+def port_exposures(
+    cluster: AzureClusterInfo, entries: list[InventoryEntry], before: Projection, after: Projection
 ) -> list[PortExposure]:
-    """`claims` are those of the record and of the plan together."""
-    sides = _Side(cluster, before), _Side(cluster, after)
+    """`entries` are those of the inventory and of the plan together."""
+    old, new = networks = _Network(cluster, before), _Network(cluster, after)
 
-    def groups(*parts: Component) -> list[str]:
-        held = (c.id for c in claims if c.holds == "rules" and c.component in parts)
-        return list({nsg_id.lower(): nsg_id for nsg_id in held}.values())
+    def nsg_ids_of(component: Component) -> list[str]:
+        listed = (e.id for e in entries if e.holds == "rules" and e.component == component)
+        return list({nsg_id.lower(): nsg_id for nsg_id in listed}.values())
 
-    found = [_host(*sides, groups(Component.CAPZ_HOST))]
-    for nsg_id in groups(Component.JUMP_VM):
-        guarded = (
-            side.behind([nsg_id], side.guarded(Component.JUMP_VM, [nsg_id])) for side in sides
-        )
-        found.append(PortExposure("jumpVMs", 22, *guarded))
-    if nsg_ids := groups(Component.MACHINE_REF):
-        # The user's machine is there before our rules and after them.
-        address = sides[0].guarded(Component.MACHINE_REF, nsg_ids) | sides[1].guarded(
-            Component.MACHINE_REF, nsg_ids
-        )
-        found.append(
-            PortExposure("machine", 22, *(side.behind(nsg_ids, address) for side in sides))
-        )
+    found = [_azure_bastion(old, new, nsg_ids_of(Component.CAPZ_HOST))]
+    for nsg_id in nsg_ids_of(Component.JUMP_VM):
+        access = (n.behind([nsg_id], n.destinations(Component.JUMP_VM, [nsg_id])) for n in networks)
+        found.append(PortExposure("jumpVMs", 22, *access))
+    if nsg_ids := nsg_ids_of(Component.MACHINE_REF):
+        # The user's machine exists with or without our rules, so take its address from either.
+        was, will_be = (n.destinations(Component.MACHINE_REF, nsg_ids) for n in networks)
+        access = (n.behind(nsg_ids, was | will_be) for n in networks)
+        found.append(PortExposure("machine", 22, *access))
     if subnet := cluster.control_plane_subnet:
-        found.append(
-            PortExposure("controlPlane", 22, *(side.subnet(subnet.name, 22) for side in sides))
-        )
-    return [door for door in found if door.before or door.after]
+        access = (n.to_subnet(subnet.name, 22) for n in networks)
+        found.append(PortExposure("controlPlane", 22, *access))
+    return [port for port in found if port.before or port.after]
 
 
-class _Side:
-    def __init__(self, cluster: AzureClusterInfo, state: State) -> None:
-        self.cluster, self.state, self.vnet = cluster, state, state.azure(cluster.vnet_id)
+class _Network:
+    """The cluster's vnet and NSGs, either before or after the plan."""
 
-    def guarded(self, part: Component, nsg_ids: list[str]) -> AddressSet:
-        """The addresses that a part's rules are for."""
-        prefix, guarded = self.state.owner.rule_name(part), AddressSet()
+    def __init__(self, cluster: AzureClusterInfo, state: Projection) -> None:
+        self.cluster, self.state = cluster, state
+        self.vnet = VirtualNetwork(state.azure(cluster.vnet_id) or {})
+
+    def destinations(self, component: Component, nsg_ids: list[str]) -> AddressSet:
+        """The addresses that a component's rules apply to. `*` means all of the NSG's subnets."""
+        prefix, cidrs = self.state.owner.rule_name(component), list[str]()
         for nsg_id in nsg_ids:
-            rules = children(self.state.azure(nsg_id), "securityRules")
-            for rule in (rule for rule in rules if rule["name"].lower().startswith(prefix)):
-                named = values(rule, "destinationAddressPrefix", "destinationAddressPrefixes")
-                ranges = [text for text in named if is_range(text)]
-                guarded |= AddressSet.of(ranges) or self._served_by(nsg_id)
-        return guarded
+            subnets = (s for s in self.vnet.subnets if ids.same(s.security_group_id, nsg_id))
+            everything = [cidr for subnet in subnets for cidr in subnet.prefixes]
+            for rule in self._nsg(nsg_id).rules:
+                if rule.name.lower().startswith(prefix):
+                    cidrs += list(filter(is_range, rule.destinations)) or everything
+        return AddressSet.of(cidrs)
 
-    def _served_by(self, nsg_id: str) -> AddressSet:
-        served = AddressSet()
-        for subnet in children(self.vnet, "subnets"):
-            if ids.same(link(subnet, "networkSecurityGroup"), nsg_id):
-                served |= ranges_of(subnet)
-        return served
+    def to_subnet(self, name: str, port: int, fallback: Sequence[str] = ()) -> PortAccess | None:
+        """`fallback` has the IDs of the NSGs to use if the subnet has none."""
+        subnet = named(self.vnet.subnets, name) or Subnet()
+        nsg_ids = [subnet.security_group_id] if subnet.security_group_id else fallback
+        return self.behind(nsg_ids, subnet.ranges, port)
 
-    def subnet(self, name: str, port: int, otherwise: Sequence[str] = ()) -> Access | None:
-        subnet = child(self.vnet, "subnets", name)
-        linked = link(subnet, "networkSecurityGroup")
-        return self.behind([linked] if linked else otherwise, ranges_of(subnet), port)
-
-    def behind(self, nsg_ids: Sequence[str], ranges: AddressSet, port: int = 22) -> Access | None:
-        if not ranges:
+    def behind(self, nsgs: Sequence[str], hosts: AddressSet, port: int = 22) -> PortAccess | None:
+        if not hosts:
             return None
-        vnet, groups = (
-            reach_of(self.vnet),
-            [SecurityGroup(self.state.azure(i) or {}) for i in nsg_ids],
-        )
-        rules = [rule for nsg in groups for rule in children(nsg, "securityRules")]
-        together = SecurityGroup(properties={"securityRules": rules})
-        fates = [
-            flows_through(groups, vnet, to, port) for to in distinct_targets(together, vnet, ranges)
-        ]
-        world: Verdict = "closed"
-        if any(first_open_to_world(found, "open", "unknown") for found in fates):
-            world = (
-                "open" if any(first_open_to_world(found, "open") for found in fates) else "unknown"
-            )
-        return Access(world, tuple(_admissions((f for found in fates for f in found), vnet)))
+        vnet = self.vnet.ranges_with_peers
+        exposure = Exposure.behind(list(map(self._nsg, nsgs)), vnet, hosts, port)
+        return PortAccess(exposure.to_world, tuple(_admitted(exposure, vnet)))
+
+    def _nsg(self, nsg_id: str) -> SecurityGroup:
+        return SecurityGroup(self.state.azure(nsg_id) or {})
 
 
-def _host(before: _Side, after: _Side, named_by_capz: list[str]) -> PortExposure:
-    """The subnet alone is no way in: a host has to stand in it."""
-    stands = bool(occupants_of(child(before.vnet, "subnets", SUBNET)))
-    actions = {step.verb for step in after.state.steps if step.kind == "BastionHost"}
-    will_stand = "create" in actions or (stands and "delete" not in actions)
-    return PortExposure(
-        "azureBastion",
-        443,
-        before.subnet(SUBNET, 443) if stands else None,
-        after.subnet(SUBNET, 443, named_by_capz)
-        if will_stand or after.cluster.has_capz_bastion
-        else None,
-    )
+def _azure_bastion(old: _Network, new: _Network, capz_nsg_ids: list[str]) -> PortExposure:
+    """An AzureBastionSubnet exposes nothing unless there is a host in it."""
+    exists = bool((named(old.vnet.subnets, SUBNET) or Subnet()).occupant_ids)
+    verbs = {step.verb for step in new.state.steps if step.kind == "BastionHost"}
+    will_exist = "create" in verbs or (exists and "delete" not in verbs)
+    before = old.to_subnet(SUBNET, 443) if exists else None
+    has_host = will_exist or new.cluster.has_capz_bastion
+    after = new.to_subnet(SUBNET, 443, capz_nsg_ids) if has_host else None
+    return PortExposure("azureBastion", 443, before, after)
 
 
-def _admissions(found: Iterable[Flow], vnet: AddressSet) -> Iterator[Admission]:
-    by_rule: dict[tuple[Verdict, str], AddressSet] = {}
-    for flow in sorted(found, key=lambda flow: flow.priority):
-        # The VirtualNetwork tag may also cover a gateway's ranges. That is true everywhere.
+def _admitted(exposure: Exposure, vnet: AddressSet) -> Iterator[AdmittedSources]:
+    shown = []
+    for flow in sorted(exposure.admitted, key=lambda flow: flow.priority):
+        # The VirtualNetwork tag may always cover a gateway's ranges too, so don't list those.
         sources = flow.sources if flow.verdict == "open" else flow.sources & (PUBLIC | vnet)
-        if flow.verdict != "closed" and (sources := sources - _PROBES):
-            key = flow.verdict, flow.rule
-            by_rule[key] = by_rule.get(key, AddressSet()) | sources
-    for (verdict, rule), sources in by_rule.items():
-        yield Admission(_in_words(sources, vnet), verdict, rule)
+        if sources := sources - _PROBES:
+            # Only a rule's name is shown, so rules of one name in two NSGs count as one.
+            shown.append(replace(flow, sources=sources, security_group="", priority=NO_RULE))
+    for flow in merged_by_rule(shown):
+        yield AdmittedSources(_in_words(flow.sources, vnet), flow.verdict, flow.rule)
 
 
 def _in_words(sources: AddressSet, vnet: AddressSet) -> tuple[str, ...]:
     inside, public, private = sources & vnet, (sources - vnet) & PUBLIC, sources - vnet - PUBLIC
     words = [INTERNET] if is_world(public) else public.cidrs()
-    wide = any((_PRIVATE & family) - vnet <= private for family in FAMILY.values())
-    whole = inside and any(AddressSet.of([block]) <= inside for block in vnet.networks())
-    words += [VNET] if whole else inside.cidrs()
-    return (*words, *([PRIVATE] if wide and private else private.cidrs()))
+    all_private = any((_USUAL_PRIVATE & family) - vnet <= private for family in FAMILY.values())
+    whole_range = inside and any(AddressSet.of([block]) <= inside for block in vnet.networks())
+    words += [VNET] if whole_range else inside.cidrs()
+    return (*words, *([OTHER_PRIVATE] if all_private and private else private.cidrs()))

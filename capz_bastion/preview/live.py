@@ -23,18 +23,18 @@ from capz_bastion.planner.action import (
     inventory_or_empty,
 )
 from capz_bastion.planner.nsg.grants import GrantReview
-from capz_bastion.preview.advisories import traps
-from capz_bastion.preview.edits import Edited, edit
+from capz_bastion.preview.advisories import advisories
+from capz_bastion.preview.edits import EditedCluster, edit
 from capz_bastion.preview.effect import effect_of
 from capz_bastion.preview.loading.manifests import Manifests
-from capz_bastion.preview.report import Outcome, Report
+from capz_bastion.preview.report import BastionPlan, PlanReport
 from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.observe import Observer
 from capz_bastion.reconcile.reader import open_reader
 
 _NOT_INSTALLED = Finding(
     Reason.NOT_INSTALLED,
-    "capz-bastion is not installed, so nothing would take these steps",
+    "capz-bastion is not installed, so nothing would carry out these steps",
     "run `capz-bastion manifests | kubectl apply -f -`",
 )
 _PAUSED = Finding(Reason.PAUSED, "these steps wait while the cluster is paused", "unpause it")
@@ -49,7 +49,7 @@ async def plan_live(
     context: str | None,
     endpoints: Endpoints,
     use_cluster_identity: bool,
-) -> Report:
+) -> PlanReport:
     async with open_reader(
         kubeconfig, context, endpoints, use_cluster_identity=use_cluster_identity
     ) as reader:
@@ -63,8 +63,8 @@ async def plan_live(
         observer = reader.observer(objects)
         # Without a bastion there is still the cluster's exposure to show.
         bastions = sorted(edited.objects.bastions, key=lambda found: found.name) or [Bastion()]
-        outcomes = [await _outcome(observer, edited, bastion) for bastion in bastions]
-    return Report([found if installed else _not_installed(found) for found in outcomes])
+        results = [await _plan(observer, edited, bastion) for bastion in bastions]
+    return PlanReport(results if installed else [*map(_not_installed, results)])
 
 
 async def _read_objects(kube: Kube, owner: ClusterKey) -> tuple[ClusterObjects, bool]:
@@ -78,30 +78,30 @@ async def _read_objects(kube: Kube, owner: ClusterKey) -> tuple[ClusterObjects, 
     return ClusterObjects(owner, cluster, await read_azure_cluster(kube, cluster), [], []), False
 
 
-def _not_installed(outcome: Outcome) -> Outcome:
-    notices = [_NOT_INSTALLED] if outcome.plan.steps else []
-    return replace(outcome, warnings=[*outcome.warnings, *notices])
+def _not_installed(result: BastionPlan) -> BastionPlan:
+    notices = [_NOT_INSTALLED] if result.plan.steps else []
+    return replace(result, warnings=[*result.warnings, *notices])
 
 
-async def _outcome(observer: Observer, edited: Edited, bastion: Bastion) -> Outcome:
+async def _plan(observer: Observer, edited: EditedCluster, bastion: Bastion) -> BastionPlan:
     objects, owner, locate = edited.objects, edited.objects.owner, edited.locator(bastion)
-    outcome = Outcome(owner.namespace, owner.cluster, strategy_named_in(bastion.raw_spec))
+    result = BastionPlan(owner.namespace, owner.cluster, strategy_named_in(bastion.raw_spec))
     try:
         decision = await _decide(observer, objects, bastion) if bastion else Decision()
-        plan, inputs = decision.plan or outcome.plan, decision.inputs
+        plan, inputs = decision.plan or result.plan, decision.inputs
         if decision.error:
-            # The steps are those that the controller takes in spite of the error.
-            return replace(outcome, plan=plan, errors=[*map(locate, decision.error.findings)])
+            # The steps are those that the controller carries out despite the error.
+            return replace(result, plan=plan, errors=[*map(locate, decision.error.findings)])
         cluster, azure_cluster = objects.require_clusters()
         info, inventory = AzureClusterInfo.of(azure_cluster, cluster), inventory_or_empty(bastion)
         effect = await observer.decide(partial(effect_of, owner, info, inventory, plan, inputs))
     except BastionError as error:
-        return replace(outcome, errors=[*map(locate, error.findings)])
+        return replace(result, errors=[*map(locate, error.findings)])
     warnings = [*map(locate, (*plan.warnings, *plan.stuck)), *edited.warnings]
-    warnings += traps(inputs) if inputs else ()
+    warnings += advisories(inputs) if inputs else ()
     if plan.steps and (objects.paused or bastion.paused):
         warnings.append(_PAUSED)
-    return replace(outcome, plan=plan, effect=effect, warnings=warnings)
+    return replace(result, plan=plan, effect=effect, warnings=warnings)
 
 
 async def _decide(observer: Observer, objects: ClusterObjects, bastion: Bastion) -> Decision:

@@ -1,64 +1,70 @@
-"""Finding the nodes that nobody could log in to. Only a file shows it: CAPZ fills in a key."""
+"""Finding the nodes that have no SSH key. Only a file shows this: CAPZ fills in a random one."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from capz_bastion.api import marks
+from capz_bastion.api.meta import KubeObject, Reference
 from capz_bastion.api.raw import dig
+from capz_bastion.errors import Finding
+from capz_bastion.model.capi import KubeadmControlPlane, MachineDeployment, MachineSpec
 from capz_bastion.model.cluster_key import ClusterKey
-from capz_bastion.model.untyped import labels_of
-from capz_bastion.preview.advisories import keyless
-from capz_bastion.preview.clusters import Site
+from capz_bastion.preview.clusters import WrittenCluster
+from capz_bastion.preview.loading.lines import Located
 from capz_bastion.preview.loading.manifests import Manifest, Manifests
-from capz_bastion.preview.report import Located
+from capz_bastion.reasons import Reason
 
-_KEYS = {
+_KEY_PATHS = {
     "AzureMachineTemplate": ("spec", "template", "spec", "sshPublicKey"),
     "AzureMachinePool": ("spec", "template", "sshPublicKey"),
 }
+_USERS_PATHS = {
+    "KubeadmControlPlane": ("spec", "kubeadmConfigSpec", "users"),
+    "KubeadmConfigTemplate": ("spec", "template", "spec", "users"),
+}
 
 
-class Nodes:
+class NodeKeys:
     def __init__(self, manifests: Manifests) -> None:
         self._manifests = manifests
-        self._workers: dict[ClusterKey, list[Manifest]] = {}
+        self._workers: dict[ClusterKey, list[MachineSpec]] = {}
+        # A MachinePool has its machine spec in the same field as a MachineDeployment.
         for group in (*manifests.of_kind("MachineDeployment"), *manifests.of_kind("MachinePool")):
             owner = ClusterKey(group.namespace, group.text("spec", "clusterName"))
-            self._workers.setdefault(owner, []).append(group)
+            self._workers.setdefault(owner, []).append(MachineDeployment(group.body).machine_spec)
 
-    def without_key(self, site: Site, *, control_plane: bool = True) -> Iterator[Located]:
-        planes = self._control_plane(site) if control_plane else []
-        for found in dict.fromkeys(filter(None, (*planes, *self._workers_of(site.owner)))):
-            path = _KEYS.get(found.kind)
-            if not path or found.problems or marks.OWNER_LABEL in labels_of(found.body):
+    def without_key(
+        self, cluster: WrittenCluster, *, control_plane: bool = True
+    ) -> Iterator[Located]:
+        """A warning for each of the cluster's machine templates and pools that has no key."""
+        templates = [self._control_plane_template(cluster)] if control_plane else []
+        for machine in self._workers.get(cluster.owner, ()):
+            if not _adds_login(self._get(cluster, machine.bootstrap_ref)):
+                templates.append(self._get(cluster, machine.infrastructure_ref))
+        for found in dict.fromkeys(filter(None, templates)):
+            path = _KEY_PATHS.get(found.kind)
+            if not path or found.errors or marks.OWNER_LABEL in KubeObject(found.body).labels:
                 continue
             # Windows nodes take their keys from the bootstrap data.
             if not found.text(*path) and found.text(*path[:-1], "osDisk", "osType") != "Windows":
-                yield found.locate(keyless(f"{found.kind} {found.name}", ".".join(path)))
+                yield found.locate(no_key_warning(f"{found.kind} {found.name}", ".".join(path)))
 
-    def _control_plane(self, site: Site) -> list[Manifest | None]:
-        reference = dig(site.cluster and site.cluster.body, "spec", "controlPlaneRef")
-        if (plane := self._follow(site.owner, reference)) is None:
-            return [site.control_plane_template]
-        if _adds_login(dig(plane.body, "spec", "kubeadmConfigSpec")):
-            return []
-        machine = dig(plane.body, "spec", "machineTemplate")
-        reference = dig(dig(machine, "spec") or machine, "infrastructureRef")
-        return [self._follow(site.owner, reference, "AzureMachineTemplate")]
+    def _control_plane_template(self, cluster: WrittenCluster) -> Manifest | None:
+        if (plane := self._get(cluster, cluster.capi_cluster.control_plane_ref)) is None:
+            return cluster.control_plane_template
+        reference = KubeadmControlPlane(plane.body).infrastructure_ref
+        return None if _adds_login(plane) else self._get(cluster, reference, "AzureMachineTemplate")
 
-    def _workers_of(self, owner: ClusterKey) -> Iterator[Manifest | None]:
-        for group in self._workers.get(owner, ()):
-            machine = dig(group.body, "spec", "template", "spec")
-            config = self._follow(owner, dig(machine, "bootstrap", "configRef"))
-            spec = dig(config and config.body, "spec")
-            if not _adds_login(dig(spec, "template", "spec") or spec):
-                yield self._follow(owner, dig(machine, "infrastructureRef"))
-
-    def _follow(self, owner: ClusterKey, reference: Any, kind: str = "") -> Manifest | None:
-        kind, name = dig(reference, "kind") or kind, dig(reference, "name")
-        return self._manifests.get(str(kind), owner.namespace, str(name))
+    def _get(self, cluster: WrittenCluster, ref: Reference, kind: str = "") -> Manifest | None:
+        return self._manifests.get(ref.kind or kind, cluster.owner.namespace, ref.name)
 
 
-def _adds_login(kubeadm: Any) -> bool:
-    users = dig(kubeadm, "users")
+def _adds_login(config: Manifest | None) -> bool:
+    """Whether a kubeadm config adds a user with SSH keys. No schema has checked these fields."""
+    users = config and dig(config.body, *_USERS_PATHS.get(config.kind, ("spec", "users")))
     return isinstance(users, list) and any(dig(user, "sshAuthorizedKeys") for user in users)
+
+
+def no_key_warning(template: str, field: str) -> Finding:
+    cause = f"{template} has no SSH key, so CAPZ makes one up, and nobody can log in to its nodes"
+    fix = "set it to a public key in base64; with clusterctl, set AZURE_SSH_PUBLIC_KEY_B64"
+    return Finding(Reason.NODES_WITHOUT_KEY, cause, fix, field)

@@ -1,28 +1,24 @@
-"""The world as it is, and as it will be once all of a plan's steps, waiting ones too, are done."""
+"""The observed state as it would be after some steps, including those that still have to wait."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from capz_bastion.api import marks
-from capz_bastion.api.raw import Json
+from capz_bastion.api.raw import Json, merged
 from capz_bastion.model import ids
-from capz_bastion.model.capi import (
-    JUMP_VM_KINDS,
-)
+from capz_bastion.model.capi import JUMP_VM_KINDS
 from capz_bastion.model.cluster_key import ClusterKey
-from capz_bastion.model.untyped import children, name_of
 from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import Step
 
-_COLLECTIONS = {"SecurityRule": "securityRules", "Subnet": "subnets"}
+# The property in which an NSG or a vnet lists its children of each kind.
+_CHILD_LISTS = {"SecurityRule": "securityRules", "Subnet": "subnets"}
 
 
 @dataclass(frozen=True)
-class State:
-    """What has been observed, with some steps taken."""
-
+class Projection:
     owner: ClusterKey
-    world: Observed
+    observed: Observed
     steps: Sequence[Step] = ()
 
     def azure(self, resource_id: str) -> Json | None:
@@ -30,22 +26,22 @@ class State:
         key = resource_id.lower()
         steps = [step for step in self.steps if step.in_azure and step.lock_key == key]
         whole = next((step for step in steps if step.key == key), None)
-        found = _result(whole) if whole else self.world.azure(resource_id)
+        found = _result(whole) if whole else self.observed.azure(resource_id)
         for step in steps:
-            if found and (collection := _COLLECTIONS.get(step.kind)):
-                items = [
-                    c for c in children(found, collection) if not ids.same(c["name"], step.name)
-                ]
-                items += filter(None, [_result(step)])
-                found = found | {"properties": found["properties"] | {collection: items}}
+            if found and (field := _CHILD_LISTS.get(step.kind)):
+                children = found["properties"].get(field) or []
+                children = [child for child in children if not ids.same(child["name"], step.name)]
+                children += filter(None, [_result(step)])
+                found = merged(found, {"properties": {field: children}})
         return found
 
     def our_object(self, kind: str, name: str) -> Json | None:
+        """One of the Kubernetes objects of our jump VMs."""
         for step in self.steps:
             if (step.kind, step.id) == (kind, name):
                 return _result(step)
-        ours = self.world.objects(JUMP_VM_KINDS[kind], {marks.OWNER_LABEL: self.owner.cluster})
-        return next((found for found in ours if name_of(found) == name), None)
+        ours = self.observed.objects(JUMP_VM_KINDS[kind], {marks.OWNER_LABEL: self.owner.cluster})
+        return next((found for found in ours if found.name == name), None)
 
 
 def _result(step: Step) -> Json | None:

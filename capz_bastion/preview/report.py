@@ -1,7 +1,7 @@
-"""What `plan` has to say, wherever its input came from, and the JSON form of that."""
+"""The result of `plan`, offline or live, and its JSON form."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from capz_bastion.api.raw import Json
@@ -11,44 +11,31 @@ from capz_bastion.planner.plan import Plan, Step
 from capz_bastion.preview import cost
 from capz_bastion.preview.advisories import NOTICES
 from capz_bastion.preview.effect import Effect
-from capz_bastion.preview.exposure import Access, Target
+from capz_bastion.preview.exposure import PortAccess
+from capz_bastion.preview.loading.lines import Located
 
-DOOR_NAMES: dict[Target, str] = {
-    "controlPlane": "control plane",
-    "jumpVMs": "jump VMs",
-    "machine": "your machine",
-    "azureBastion": "Azure Bastion",
-}
-_NOTHING = Plan(steps=(), entries=())
+_NO_PLAN = Plan(steps=(), entries=())
 _MOST_LISTED = 6
 
 
 @dataclass(frozen=True)
-class Located(Finding):
-    """A finding in a file. Without a line it is about the whole file."""
-
-    file: str = ""
-    line: int | None = None
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """One bastion: its plan, or the errors that stand in the way of one."""
+class BastionPlan:
+    """One bastion: its plan, or the errors that prevent one."""
 
     namespace: str
     cluster: str
     strategy: str | None
-    plan: Plan = _NOTHING
+    plan: Plan = _NO_PLAN
     warnings: Sequence[Finding] = ()
     errors: Sequence[Finding] = ()
     effect: Effect | None = None
 
     @property
     def replaced(self) -> list[str]:
-        """The replicas and Machines whose VM gives way to a new one."""
+        """The replicas and Machines whose VM is replaced."""
         return [step.name for step in self.plan.steps if step.replaces_vm]
 
-    def wire(self, report: "Report") -> Json:
+    def wire(self, report: "PlanReport") -> Json:
         return {
             "namespace": self.namespace,
             "cluster": self.cluster,
@@ -57,17 +44,17 @@ class Outcome:
             "warnings": [_finding(w) | {"level": report.level_of(w)} for w in self.warnings],
             "errors": [_finding(error) for error in self.errors],
             "replaces": self.replaced,
-            "exposure": _exposure(self.effect) if self.effect else [],
+            "exposure": list(_exposure(self.effect)) if self.effect else [],
             "cost": _cost(self.effect) if self.effect else None,
         }
 
 
 @dataclass(frozen=True)
-class Report:
-    bastions: Sequence[Outcome]
-    # Those that belong to no one bastion.
+class PlanReport:
+    bastions: Sequence[BastionPlan]
+    # The errors that belong to no single bastion.
     errors: Sequence[Finding] = ()
-    # The reasons that the user has accepted.
+    # The reasons of the warnings that `--ignore` turns into notices.
     ignored: frozenset[str] = frozenset()
 
     @property
@@ -93,7 +80,7 @@ def resource_group(step: Step) -> str | None:
 
 
 def parent(step: Step) -> str | None:
-    """The NSG of a rule."""
+    """The name of the NSG, if the step writes a rule."""
     return ids.last(ids.top(step.id)) if step.kind == "SecurityRule" else None
 
 
@@ -102,25 +89,23 @@ def listed(words: Sequence[str]) -> str:
     return ", ".join(words[:_MOST_LISTED]) + more
 
 
-def _exposure(effect: Effect) -> list[Json]:
-    return [
-        {
-            "target": door.target,
-            "port": door.port,
-            "publicAddress": door.target not in effect.private,
-            "before": door.before and _access(door.before),
-            "after": door.after and _access(door.after),
+def _exposure(effect: Effect) -> Iterator[Json]:
+    for port in effect.ports:
+        yield {
+            "target": port.target,
+            "port": port.port,
+            "publicAddress": port.target not in effect.private,
+            "before": port.before and _access(port.before),
+            "after": port.after and _access(port.after),
         }
-        for door in effect.doors
-    ]
 
 
-def _access(access: Access) -> Json:
+def _access(access: PortAccess) -> Json:
     admitted = [
         {"sources": list(found.sources), "verdict": found.verdict, "rule": found.rule or None}
         for found in access.admitted
     ]
-    return {"world": access.world, "admitted": admitted}
+    return {"world": access.to_world, "admitted": admitted}
 
 
 def _cost(effect: Effect) -> Json:
@@ -152,6 +137,5 @@ def _step(step: Step) -> Json:
 
 
 def _finding(found: Finding) -> Json:
-    place = {"file": found.file, "line": found.line} if isinstance(found, Located) else {}
-    said = {"reason": found.reason, "field": found.field, "message": found.cause, "fix": found.fix}
-    return said | place
+    text = {"reason": found.reason, "field": found.field, "message": found.cause, "fix": found.fix}
+    return text | ({"file": found.file, "line": found.line} if isinstance(found, Located) else {})

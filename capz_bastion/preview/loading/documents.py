@@ -1,7 +1,7 @@
-"""From YAML or JSON text to documents, read as kubectl reads them.
+"""Parsing YAML or JSON text into documents, the way kubectl does.
 
-We build values from libyaml's events ourselves. PyYAML's composer recurses in C until the
-process dies, keeps no lines, lets a duplicate key win, and quotes the input in its errors.
+We build the values from libyaml's events ourselves. PyYAML's loader crashes on deep nesting, drops
+line numbers, accepts duplicate keys, and quotes the input, which may be secret, in its errors.
 """
 
 import json
@@ -13,15 +13,14 @@ from typing import Any
 import yaml
 
 from capz_bastion.model.keys import is_private
-from capz_bastion.preview.loading.files import Text
-from capz_bastion.preview.loading.lines import Map, Seq
-from capz_bastion.preview.report import Located
+from capz_bastion.preview.loading.files import FileText
+from capz_bastion.preview.loading.lines import Located, Map, Seq
 from capz_bastion.reasons import Reason
 
 DEEPEST = 100
-# Aliases may add this many characters to the input, and this multiple of what is written.
+# Expanded aliases may add this many characters, plus this multiple of the text read so far.
 _ALIAS_ALLOWANCE, _ALIAS_FACTOR = 1 << 20, 20
-_NODE_WEIGHT = 8
+_NODE_SIZE = 8
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -30,7 +29,7 @@ def _spellings(*words: str) -> Iterator[str]:
     return (form for word in words for form in (word, word.capitalize(), word.upper()))
 
 
-_WORDS: dict[str, bool | None] = {
+_KEYWORDS: dict[str, bool | None] = {
     **dict.fromkeys(_spellings("", "~", "null")),
     **dict.fromkeys(_spellings("true", "yes", "y", "on"), True),
     **dict.fromkeys(_spellings("false", "no", "n", "off"), False),
@@ -43,7 +42,7 @@ _NUMBER = re.compile(
 _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _BLANK = re.compile(r"\s*")
 _ESCAPE = re.compile(r"\\\\|(\\u[dD][89abAB][\da-fA-F]{2}\\u[dD][c-fC-F][\da-fA-F]{2})")
-_INNER_MARK = re.compile("^\ufeff", re.MULTILINE)
+_BYTE_ORDER_MARK = re.compile("^\ufeff", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -58,22 +57,23 @@ class _Node:
     value: Any
     line: int
     anchor: str | None = None
-    # Its size and depth with every alias written out.
-    weight: int = _NODE_WEIGHT
-    height: int = 0
-    # For a scalar, as written. For a mapping being read, the key that awaits its value.
+    # The size and the nesting depth, with all aliases expanded.
+    size: int = _NODE_SIZE
+    depth: int = 0
+    # A scalar as it is written.
     text: str | None = None
+    # In a mapping that is being read, the key whose value comes next.
     key: "_Node | None" = None
     is_merge: bool = False
     merges: tuple[Map, ...] = ()
 
 
-class _Refused(Exception):
+class _Unreadable(Exception):
     """The rest of the text can't be read."""
 
 
-class Reader:
-    """Reads texts against one allowance for aliases, and notes their mistakes in `errors`."""
+class DocumentReader:
+    """Parses files and adds their errors to `errors`. All files share one limit on aliases."""
 
     def __init__(self, errors: list[Located]) -> None:
         self._errors = errors
@@ -82,25 +82,25 @@ class Reader:
         self._open: list[_Node] = []
         self._anchors: dict[str, _Node] = {}
 
-    def documents(self, text: Text) -> Iterator[Document]:
-        """The documents that aren't empty and have no mistake."""
+    def documents(self, text: FileText) -> Iterator[Document]:
+        """The documents that aren't empty and have no error."""
         self._file = text.file
-        # Files that were joined with `cat` have a byte order mark at each seam.
-        for first_line, piece in _pieces(_INNER_MARK.sub("", text.content)):
+        # Files that were joined with `cat` may each have brought a byte order mark.
+        for first_line, piece in _yaml_pieces(_BYTE_ORDER_MARK.sub("", text.content)):
             self._open = []
             try:
                 yield from self._parse(piece, first_line)
             except yaml.MarkedYAMLError as error:
                 line = first_line + (error.problem_mark.line if error.problem_mark else 0)
-                if "nesting depth" in str(error.problem):  # libyaml looks ahead of its events.
-                    self._note_depth(line)
+                if "nesting depth" in str(error.problem):  # libyaml's limit can precede ours.
+                    self._report_depth(line)
                     return
                 cause = f"this is not valid YAML or JSON: {error.problem}"
-                self._note(Reason.INVALID_YAML, cause, "check its indentation and quotes", line)
+                self._report(Reason.INVALID_YAML, cause, "check its indentation and quotes", line)
             except yaml.reader.ReaderError as error:
                 line = first_line + piece.encode()[: error.position].count(b"\n")
-                self._note(Reason.INVALID_YAML, "this holds a control character", "remove it", line)
-            except _Refused:
+                self._report(Reason.INVALID_YAML, "found a control character", "remove it", line)
+            except _Unreadable:
                 return
 
     def _parse(self, text: str, first_line: int) -> Iterator[Document]:
@@ -114,7 +114,7 @@ class Reader:
                 case yaml.CollectionStartEvent():
                     self._check_depth(1, line)
                     value = Map() if isinstance(event, yaml.MappingStartEvent) else Seq()
-                    self._open.append(_Node(value, line, event.anchor, height=1))
+                    self._open.append(_Node(value, line, event.anchor, depth=1))
                     continue
                 case yaml.CollectionEndEvent():
                     node = _merged(self._open.pop())
@@ -131,39 +131,38 @@ class Reader:
                 yield Document(self._file, node.line, node.value)
 
     def _scalar(self, event: Any, line: int) -> _Node:
-        text, weight = event.value, _NODE_WEIGHT + len(event.value)
-        self._allowance += _ALIAS_FACTOR * weight
+        text, size = event.value, _NODE_SIZE + len(event.value)
+        self._allowance += _ALIAS_FACTOR * size
         bare = event.tag in _TYPED or (event.tag is None and not event.style)
         value = _resolve(text) if bare else text
-        return _Node(value, line, event.anchor, weight, text=text, is_merge=bare and text == "<<")
+        return _Node(value, line, event.anchor, size, text=text, is_merge=bare and text == "<<")
 
     def _alias(self, name: str, line: int) -> _Node:
         if (node := self._anchors.get(name)) is None:
-            cause = "this alias names no anchor that is complete before it"
-            self._note(
-                Reason.INVALID_YAML, cause, "define the anchor first, or quote the text", line
-            )
-            raise _Refused
-        self._check_depth(node.height, line)
-        if node.weight > self._allowance:
-            cause = "aliases multiply the input beyond what any manifest needs"
-            self._note(Reason.INPUT_TOO_LARGE, cause, "use fewer aliases within aliases", line)
-            raise _Refused
-        self._allowance -= node.weight
-        return _Node(node.value, line, None, node.weight, node.height, node.text)
+            cause = "this alias refers to an anchor that is not fully defined before it"
+            fix = "define the anchor first, or quote the text"
+            self._report(Reason.INVALID_YAML, cause, fix, line)
+            raise _Unreadable
+        self._check_depth(node.depth, line)
+        if node.size > self._allowance:
+            cause = "the aliases expand to far more text than a manifest needs"
+            self._report(Reason.INPUT_TOO_LARGE, cause, "use fewer aliases within aliases", line)
+            raise _Unreadable
+        self._allowance -= node.size
+        return _Node(node.value, line, None, node.size, node.depth, node.text)
 
-    def _check_depth(self, height: int, line: int) -> None:
-        if len(self._open) + height > DEEPEST:
-            self._note_depth(line)
-            raise _Refused
+    def _check_depth(self, depth: int, line: int) -> None:
+        if len(self._open) + depth > DEEPEST:
+            self._report_depth(line)
+            raise _Unreadable
 
-    def _note_depth(self, line: int) -> None:
+    def _report_depth(self, line: int) -> None:
         cause, fix = f"this is nested more than {DEEPEST} deep", "check its brackets and indents"
         self._errors.append(Located(Reason.INPUT_TOO_LARGE, cause, fix, "", self._file, line))
 
     def _add(self, parent: _Node, node: _Node) -> None:
-        parent.weight += node.weight
-        parent.height = max(parent.height, node.height + 1)
+        parent.size += node.size
+        parent.depth = max(parent.depth, node.depth + 1)
         if isinstance(parent.value, Seq):
             parent.value.append(node.value)
             parent.value.lines.append(node.line)
@@ -179,22 +178,21 @@ class Reader:
             if all(isinstance(source, Map) for source in sources) and not parent.merges:
                 parent.merges = tuple(sources)
             else:
-                cause = "a mapping takes one <<, which merges only mappings"
-                self._note(Reason.INVALID_YAML, cause, "write <<: [*first, *second]", key.line)
+                cause = "a mapping may have only one <<, and that can merge only mappings"
+                self._report(Reason.INVALID_YAML, cause, "write <<: [*first, *second]", key.line)
         elif (name := _name(key)) is None:
             fix = "quote it, or render the template that it is part of"
-            self._note(Reason.INVALID_YAML, "this key is not a name", fix, key.line)
+            self._report(Reason.INVALID_YAML, "this key is not a field name", fix, key.line)
         elif name in parent.value:
             cause = f"this key is already set on line {parent.value.lines[name]}"
-            self._note(
-                Reason.DUPLICATE_KEY, cause, "keep one, or put --- between two objects", key.line
-            )
+            fix = "keep one, or put --- between two objects"
+            self._report(Reason.DUPLICATE_KEY, cause, fix, key.line)
         else:
             parent.value[name], parent.value.lines[name] = value, key.line
 
-    def _note(self, reason: Reason, cause: str, fix: str, line: int) -> None:
+    def _report(self, reason: Reason, cause: str, fix: str, line: int) -> None:
         field = "".join(map(_segment, self._open)).removeprefix(".")
-        # What a broken Secret's data shows as a key may be part of a value.
+        # In a malformed Secret, part of a value can be parsed as a key, so hide the keys.
         field = re.sub(r"(\b(?:data|stringData)\b).*", r"\1", field, flags=re.DOTALL)
         self._errors.append(Located(reason, cause, fix, field, self._file, line))
 
@@ -218,16 +216,16 @@ def _merged(node: _Node) -> _Node:
 
 
 def _resolve(text: str) -> Any:
-    """Unlike PyYAML, kubectl has no dates, and no base 60 to misread an IPv6 address in."""
+    """An unquoted scalar. Unlike PyYAML, kubectl reads no dates and no base 60, such as 1:2:3."""
     if number := _NUMBER.fullmatch(text):
         if number["octal"] or number["whole"]:
             return int(text, 8 if number["octal"] else 0)
         return int(real) if (real := float(text)).is_integer() else real
-    return _WORDS.get(text, text)
+    return _KEYWORDS.get(text, text)
 
 
-def _pieces(text: str) -> list[tuple[int, str]]:
-    """The text as YAML, with first lines. YAML lacks JSON's streams and its surrogate pairs."""
+def _yaml_pieces(text: str) -> list[tuple[int, str]]:
+    """Each piece with its first line. YAML can't read a JSON stream or escaped surrogate pairs."""
     pieces, start, line = [], 0, 1
     decoder = json.JSONDecoder(object_pairs_hook=lambda pairs: None)
     while (blank := _BLANK.match(text, start)) and blank.end() < len(text):
@@ -237,10 +235,10 @@ def _pieces(text: str) -> list[tuple[int, str]]:
         except (ValueError, RecursionError):
             return [(1, text)]
         piece = text[blank.end() : start]
-        pieces.append((line, _ESCAPE.sub(_joined, piece)))
+        pieces.append((line, _ESCAPE.sub(_decode_surrogates, piece)))
         line += piece.count("\n")
     return pieces
 
 
-def _joined(escape: re.Match[str]) -> str:
+def _decode_surrogates(escape: re.Match[str]) -> str:
     return str(json.loads(f'"{escape[1]}"')) if escape[1] else escape[0]

@@ -1,4 +1,4 @@
-"""From the command's arguments to texts: files, folders and standard input, in any Unicode."""
+"""Reading the command's files, folders and standard input as text, in any Unicode encoding."""
 
 import codecs
 import os
@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from capz_bastion.preview.report import Located
+from capz_bastion.preview.loading.lines import Located
 from capz_bastion.reasons import Reason
 
 MOST_BYTES = 64 << 20
 _STDIN = "<stdin>"
 _SUFFIXES = (".yaml", ".yml", ".json")
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
+_BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -23,30 +23,29 @@ _MARKS = (
 
 
 @dataclass(frozen=True)
-class Text:
+class FileText:
     file: str
     content: str
 
 
-def read_texts(arguments: Iterable[str], errors: list[Located]) -> list[Text]:
-    """Each file once. All are read before any is parsed, so that too much is refused at once."""
-    texts, room = [], MOST_BYTES
+def read_texts(arguments: Iterable[str], errors: list[Located]) -> list[FileText]:
+    """Read each file once. Nothing is parsed yet, so oversized input is refused quickly."""
+    texts, bytes_left = [], MOST_BYTES
     for path in _paths(arguments, errors):
         file = _STDIN if path is None else str(path)
         try:
-            data = _read(path, room + 1)
+            data = _read(path, bytes_left + 1)
         except OSError as error:
             errors.append(_unreadable(error, file))
             continue
-        if (room := room - len(data)) < 0:
+        if (bytes_left := bytes_left - len(data)) < 0:
             cause = f"the input is larger than {MOST_BYTES >> 20} MiB"
-            errors.append(
-                Located(Reason.INPUT_TOO_LARGE, cause, "plan fewer files at once", file=file)
-            )
+            fix = "plan fewer files at once"
+            errors.append(Located(Reason.INPUT_TOO_LARGE, cause, fix, file=file))
             return []
         encoding = _encoding(data)
         try:
-            texts.append(Text(file, data.decode(encoding)))
+            texts.append(FileText(file, data.decode(encoding)))
         except UnicodeDecodeError as error:
             line = data[: error.start].decode(encoding, "replace").count("\n") + 1
             cause, fix = f"this is not {encoding.upper()} text", "save the file as UTF-8"
@@ -55,7 +54,7 @@ def read_texts(arguments: Iterable[str], errors: list[Located]) -> list[Text]:
 
 
 def _paths(arguments: Iterable[str], errors: list[Located]) -> Iterable[Path | None]:
-    """None is standard input."""
+    """The files to read, without repeats. None stands for standard input."""
     found: dict[str, Path | None] = {}
     for argument in arguments:
         if argument == "-":
@@ -63,12 +62,12 @@ def _paths(arguments: Iterable[str], errors: list[Located]) -> Iterable[Path | N
             continue
         # Unlike Path.is_dir, this never raises.
         is_folder = os.path.isdir(argument)  # noqa: PTH112
-        for path in _below(argument, errors) if is_folder else [Path(argument)]:
+        for path in _files_in(argument, errors) if is_folder else [Path(argument)]:
             found.setdefault(os.path.realpath(path), path)
     return found.values()
 
 
-def _below(folder: str, errors: list[Located]) -> Iterator[Path]:
+def _files_in(folder: str, errors: list[Located]) -> Iterator[Path]:
     def report(error: OSError) -> None:
         errors.append(_unreadable(error, error.filename))
 
@@ -92,7 +91,7 @@ def _unreadable(error: OSError, file: str) -> Located:
 
 
 def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
+    for mark, encoding in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return encoding
     # A manifest starts with ASCII, so UTF-16 without a mark shows in the first two bytes.

@@ -1,4 +1,4 @@
-"""The objects that concern us among the documents, each with its place and its mistakes."""
+"""The Kubernetes objects that `plan` uses among the documents, each with its errors."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,13 +11,13 @@ from capz_bastion.api.raw import Json, dig
 from capz_bastion.errors import Finding
 from capz_bastion.model.keys import is_private
 from capz_bastion.preview.loading import schemas
-from capz_bastion.preview.loading.documents import Document, Reader
+from capz_bastion.preview.loading.documents import Document, DocumentReader
 from capz_bastion.preview.loading.files import read_texts
-from capz_bastion.preview.loading.lines import Map, Seq, follow
-from capz_bastion.preview.report import Located
+from capz_bastion.preview.loading.lines import Located, Map, Seq, follow
 from capz_bastion.reasons import Reason
 
 _CAPI, _CAPZ = ("v1beta1", "v1beta2"), ("v1beta1",)
+# The kinds that we read, each with its API group and the versions that we support.
 _VERSIONS = {
     "AzureCluster": (marks.CAPZ_GROUP, _CAPZ),
     "AzureClusterTemplate": (marks.CAPZ_GROUP, _CAPZ),
@@ -35,7 +35,7 @@ _VERSIONS = {
     "Secret": ("", ("v1",)),
 }
 _KINDS = {kind.lower(): kind for kind in _VERSIONS}
-# Still recognised as a private key, so that it gets the right error.
+# Replaces a private key. `is_private` matches it too, so the field still gets the right error.
 _HIDDEN_KEY = "(a PRIVATE KEY)"
 
 
@@ -44,10 +44,10 @@ class Manifest:
     kind: str
     namespace: str
     name: str
-    # As the API server would store it. Its types can be trusted only if it has no problems.
+    # As the API server would store it. Its types can be trusted only if it has no errors.
     body: Json = field(repr=False)
     document: Document = field(repr=False)
-    problems: list[Located] = field(default_factory=list)
+    errors: list[Located] = field(default_factory=list)
 
     def locate(self, found: Finding) -> Located:
         """The finding, at the line of its field or of the nearest field above that is written."""
@@ -65,14 +65,14 @@ class Manifest:
 
 @dataclass
 class Manifests:
-    # What kept a file or a document from being read.
+    # The errors of files and documents that couldn't be read.
     errors: list[Located] = field(default_factory=list)
     _found: dict[tuple[str, str, str], Manifest] = field(default_factory=dict)
 
     @classmethod
     def read(cls, arguments: list[str], namespace: str) -> Self:
         manifests, any_object = cls(), False
-        reader = Reader(manifests.errors)
+        reader = DocumentReader(manifests.errors)
         for text in read_texts(arguments, manifests.errors):
             for document in reader.documents(text):
                 for item in _objects(document, manifests.errors):
@@ -80,38 +80,37 @@ class Manifests:
                     manifests._add(item, namespace)
         if not any_object and not manifests.errors:
             cause, fix = "there is no Kubernetes object", "pass the manifests of a cluster"
-            manifests.errors.append(
-                Located(Reason.NO_MANIFESTS, cause, fix, file=", ".join(arguments))
-            )
+            files = ", ".join(arguments)
+            manifests.errors.append(Located(Reason.NO_MANIFESTS, cause, fix, file=files))
         return manifests
 
     def get(self, kind: str, namespace: str, name: str) -> Manifest | None:
         return self._found.get((kind, namespace, name))
 
     def of_kind(self, kind: str) -> list[Manifest]:
-        """In an order that doesn't depend on the files'."""
+        """Sorted by namespace and name, so that the order of the files doesn't matter."""
         return [self._found[key] for key in sorted(key for key in self._found if key[0] == kind)]
 
     def _add(self, document: Document, namespace: str) -> None:
         kind = document.value["kind"]
-        if kind not in _VERSIONS or _is_namesake(document.value):
+        if kind not in _VERSIONS or _is_other_projects(document.value):
             return
         body = _stored(document.value, hide_keys=kind != "Secret")
         namespace = _text(body, "metadata", "namespace") or namespace
         new = Manifest(kind, namespace, _text(body, "metadata", "name"), body, document)
-        new.problems += map(new.locate, _problems(new))
+        new.errors += map(new.locate, _validate(new))
         if kind == "AzureMachineTemplate" and not new.name:
-            self.errors += new.problems  # Nothing can refer to it, so nothing else will say.
+            self.errors += new.errors  # It is never looked up, so report its errors now.
         first = self._found.setdefault((kind, namespace, new.name), new)
         if first is not new and first.body != body:
             place = f"{first.document.file}:{first.document.line}"
-            cause = f"this {kind} is also at {place}, with other content"
+            cause = f"this {kind} is also at {place}, with different content"
             twice = Finding(Reason.DUPLICATE_OBJECT, cause, "keep one", "metadata.name")
-            first.problems += [*new.problems, new.locate(twice)]
+            first.errors += [*new.errors, new.locate(twice)]
 
 
 def _objects(document: Document, errors: list[Located]) -> Iterator[Document]:
-    """Unwrap lists. Mappings of other tools, such as Helm's values, are passed over."""
+    """The objects in a document or its lists. Other tools' YAML, such as Helm values, has none."""
     value, file = document.value, document.file
     kind = _text(value, "kind")
     if isinstance(value, Seq):
@@ -123,7 +122,7 @@ def _objects(document: Document, errors: list[Located]) -> Iterator[Document]:
         errors.append(Located(Reason.INVALID_MANIFEST, cause, fix, "", file, document.line))
     elif kind.endswith("List") and isinstance(items := value.get("items"), Seq):
         for item in items:
-            # The API server leaves out of a typed list's items what the list already says.
+            # In a list such as AzureClusterList, the API server omits each item's kind.
             if isinstance(item, Map) and kind != "List" and "kind" not in item:
                 item.update(kind=kind.removesuffix("List"), apiVersion=value.get("apiVersion"))
                 item.lines |= dict.fromkeys(("kind", "apiVersion"), value.lines["kind"])
@@ -134,50 +133,53 @@ def _objects(document: Document, errors: list[Located]) -> Iterator[Document]:
     elif kind:
         yield document
     elif marks.CAPI_GROUP in _text(value, "apiVersion") or dig(value, "spec", "bastionSpec"):
-        cause = "this object doesn't say what it is"
+        cause = "this object has no kind"
         errors.append(Located(Reason.MISSING_FIELD, cause, "add it", "kind", file, document.line))
 
 
 def _letters(kind: str) -> str:
+    """A kind without the case, spaces and look-alike characters in which a typo may differ."""
     return "".join(filter(str.isalpha, normalize("NFKC", kind))).lower()
 
 
-def _is_namesake(value: Json) -> bool:
+def _is_other_projects(value: Json) -> bool:
     """Other projects also have a Cluster, a Bastion or a Secret."""
     group = _text(value, "apiVersion").rpartition("/")[0]
     return bool(group) and not value["kind"].startswith("Azure") and marks.CAPI_GROUP not in group
 
 
-def _problems(manifest: Manifest) -> Iterable[Finding]:
+def _validate(manifest: Manifest) -> Iterable[Finding]:
     body, (group, versions) = manifest.body, _VERSIONS[manifest.kind]
     supported = [f"{group}/{version}".removeprefix("/") for version in versions]
     if body.get("apiVersion") not in supported:
-        cause = f"this is not a version of {manifest.kind} that we read"
+        cause = f"this version of {manifest.kind} is not supported"
         fix = f"convert it to {' or '.join(supported)}"
         yield Finding(Reason.UNSUPPORTED_VERSION, cause, fix, "apiVersion")
-    yield from schemas.check(body, {"metadata": schemas.METADATA})
-    yield from schemas.check(body, schemas.BY_KIND.get(manifest.kind, {}))
+    invalid = list(schemas.check(body.get("metadata", {}), schemas.METADATA, "metadata"))
+    if model := schemas.BY_KIND.get(manifest.kind):
+        invalid += schemas.check(body, model)
+    yield from sorted(map(manifest.locate, invalid), key=lambda found: found.position)
     if dig(body, "metadata", "name") in (None, ""):
-        yield Finding(Reason.MISSING_FIELD, "the field is required", "add it", "metadata.name")
+        yield missing_field("metadata.name")
     if manifest.kind == "AzureCluster":
-        yield from _misplaced_union(body, "spec")
+        yield from _misplaced_bastion_spec(body, "spec")
     elif manifest.kind == "AzureClusterTemplate":
-        yield from _misplaced_union(body, "spec", "template", "spec")
+        yield from _misplaced_bastion_spec(body, "spec", "template", "spec")
 
 
-def _misplaced_union(body: Json, *path: str) -> Iterator[Finding]:
-    """A slip that would otherwise read as "no bastion"."""
-    spec, at = dig(body, *path), ".".join(path)
+def missing_field(at: str) -> Finding:
+    return Finding(Reason.MISSING_FIELD, "the field is required", "add it", at)
+
+
+def _misplaced_bastion_spec(body: Json, *path: str) -> Iterator[Finding]:
+    """A misspelt or misplaced `bastionSpec` would otherwise silently mean "no bastion"."""
+    spec, at, cause = dig(body, *path), ".".join(path), "there is no such field"
     for key in spec if isinstance(spec, dict) else ():
         if key != "bastionSpec" and get_close_matches(key.lower(), ["bastionspec"], cutoff=0.75):
-            fix = "write bastionSpec"
-            yield Finding(Reason.UNKNOWN_FIELD, "there is no such field", fix, f"{at}.{key}")
-    for where in (), (*path, "networkSpec"):
-        if dig(body, *where, "bastionSpec") is not None:
-            misplaced = ".".join((*where, "bastionSpec"))
-            yield Finding(
-                Reason.UNKNOWN_FIELD, "there is no such field", f"move it to {at}", misplaced
-            )
+            yield Finding(Reason.UNKNOWN_FIELD, cause, "write bastionSpec", f"{at}.{key}")
+    for wrong in ("bastionSpec",), (*path, "networkSpec", "bastionSpec"):
+        if dig(body, *wrong) is not None:
+            yield Finding(Reason.UNKNOWN_FIELD, cause, f"move it to {at}", ".".join(wrong))
 
 
 def _stored(value: Any, *, hide_keys: bool) -> Any:

@@ -1,0 +1,1 @@
+"""A PlanReport as text or as a Mermaid flowchart. `PlanReport.wire` gives the JSON form."""

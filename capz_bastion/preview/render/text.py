@@ -5,22 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import typer
 
-from capz_bastion.api.raw import Json, dig
 from capz_bastion.errors import Finding
-from capz_bastion.model.untyped import children, prefixes_of, values
+from capz_bastion.model.azure import BastionHost, SecurityGroup, SecurityRule, Subnet
+from capz_bastion.model.capi import MachineDeployment
 from capz_bastion.planner.plan import Step, Verb
 from capz_bastion.preview import cost
 from capz_bastion.preview.effect import Effect
-from capz_bastion.preview.exposure import Access
-from capz_bastion.preview.report import (
-    DOOR_NAMES,
-    Located,
-    Outcome,
-    Report,
-    listed,
-    parent,
-    resource_group,
-)
+from capz_bastion.preview.exposure import TARGET_NAMES, PortAccess
+from capz_bastion.preview.loading.lines import Located
+from capz_bastion.preview.report import BastionPlan, PlanReport, listed, parent, resource_group
 from capz_bastion.text import printable
 
 _SIGNS: dict[Verb, tuple[str, str]] = {
@@ -29,20 +22,20 @@ _SIGNS: dict[Verb, tuple[str, str]] = {
     "delete": ("-", "red"),
 }
 _COLOURS = {"error": "red", "warning": "yellow", "notice": "cyan"}
-_WORLD = {
+_TO_WORLD = {
     "open": ("open to the world", "red"),
     "unknown": ("perhaps open to the world", "yellow"),
     "closed": ("closed to the world", "green"),
 }
 
 
-def print_report(report: Report) -> None:
+def print_report(report: PlanReport) -> None:
     blocks = [block for bastion in report.bastions for block in _bastion(bastion, report)]
     blocks += [list(_findings("error", report.errors)), [typer.style(_summary(report), bold=True)]]
     typer.echo("\n\n".join("\n".join(block) for block in blocks if block))
 
 
-def _bastion(bastion: Outcome, report: Report) -> Iterator[list[str]]:
+def _bastion(bastion: BastionPlan, report: PlanReport) -> Iterator[list[str]]:
     title = f"{bastion.namespace}/{bastion.cluster}: {bastion.strategy or 'no strategy'}"
     yield [typer.style(printable(title), bold=True)]
     places: dict[str, list[Step]] = {}
@@ -66,28 +59,28 @@ def _bastion(bastion: Outcome, report: Report) -> Iterator[list[str]]:
 
 
 def _exposure(effect: Effect) -> Iterator[str]:
-    if effect.doors:
+    if effect.ports:
         yield "Exposure:"
-    for door in effect.doors:
-        private = " (no public address)" if door.target in effect.private else ""
-        yield f"  {DOOR_NAMES[door.target]}, port {door.port}{private}"
-        if door.before == door.after:
-            yield from _access("stays: ", door.after)
+    for port in effect.ports:
+        private = " (no public address)" if port.target in effect.private else ""
+        yield f"  {TARGET_NAMES[port.target]}, port {port.port}{private}"
+        if port.before == port.after:
+            yield from _access("stays: ", port.after)
         else:
-            yield from _access("before:", door.before)
-            yield from _access("after: ", door.after)
+            yield from _access("before:", port.before)
+            yield from _access("after: ", port.after)
 
 
-def _access(when: str, access: Access | None) -> Iterator[str]:
+def _access(when: str, access: PortAccess | None) -> Iterator[str]:
     if access is None:
         yield f"    {when} not there"
         return
-    words, colour = _WORLD[access.world]
+    words, colour = _TO_WORLD[access.to_world]
     nobody = "" if access.admitted else ", and to everyone else"
     yield f"    {when} {typer.style(words + nobody, fg=colour)}"
     for found in access.admitted:
         verb = "admits" if found.verdict == "open" else "may admit"
-        rule = f"by {found.rule}" if found.rule else "for lack of an NSG"
+        rule = f"by {found.rule}" if found.rule else "because there is no NSG"
         yield f"            {verb} {listed(found.sources)} {typer.style(printable(rule), dim=True)}"
 
 
@@ -105,7 +98,7 @@ def _cost(effect: Effect) -> Iterator[str]:
     yield typer.style(f"  {basis}", dim=True)
 
 
-def _dollars(items: Sequence[cost.Item]) -> str:
+def _dollars(items: Sequence[cost.CostItem]) -> str:
     floor = "at least " if any(item.hourly is None for item in items) else ""
     return f"{floor}${cost.total(items):,.2f}"
 
@@ -117,9 +110,9 @@ def _step(step: Step) -> Iterator[str]:
     yield f"{title} ({printable(detail)})" if detail else title
     yield typer.style(f"    {printable(step.why)}", dim=True)
     if step.kind == "SecurityRule" and step.body:
-        yield f"    {printable(_rule(step.body))}"
+        yield f"    {printable(_rule(SecurityRule(step.body)))}"
     elif step.kind == "SecurityGroup" and step.verb == "create":
-        rules = sorted(children(step.body, "securityRules"), key=_direction)
+        rules = sorted(SecurityGroup(step.body or {}).rules, key=lambda rule: rule.direction)
         yield from (f"    {printable(_rule(rule))}" for rule in rules)
     if step.replaces_vm:
         yield typer.style("    replaces a VM", fg="red")
@@ -132,30 +125,21 @@ def _detail(step: Step) -> str:
         case "SecurityRule":
             return f"in {parent(step)}"
         case "Subnet":
-            return ", ".join(prefixes_of(step.body))
+            return ", ".join(Subnet(step.body or {}).prefixes)
         case "BastionHost":
-            return dig(step.body, "sku", "name") or ""
+            return BastionHost(step.body or {}).sku
         case "MachineDeployment":
-            zone = dig(step.body, "spec", "template", "spec", "failureDomain")
+            zone = MachineDeployment(step.body or {}).machine_spec.zone
             return f"zone {zone}" if zone else ""
     return ""
 
 
-def _direction(rule: Json) -> str:
-    return str(rule["properties"]["direction"])
-
-
-def _rule(rule: Json) -> str:
-    about = rule["properties"]
-    source, destination = (
-        ", ".join(values(rule, f"{side}AddressPrefix", f"{side}AddressPrefixes"))
-        for side in ("source", "destination")
-    )
-    ports = ",".join(values(rule, "destinationPortRange", "destinationPortRanges"))
-    protocol = "any" if about["protocol"] == "*" else about["protocol"].lower()
+def _rule(rule: SecurityRule) -> str:
+    protocol = "any" if rule.protocol == "*" else rule.protocol.lower()
     return (
-        f"{about['priority']:>4} {about['access'].lower():<5} {_direction(rule).lower():<8} "
-        f"{protocol}/{ports} from {source} to {destination}"
+        f"{rule.priority:>4} {rule.access.lower():<5} {rule.direction.lower():<8} "
+        f"{protocol}/{','.join(rule.destination_ports)} "
+        f"from {', '.join(rule.sources)} to {', '.join(rule.destinations)}"
     )
 
 
@@ -172,12 +156,12 @@ def _findings(level: str, findings: Iterable[Finding]) -> Iterator[str]:
             yield f"  fix: {printable(found.fix)}"
 
 
-def _summary(report: Report) -> str:
+def _summary(report: PlanReport) -> str:
     errors, warnings = report.all_errors, report.at_level("warning")
     if not report.bastions and not errors:
         return "No cluster asks for a bastion, so there is nothing to create or change."
     counts = Counter(step.verb for bastion in report.bastions for step in bastion.plan.steps)
-    steps = ", ".join(f"{counts[action]} to {action}" for action in _SIGNS)
+    steps = ", ".join(f"{counts[verb]} to {verb}" for verb in _SIGNS)
     verdict = "Refused" if errors and not counts else f"Plan: {steps}"
     return f"{verdict}. {_count(warnings, 'warning')}, {_count(errors, 'error')}."
 
