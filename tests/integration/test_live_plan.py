@@ -14,9 +14,8 @@ from capz_bastion.preview.live import _read_objects
 from tests.support.flavors import UPSTREAM, flavor
 from tests.support.keys import OTHER_KEY
 from tests.support.lab import eventually
-from tests.support.plan import Result, bastion, dump, plan
+from tests.support.plan import INTERNET, Result, bastion, dump, plan
 from tests.support.site import MEMBERS, OFFICE, TRIO, union
-from tests.unit.preview.test_exposure import INTERNET, who
 
 FLAVORS = ["default", "private", "ipv6", "dual-stack", "machinepool", "azure-bastion"]
 KINDS = {
@@ -30,7 +29,7 @@ KINDS = {
 
 
 def written_since(site, start):
-    """What the controller has put into Azure, by the fake's own log, and what it holds here."""
+    """What the controller wrote to Azure, from the fake's log, and its Kubernetes objects."""
     found = {
         (kind, None, None, obj["metadata"]["name"]) for kind in TRIO for obj in site.ours(kind)
     }
@@ -95,7 +94,7 @@ def test_a_live_plan_shows_drift_and_edits_and_writes_nothing(lab, site):
     site.start()
     stock = live(lab, site)
     assert (stock.bastion["strategy"], stock.steps()) == (None, [])
-    assert who(stock, "controlPlane", "after")[0] == "open"
+    assert stock.access("controlPlane", "after")[0] == "open"
 
     site.write_union(union("azureMachine"))
     site.ready()
@@ -116,9 +115,9 @@ def test_a_live_plan_shows_drift_and_edits_and_writes_nothing(lab, site):
 
     drift = live(lab, site)
     assert [(step["action"], step["name"]) for step in drift.steps()] == [("create", deny)]
-    assert INTERNET in who(drift, "controlPlane", "before")[1]
-    assert who(drift, "controlPlane", "after")[0] == "closed"
-    assert who(drift, "jumpVMs", "after") == ("closed", {OFFICE, granted})
+    assert INTERNET in drift.access("controlPlane", "before")[1]
+    assert drift.access("controlPlane", "after")[0] == "closed"
+    assert drift.access("jumpVMs", "after") == ("closed", {OFFICE, granted})
 
     rekeyed = live(lab, site, edited(union("azureMachine", sshPublicKeys=[OTHER_KEY])))
     assert rekeyed.bastion["replaces"] == ["demo-bastion-0"]
@@ -127,7 +126,7 @@ def test_a_live_plan_shows_drift_and_edits_and_writes_nothing(lab, site):
 
     dropped = live(lab, site, edited({}))
     assert {step["action"] for step in dropped.steps()} == {"delete"}
-    assert dropped.steps("MachineDeployment") and who(dropped, "jumpVMs", "after") is None
+    assert dropped.steps("MachineDeployment") and dropped.access("jumpVMs", "after") is None
     assert dropped.bastion["cost"]["monthlyBefore"] > dropped.bastion["cost"]["monthly"] == 0
 
     wrong = live(lab, site, edited(union("azureMachine", replica=2))).error
@@ -145,6 +144,6 @@ def test_a_cluster_is_read_without_our_crds(lab, site, monkeypatch):
         async with Kube.connect(Path(lab.env["KUBECONFIG"]), None) as kube:
             return await _read_objects(kube, ClusterKey(site.namespace, "demo"))
 
-    scene, installed = lab.run(read())
+    objects, installed = lab.run(read())
     assert not installed
-    assert scene.azure_cluster["spec"]["subscriptionID"] == site.subscription
+    assert objects.azure_cluster["spec"]["subscriptionID"] == site.subscription

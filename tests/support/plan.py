@@ -18,6 +18,7 @@ OURS = "bastion.cluster.x-k8s.io/v1alpha1"
 SUBSCRIPTION = "11111111-1111-1111-1111-111111111111"
 OFFICE = "203.0.113.0/24"
 JUMP = "spec.bastionSpec.azureMachine"
+INTERNET, VNET, OTHER_PRIVATE = "the internet", "the vnet", "other private networks"
 
 
 def public_line(private_key):
@@ -36,8 +37,8 @@ def manifest(api_version, kind, name, **spec):
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
-def azure_cluster(union=None, name="prod", **spec):
-    spec = {"location": "eastus", "subscriptionID": SUBSCRIPTION, "bastionSpec": union} | spec
+def azure_cluster(config=None, name="prod", **spec):
+    spec = {"location": "eastus", "subscriptionID": SUBSCRIPTION, "bastionSpec": config} | spec
     return manifest(CAPZ, "AzureCluster", name, **{k: v for k, v in spec.items() if v is not None})
 
 
@@ -46,13 +47,13 @@ def cluster(name="prod", infrastructure="prod", **spec):
     return manifest(CAPI, "Cluster", name, **({"infrastructureRef": reference} | spec))
 
 
-def bastion(name="prod", **union):
-    return manifest(OURS, "Bastion", name, **({"clusterName": "prod"} | union))
+def bastion(name="prod", **config):
+    return manifest(OURS, "Bastion", name, **({"clusterName": "prod"} | config))
 
 
 def jump(**fields):
-    member = {"allowedCIDRs": [OFFICE], "sshPublicKeys": [KEY]} | fields
-    return {"azureMachine": {key: value for key, value in member.items() if value is not None}}
+    strategy = {"allowedCIDRs": [OFFICE], "sshPublicKeys": [KEY]} | fields
+    return {"azureMachine": {key: value for key, value in strategy.items() if value is not None}}
 
 
 def dump(*objects):
@@ -80,7 +81,7 @@ class Result:
 
     @property
     def error(self):
-        """The one error of a refusal."""
+        """The only error of a plan that was refused."""
         (only,) = self.errors
         assert self.status == 1
         assert not any(one["steps"] for one in self.json["bastions"] if one["errors"])
@@ -96,6 +97,12 @@ class Result:
 
     def warnings(self, reason):
         return [found for found in self.bastion["warnings"] if found["reason"] == reason]
+
+    def access(self, target, when):
+        """Whether the target is open to the world, and the sources that it admits."""
+        (port,) = (port for port in self.bastion["exposure"] if port["target"] == target)
+        access = port[when]
+        return access and (access["world"], {s for a in access["admitted"] for s in a["sources"]})
 
     @property
     def rules(self):

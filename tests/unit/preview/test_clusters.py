@@ -31,7 +31,7 @@ def machine_template(name, **spec):
     return manifest(CAPZ, "AzureMachineTemplate", name, template={"spec": spec})
 
 
-def with_class(union, *paths):
+def with_class(config, *paths):
     patch = {
         "selector": {"kind": "AzureClusterTemplate"},
         "jsonPatches": [{"op": "add", "path": f"/spec/template/spec/{path}"} for path in paths],
@@ -42,7 +42,7 @@ def with_class(union, *paths):
         manifest(CAPI, "Cluster", "prod", topology={"class": "standard"}),
         manifest(CAPI, "ClusterClass", "standard", infrastructure=infrastructure, patches=patches),
         manifest(
-            CAPZ, "AzureClusterTemplate", "azure", template={"spec": azure_cluster(union)["spec"]}
+            CAPZ, "AzureClusterTemplate", "azure", template={"spec": azure_cluster(config)["spec"]}
         ),
     ]
 
@@ -55,7 +55,7 @@ def test_the_cluster_names_the_owner_and_the_azure_cluster_names_the_group():
     assert group["body"]["tags"]["capz-bastion_owner"] == "default/shop"
 
 
-def test_a_written_bastion_gets_the_same_steps_as_the_union():
+def test_a_written_bastion_gets_the_same_steps_as_bastion_spec():
     assert plan(bastion(**jump()), azure_cluster()).steps() == plan(azure_cluster(jump())).steps()
 
 
@@ -72,7 +72,7 @@ def test_a_written_bastion_needs_its_azure_cluster():
         ({"annotations": {"bastion.cluster.x-k8s.io/record": "{}"}}, [True, False]),
     ],
 )
-def test_of_two_bastions_one_holds(metadata, refused):
+def test_only_one_of_two_bastions_is_active(metadata, refused):
     second = bastion("b", **NODES)
     second["metadata"] |= metadata
     result = plan(second, bastion("a", **jump()), azure_cluster())
@@ -81,16 +81,29 @@ def test_of_two_bastions_one_holds(metadata, refused):
     assert [not one["steps"] for one in result.json["bastions"]] == refused
 
 
-def test_a_bastion_may_stand_beside_the_one_that_capz_builds():
+def test_a_bastion_is_allowed_in_addition_to_the_one_that_capz_builds():
     result = plan(azure_cluster({"azureBastion": {}}), bastion(**jump()))
     assert result.status == 0
     assert [one["strategy"] for one in result.json["bastions"]] == ["azureBastion", "azureMachine"]
 
 
-def test_the_controllers_copy_is_no_rival():
+def test_the_controllers_copy_is_not_a_duplicate():
     copy = bastion(**jump())
     copy["metadata"]["annotations"] = {"bastion.cluster.x-k8s.io/source": "{}"}
     assert plan(azure_cluster(jump()), copy).steps() == plan(azure_cluster(jump())).steps()
+
+
+def test_a_bastion_with_the_clusters_name_is_active_before_the_copy_that_gets_a_suffix():
+    error = plan(azure_cluster(jump()), bastion("prod", **NODES)).error
+    assert (error["reason"], error["field"]) == ("Conflict", "spec.bastionSpec")
+    assert "Bastion prod" in error["message"]
+
+
+def test_invalid_annotations_do_not_crash_the_search_for_duplicates():
+    written = azure_cluster({"azureBastion": {}})
+    written["metadata"]["annotations"] = 7
+    errors = plan(written, bastion(**NODES)).errors
+    assert {error["field"] for error in errors} == {"metadata.annotations"}
 
 
 def test_aks_is_ignored():
@@ -182,11 +195,11 @@ def test_a_cluster_class_is_planned_from_its_template():
 
 
 @pytest.mark.parametrize(
-    ("union", "path"),
+    ("config", "path"),
     [(jump(), "location"), (jump(), "networkSpec"), (None, "bastionSpec/azureMachine/replicas")],
 )
-def test_a_patch_to_what_we_read_needs_a_live_plan(union, path):
-    error = plan(*with_class(union, path)).error
+def test_a_patch_to_what_we_read_needs_a_live_plan(config, path):
+    error = plan(*with_class(config, path)).error
     assert error["reason"] == "NeedsLivePlan"
     assert error["field"] == "spec.patches[0].definitions[0].jsonPatches[0].path"
 
@@ -196,7 +209,7 @@ def test_a_patch_does_not_matter_without_a_bastion():
 
 
 @pytest.mark.parametrize("missing", [1, 2])
-def test_a_class_that_is_not_all_there_needs_a_live_plan(missing):
+def test_a_class_with_a_missing_file_needs_a_live_plan(missing):
     objects = with_class(jump())
     del objects[missing]
     assert plan(*objects).error["reason"] == "NeedsLivePlan"
@@ -224,9 +237,9 @@ def test_a_wrong_type_anywhere_is_a_finding_and_no_traceback(wrong, through_clas
         "securityGroup": {"name": "nsg", "securityRules": [rule]},
     }
     network = {"vnet": {"cidrBlocks": ["10.0.0.0/8"]}, "subnets": [subnet]}
-    union = jump(azureMachineTemplates=[{"name": "own"}])
+    config = jump(azureMachineTemplates=[{"name": "own"}])
     objects = [
-        azure_cluster(union, networkSpec=network, additionalTags={"team": "a"}),
+        azure_cluster(config, networkSpec=network, additionalTags={"team": "a"}),
         cluster(clusterNetwork={"pods": {"cidrBlocks": ["192.168.0.0/16"]}}),
         machine_template("own", vmSize="Standard_D2s_v5", osDisk={"osType": "Linux"}),
     ]
@@ -245,7 +258,7 @@ def test_a_wrong_type_anywhere_is_a_finding_and_no_traceback(wrong, through_clas
 
 @pytest.mark.skipif(UPSTREAM is None, reason="CAPZ's own templates are not on this machine")
 @pytest.mark.parametrize(
-    ("union", "kinds"),
+    ("config", "kinds"),
     [
         (jump(), {"SecurityGroup", "Subnet", "PublicIP", "Secret", "MachineDeployment"}),
         ({"azureBastion": {}}, {"SecurityGroup", "Subnet", "PublicIP", "BastionHost"}),
@@ -265,15 +278,15 @@ def test_a_wrong_type_anywhere_is_a_finding_and_no_traceback(wrong, through_clas
         "clusterclass topology",
     ],
 )
-def test_every_upstream_flavor_plans_with_every_strategy(names, union, kinds):
+def test_every_upstream_flavor_plans_with_every_strategy(names, config, kinds):
     objects = [
         obj
         for name in names.split()
         for obj in flavor(name, cluster="prod", namespace="default", subscription_id=SUBSCRIPTION)
     ]
-    result = plan(*objects, bastion("ours", **union))
+    result = plan(*objects, bastion("ours", **config))
 
-    if "azureBastion" in union and names in ("azure-bastion", "private"):
+    if "azureBastion" in config and names in ("azure-bastion", "private"):
         assert result.error["reason"] == "Conflict"  # CAPZ builds the one that a vnet can hold.
     else:
         assert result.errors == []

@@ -1,4 +1,4 @@
-"""Files as users have them give the plan of a clean one, or an error that says where."""
+"""Every form of a file gives the same plan, or an error with its file and line."""
 
 import json
 import re

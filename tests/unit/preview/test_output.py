@@ -1,4 +1,4 @@
-"""What `plan` prints, and what it loads to do so."""
+"""The `plan` command: its arguments, its text and JSON output, and what it imports."""
 
 import subprocess
 import sys
@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from capz_bastion.cli.commands import build_app
-from tests.support.plan import JUMP, OFFICE, azure_cluster, dump, jump, plan
+from tests.support.plan import JUMP, OFFICE, azure_cluster, dump, jump, plan, run
 
 
 def test_json_has_the_published_shape():
@@ -61,9 +61,9 @@ def test_text_says_where_an_error_is_and_how_to_fix_it():
 @pytest.mark.parametrize("terminal", [False, True])
 def test_colour_is_for_terminals_and_never_comes_from_a_file(terminal):
     rule = {"name": "r", "source": OFFICE, "description": "\x1b[2J"}
-    union = {"controlPlaneNode": {"securityGroup": {"ingressRules": [rule]}}}
+    config = {"controlPlaneNode": {"securityGroup": {"ingressRules": [rule]}}}
     result = CliRunner().invoke(
-        build_app(), ["plan", "-"], dump(azure_cluster(union)), color=terminal
+        build_app(), ["plan", "-"], dump(azure_cluster(config)), color=terminal
     )
 
     assert ("\x1b[" in result.output) == terminal
@@ -82,3 +82,11 @@ def test_no_client_library_is_imported(arguments):
     loaded = {line.rpartition("|")[2].strip().split(".")[0] for line in result.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"kopf", "azure", "lightkube", "aiohttp"}
+
+
+def test_plan_needs_a_file_or_a_cluster():
+    assert run().status == 2
+
+
+def test_a_namespace_that_kubernetes_would_refuse_is_wrong_usage():
+    assert run("-", "-n", "Team/a", stdin=dump(azure_cluster(jump()))).status == 2

@@ -1,4 +1,4 @@
-"""What each kind of spec gets from `plan`."""
+"""The steps, warnings and errors that `plan` gives for each kind of spec."""
 
 import base64
 from ipaddress import ip_network
@@ -51,10 +51,10 @@ def test_a_full_vnet_is_refused():
 
 
 def test_a_small_azure_bastion_subnet_is_an_error_for_ours_and_a_warning_for_capzs():
-    union = {"azureBastion": {"subnet": {"cidrBlocks": ["10.9.0.0/27"]}}}
+    config = {"azureBastion": {"subnet": {"cidrBlocks": ["10.9.0.0/27"]}}}
 
-    assert plan(azure_cluster(), bastion(**union)).error["reason"] == "SubnetTooSmall"
-    capzs = plan(azure_cluster(union))
+    assert plan(azure_cluster(), bastion(**config)).error["reason"] == "SubnetTooSmall"
+    capzs = plan(azure_cluster(config))
     assert capzs.steps() == []
     assert len(capzs.warnings("SubnetTooSmall")) == 1
 
@@ -94,7 +94,7 @@ def test_sources_are_normalised(sources, prefix):
     assert [rule["sourceAddressPrefix"] for rule in rules if rule["access"] == "Allow"] == [prefix]
 
 
-def test_host_bits_are_refused_with_both_readings():
+def test_host_bits_are_refused_with_a_fix_for_the_range_and_for_the_address():
     error = plan(azure_cluster(jump(allowedCIDRs=["203.0.113.7/24"]))).error
     assert (error["reason"], error["field"]) == ("InvalidCIDR", f"{JUMP}.allowedCIDRs[0]")
     assert OFFICE in error["fix"] and "203.0.113.7/32" in error["fix"]
@@ -148,14 +148,14 @@ def test_an_unknown_zone_is_refused_with_the_real_ones():
     assert error["reason"] == "UnknownZone" and "1, 2, 3" in error["fix"]
 
 
-def test_two_members_are_refused():
+def test_two_strategies_are_refused():
     error = plan(azure_cluster(jump() | {"controlPlaneNode": {}})).error
     assert error["reason"] == "MultipleStrategies"
 
 
-@pytest.mark.parametrize("union", [{}, None, {"deletionPolicy": "Orphan"}])
-def test_without_a_strategy_nothing_is_planned(union):
-    result = plan(azure_cluster(union))
+@pytest.mark.parametrize("config", [{}, None, {"deletionPolicy": "Orphan"}])
+def test_without_a_strategy_nothing_is_planned(config):
+    result = plan(azure_cluster(config))
     assert (result.status, result.json) == (0, {"version": 1, "errors": [], "bastions": []})
 
 
@@ -164,7 +164,7 @@ def test_a_misspelt_field_is_offered_the_right_name():
     assert error["reason"] == "UnknownField" and "allowedCIDRs" in error["fix"]
 
 
-def test_a_misspelt_union_does_not_pass_for_no_bastion():
+def test_a_misspelt_bastion_spec_is_an_error():
     error = plan(azure_cluster(bastionspec=jump())).error
     assert (error["reason"], error["fix"]) == ("UnknownField", "write bastionSpec")
 
@@ -189,7 +189,7 @@ def test_a_variable_in_a_field_that_we_read_is_refused(written, field):
     assert "clusterctl generate" in error["fix"]
 
 
-def test_a_variable_elsewhere_is_not_our_business():
+def test_a_variable_in_a_field_that_we_do_not_read_is_ignored():
     assert plan(azure_cluster(jump(), identityRef={"name": "${X}"})).steps()
 
 
