@@ -1,4 +1,4 @@
-"""Commands and their output.
+"""The command line: a module for each command, with its flags, a library call and its output.
 
 A command imports what it needs when it runs, so that `--help` and `plan` start quickly.
 """
@@ -13,7 +13,7 @@ from capz_bastion.errors import BastionError
 def main() -> None:
     command = sys.argv[1] if len(sys.argv) > 1 else None
     if command == "plan":
-        # It makes few cycles and is soon over, so collecting them would only cost time.
+        # `plan` is short and makes few reference cycles, so garbage collection only slows it.
         gc.set_threshold(200_000)
         # Otherwise pydantic reads the metadata of every installed package.
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
@@ -26,4 +26,4 @@ def main() -> None:
         print_findings("error", error.findings)
         sys.exit(1)
     finally:
-        gc.freeze()  # Spares the collection at exit.
+        gc.freeze()  # Skips the garbage collection at exit.

@@ -1,34 +1,22 @@
-"""The list of commands. Each is the function of its name in the module that is given."""
+"""The list of commands. Each is a function of the same name, in a module of the same name."""
 
 from importlib import import_module
 
 import typer
 
-_MODULES = {
-    "ssh": "ssh",
-    "targets": "targets",
-    "tunnel": "tunnel",
-    "ssh-config": "ssh_config",
-    "grant": "grant",
-    "revoke": "grant",
-    "plan": "plan",
-    "audit": "audit",
-    "doctor": "doctor",
-    "status": "status",
-    "suspend": "suspend",
-    "resume": "suspend",
-    "run": "run",
-    "manifests": "manifests",
-    "extend-crd": "extend_crd",
-    "demo": "demo",
-}
+_CONNECTING = ("ssh", "targets", "tunnel", "ssh-config", "grant", "revoke")
+_INSPECTING = ("plan", "audit", "doctor", "status")
+_OPERATING = ("suspend", "resume", "run", "manifests", "extend-crd", "demo")
+_COMMANDS = (*_CONNECTING, *_INSPECTING, *_OPERATING)
+# These two share the module of their opposite.
+_MODULE_OF = {"revoke": "grant", "resume": "suspend"}
 
 
 def build_app(wanted: str | None = None) -> typer.Typer:
-    """With the name of a command, only that one is loaded, which starts sooner."""
+    """If `wanted` names a command, import only that one, to start faster."""
     app = typer.Typer(
         help="A safe way in to Cluster API Azure clusters.",
-        # With a callback, a single command still goes by its name.
+        # Without a callback, typer would run a lone command without expecting its name.
         callback=lambda: None,
         no_args_is_help=True,
         # Local variables may hold secrets.
@@ -36,9 +24,10 @@ def build_app(wanted: str | None = None) -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in [wanted] if wanted in _MODULES else _MODULES:
-        module = import_module(f"capz_bastion.cli.{_MODULES[name]}")
-        app.command()(getattr(module, name.replace("-", "_")))
-    if wanted not in _MODULES:
+    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
+        function = name.replace("-", "_")
+        module = import_module(f"capz_bastion.cli.{_MODULE_OF.get(name, function)}")
+        app.command(name)(getattr(module, function))
+    if wanted not in _COMMANDS:
         app.add_typer(import_module("capz_bastion.cli.sandbox").app, name="sandbox")
     return app

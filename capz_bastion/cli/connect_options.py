@@ -1,6 +1,6 @@
-"""What the commands that get in have in common: arguments, completion and the optional grant."""
+"""What the connecting commands share: arguments, shell completion and the optional grant."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from capz_bastion.cli.output import print_findings
-from capz_bastion.text import printable
+from capz_bastion.cli.output import print_findings, print_notice
 
 if TYPE_CHECKING:
     from capz_bastion.clients.kube.client import Kube
@@ -18,39 +17,30 @@ if TYPE_CHECKING:
 
 
 def complete_cluster(ctx: typer.Context, incomplete: str) -> list[str]:
-    from capz_bastion.clients.kube.kinds import CLUSTER
-    from capz_bastion.model.untyped import name_of
-
-    async def names(kube: "Kube", namespace: str) -> list[str]:
-        return [name_of(cluster) for cluster in await kube.list(CLUSTER, namespace)]
-
-    return _complete(ctx, incomplete, names)
+    return _complete(ctx, incomplete, machines=False)
 
 
 def complete_target(ctx: typer.Context, incomplete: str) -> list[str]:
-    from capz_bastion.connect.targets import read_targets
-    from capz_bastion.model.cluster_key import ClusterKey
-
-    async def names(kube: "Kube", namespace: str) -> list[str]:
-        return [
-            t.name for t in await read_targets(kube, ClusterKey(namespace, ctx.params["cluster"]))
-        ]
-
-    return _complete(ctx, incomplete, names)
+    return _complete(ctx, incomplete, machines=True)
 
 
-def _complete(
-    ctx: typer.Context, incomplete: str, names: Callable[["Kube", str], Awaitable[list[str]]]
-) -> list[str]:
+def _complete(ctx: typer.Context, incomplete: str, *, machines: bool) -> list[str]:
     import asyncio
 
     from capz_bastion.clients.kube.client import Kube
+    from capz_bastion.clients.kube.kinds import CLUSTER
+    from capz_bastion.connect.targets import read_targets
+    from capz_bastion.model.cluster_key import ClusterKey
 
     async def read() -> list[str]:
         path = ctx.params.get("kubeconfig")
         kubeconfig = Path(path).expanduser() if path else None
         async with asyncio.timeout(5), Kube.connect(kubeconfig, ctx.params.get("context")) as kube:
-            return await names(kube, ctx.params.get("namespace") or kube.namespace)
+            namespace = ctx.params.get("namespace") or kube.namespace
+            if machines:
+                owner = ClusterKey(namespace, ctx.params["cluster"])
+                return [target.name for target in await read_targets(kube, owner)]
+            return [cluster.name for cluster in await kube.list(CLUSTER, namespace)]
 
     try:
         return [name for name in asyncio.run(read()) if name.startswith(incomplete)]
@@ -59,15 +49,13 @@ def _complete(
         return []
 
 
-Cluster = Annotated[str, Argument(help="The cluster's name.", autocompletion=complete_cluster)]
+ClusterName = Annotated[str, Argument(help="The cluster's name.", autocompletion=complete_cluster)]
 TargetName = Annotated[
     str | None,
-    Argument(
-        help="A machine's name, the start of it, or an IP address.", autocompletion=complete_target
-    ),
+    Argument(help="A machine's name or prefix, or an IP address.", autocompletion=complete_target),
 ]
 Via = Annotated[str | None, Option(metavar="ENDPOINT", help="Use this endpoint and no other.")]
-Login = Annotated[str | None, Option("--user", "-l", help="The target's account, if not capi.")]
+User = Annotated[str | None, Option("--user", "-l", help="The user on the target, if not capi.")]
 Identities = Annotated[
     list[Path] | None,
     Option("--identity", "-i", exists=True, dir_okay=False, help="A private key, for every hop."),
@@ -90,7 +78,7 @@ SshOptions = Annotated[
     list[str] | None,
     Option("--ssh-option", metavar="KEY=VALUE", help="An ssh option for every hop; repeatable."),
 ]
-Grant = Annotated[
+GrantSources = Annotated[
     list[str] | None,
     Option(
         "--grant",
@@ -98,26 +86,22 @@ Grant = Annotated[
         help="Open the bastion to this source, or to `auto`, and close it afterwards.",
     ),
 ]
-Reason = Annotated[str, Option(help="Why the grant is needed.")]
+GrantReason = Annotated[str, Option(help="Why the grant is needed.")]
 
 
-def say(text: str) -> None:
-    typer.echo(printable(text), err=True)
-
-
-async def find_entrance(
+async def read_access(
     kube: "Kube", namespace: str | None, cluster: str, via: str | None
 ) -> "ClusterEndpoints":
     from capz_bastion.connect.endpoints import ClusterEndpoints
     from capz_bastion.model.cluster_key import ClusterKey
 
-    entrance = await ClusterEndpoints.read(kube, ClusterKey(namespace or kube.namespace, cluster))
-    print_findings("warning", entrance.warnings)
-    return entrance.only(via) if via else entrance
+    access = await ClusterEndpoints.read(kube, ClusterKey(namespace or kube.namespace, cluster))
+    print_findings("warning", access.warnings)
+    return access.only(via) if via else access
 
 
 @asynccontextmanager
-async def granted(
+async def optional_grant(
     kube: "Kube", owner: "ClusterKey", sources: list[str] | None, reason: str
 ) -> AsyncIterator[None]:
     from capz_bastion.connect.grants import temporary_grant
@@ -127,6 +111,6 @@ async def granted(
         yield
         return
     cidrs = await resolve_sources(sources)
-    say(f"Opening {owner} to {', '.join(cidrs)} until this command ends.")
+    print_notice(f"Opening {owner} to {', '.join(cidrs)} until this command ends.")
     async with temporary_grant(kube, owner, cidrs, reason=reason):
         yield

@@ -6,7 +6,7 @@ import typer
 def demo() -> None:
     """Build, repair and remove a bastion of each strategy, against a fake Azure.
 
-    It needs no cluster and no Azure account, and exits with 1 if a stage doesn't hold.
+    It needs no cluster and no Azure account, and exits with 1 if a stage fails.
 
     Example: capz-bastion demo
     """

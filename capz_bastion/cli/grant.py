@@ -6,12 +6,11 @@ from typing import Annotated
 
 import typer
 
-from capz_bastion.cli.connect_options import Cluster
+from capz_bastion.cli.connect_options import ClusterName
 from capz_bastion.cli.options import Context, Format, Kubeconfig, Namespace, Output
-from capz_bastion.cli.output import print_findings, print_json
-from capz_bastion.errors import BastionError, Finding
+from capz_bastion.cli.output import print_findings, print_json, print_notice
+from capz_bastion.errors import Finding
 from capz_bastion.reasons import Reason
-from capz_bastion.text import printable
 
 Timeout = Annotated[int, typer.Option(min=1, help="Seconds to wait for Azure.")]
 
@@ -26,7 +25,7 @@ def parse_duration(text: str) -> timedelta:
 
 
 def grant(
-    cluster: Cluster,
+    cluster: ClusterName,
     sources: Annotated[
         list[str],
         typer.Option(
@@ -53,35 +52,34 @@ def grant(
 
     Example: capz-bastion grant prod --from 203.0.113.7 --for 30m --reason "etcd is down"
     """
+    from capz_bastion.api.status import ConditionType
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.connect.grants import open_grant
     from capz_bastion.connect.own_address import resolve_sources
     from capz_bastion.connect.processes import run_until_signalled
     from capz_bastion.model.cluster_key import ClusterKey
-    from capz_bastion.model.untyped import condition_of, name_of
 
     async def main() -> int:
         async with Kube.connect(kubeconfig, context) as kube:
-            owner, cidrs = (
-                ClusterKey(namespace or kube.namespace, cluster),
-                await resolve_sources(sources),
-            )
+            owner = ClusterKey(namespace or kube.namespace, cluster)
+            cidrs = await resolve_sources(sources)
             opened = await open_grant(kube, owner, cidrs, duration, reason, timeout)
-        if (ready := condition_of(opened, "Ready"))["status"] != "True":
-            print_findings("warning", [Finding(ready["reason"], ready["message"])])
+        ready = ConditionType.READY
+        if not opened.is_true(ready) and (condition := opened.status.condition(ready)):
+            print_findings("warning", [Finding(Reason(condition.reason), condition.message)])
         if output is Format.JSON:
             opened["metadata"].pop("managedFields", None)
             print_json(opened)
         else:
-            ranges, until = ", ".join(opened["spec"]["cidrs"]), opened["spec"]["expiresAt"]
-            typer.echo(f"grant {name_of(opened)}: {cluster} is open to {ranges} until {until}")
+            ranges, until = ", ".join(opened.cidrs), opened.expires_at
+            typer.echo(f"grant {opened.name}: {cluster} is open to {ranges} until {until}")
         return 0
 
     raise typer.Exit(run_until_signalled(main()))
 
 
 def revoke(
-    cluster: Cluster,
+    cluster: ClusterName,
     name: Annotated[
         str | None, typer.Argument(metavar="[GRANT]", help="Needed if there are several.")
     ] = None,
@@ -102,32 +100,17 @@ def revoke(
     import asyncio
 
     from capz_bastion.clients.kube.client import Kube
-    from capz_bastion.clients.kube.cluster_objects import list_for_cluster
-    from capz_bastion.clients.kube.kinds import GRANT
     from capz_bastion.connect import grants
     from capz_bastion.model.cluster_key import ClusterKey
-    from capz_bastion.model.untyped import condition_of, name_of
 
     async def main() -> None:
         async with Kube.connect(kubeconfig, context) as kube:
             owner = ClusterKey(namespace or kube.namespace, cluster)
-            found = await list_for_cluster(kube, GRANT, owner)
-            if not found:
-                # A mistyped name must not pass for a closed bastion.
-                await grants.require_bastion(kube, owner)
-            current = [g for g in found if condition_of(g, "Ready").get("reason") != Reason.EXPIRED]
-            chosen = [g for g in found if name_of(g) == name] if name else current
-            choices = ", ".join(f"{name_of(g)} ({' '.join(g['spec']['cidrs'])})" for g in current)
-            if name and not chosen:
-                cause = f"{owner} has no grant {name}"
-                raise BastionError(Reason.NOT_FOUND, cause, f"its grants are: {choices or 'none'}")
-            if len(chosen) > 1 and not everything:
-                cause = f"{owner} has several grants: {choices}"
-                raise BastionError(Reason.AMBIGUOUS, cause, "name one, or pass --all")
-            await grants.revoke(kube, chosen, timeout)
-            for revoked in chosen:
-                typer.echo(f"grant {name_of(revoked)} is closed")
-            if not chosen:
-                typer.echo(printable(f"{owner} has no open grant."), err=True)
+            selected = await grants.select_grants(kube, owner, name, allow_several=everything)
+            await grants.revoke(kube, selected, timeout)
+        for revoked in selected:
+            typer.echo(f"grant {revoked.name} is closed")
+        if not selected:
+            print_notice(f"{owner} has no open grant.")
 
     asyncio.run(main())

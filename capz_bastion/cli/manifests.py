@@ -78,7 +78,7 @@ def manifests(
     """
     from capz_bastion.api.crds import own_crds
     from capz_bastion.install.azure_role import definition
-    from capz_bastion.install.manifests import IMAGE, NAMESPACE, Install, as_yaml, everything
+    from capz_bastion.install.manifests import IMAGE, NAMESPACE, Install, all_objects, as_yaml
 
     if sum(map(bool, (crds_only, skip_crds, azure_role))) > 1:
         raise BadParameter("choose one of --crds-only, --skip-crds and --azure-role")
@@ -87,7 +87,7 @@ def manifests(
         return
     home = namespace or watch_namespace or NAMESPACE
     install = Install(image or IMAGE, home, watch_namespace, watch_filter)
-    objects = own_crds() if crds_only else everything(install, with_crds=not skip_crds)
+    objects = own_crds() if crds_only else all_objects(install, with_crds=not skip_crds)
     if output is Syntax.JSON:
         print_json({"apiVersion": "v1", "kind": "List", "items": objects})
     else:

@@ -24,7 +24,7 @@ Output = Annotated[Format, Option("--output", "-o", help="The output format.")]
 
 UseClusterIdentity = Annotated[
     bool,
-    Option("--use-cluster-identity", help="Read Azure as the cluster, not with your own login."),
+    Option("--use-cluster-identity", help="Use the cluster's Azure identity, not your own login."),
 ]
 ArmEndpoint = Annotated[
     str | None,
@@ -40,6 +40,6 @@ AzureCaFile = Annotated[
         envvar="CAPZ_BASTION_AZURE_CA_FILE",
         exists=True,
         dir_okay=False,
-        help="The CA that signed those two.",
+        help="The CA certificate of a private cloud's two URLs.",
     ),
 ]

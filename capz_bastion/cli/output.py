@@ -16,6 +16,11 @@ def print_json(document: Any) -> None:
     typer.echo(json.dumps(document, indent=2))
 
 
+def print_notice(text: str) -> None:
+    """For people, so it goes to standard error and stays out of a pipe."""
+    typer.echo(printable(text), err=True)
+
+
 def print_findings(level: str, findings: Iterable[Finding], *, err: bool = True) -> None:
     for finding in findings:
         label = typer.style(f"{level}: {finding.reason}", fg=_COLOURS[level], bold=True)

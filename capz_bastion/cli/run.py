@@ -24,8 +24,7 @@ def run(
         Option(help="Serve only clusters with this value of cluster.x-k8s.io/watch-filter."),
     ] = None,
     resync: Annotated[
-        float,
-        Option(envvar="CAPZ_BASTION_RESYNC", min=1, help="Seconds between checks for drift."),
+        float, Option(envvar="CAPZ_BASTION_RESYNC", min=1, help="Seconds between checks for drift.")
     ] = 300,
     leader_elect: Annotated[
         bool, Option("--leader-elect", help="Work only while holding a Lease.")
@@ -34,10 +33,10 @@ def run(
         str | None, Option(help="Defaults to the Pod's namespace, or the context's.")
     ] = None,
     lease_duration: Annotated[
-        float, Option(min=1, help="Seconds after which a silent leader is replaced.")
+        float, Option(min=1, help="Seconds after which an unrenewed Lease is taken over.")
     ] = 15,
     watch_timeout: Annotated[
-        int, Option(min=1, help="Seconds after which each watch is opened anew.")
+        int, Option(min=1, help="Seconds after which each watch is reopened.")
     ] = 60,
     azure_budget: Annotated[
         float, Option(min=0.01, max=1, help="Our share of Azure's request limits.")

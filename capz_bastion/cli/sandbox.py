@@ -67,7 +67,7 @@ def _cancel_on_signal() -> None:
     assert task is not None
 
     def cancel() -> None:
-        if not task.cancelling():  # A second signal must not cut the cleanup short.
+        if not task.cancelling():  # A second signal must not interrupt the cleanup.
             task.cancel()
 
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -9,9 +9,9 @@ from capz_bastion.reasons import Reason
 
 
 def ssh_config(
-    cluster: connect_options.Cluster,
+    cluster: connect_options.ClusterName,
     via: connect_options.Via = None,
-    user: connect_options.Login = None,
+    user: connect_options.User = None,
     identities: connect_options.Identities = None,
     overrides: connect_options.SshOverrides = None,
     options: connect_options.SshOptions = None,
@@ -34,12 +34,12 @@ def ssh_config(
 
     async def read() -> ClusterEndpoints:
         async with Kube.connect(kubeconfig, context) as kube:
-            return await connect_options.find_entrance(kube, namespace, cluster, via)
+            return await connect_options.read_access(kube, namespace, cluster, via)
 
-    entrance = asyncio.run(read())
-    if not (hosts := all_hosts(entrance, user)):
-        raise BastionError(Reason.NO_TARGET, f"no machine of {entrance.owner} has a VM yet")
+    access = asyncio.run(read())
+    if not (hosts := all_hosts(access, user)):
+        raise BastionError(Reason.NO_TARGET, f"no machine of {access.owner} has a VM yet")
     preferences = Preferences(None, overrides, options or (), identities or ())
-    text = include_file(hosts, preferences, state_directory(entrance.owner))
-    typer.echo(f"# {entrance.owner}, from `capz-bastion ssh-config`. Renew it after a rollout.\n")
+    text = include_file(hosts, preferences, state_directory(access.owner))
+    typer.echo(f"# {access.owner}, from `capz-bastion ssh-config`. Renew it after a rollout.\n")
     typer.echo(text, nl=False)

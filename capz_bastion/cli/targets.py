@@ -1,8 +1,8 @@
 """`targets`: the machines that `ssh` and `tunnel` can reach."""
 
-from capz_bastion.cli.connect_options import Cluster, say
+from capz_bastion.cli.connect_options import ClusterName
 from capz_bastion.cli.options import Context, Format, Kubeconfig, Namespace, Output
-from capz_bastion.cli.output import print_json, print_table
+from capz_bastion.cli.output import print_json, print_notice, print_table
 from capz_bastion.errors import BastionError
 from capz_bastion.reasons import Reason
 
@@ -10,13 +10,13 @@ _COLUMNS = ("name", "address", "role", "os", "zone", "phase")
 
 
 def targets(
-    cluster: Cluster,
+    cluster: ClusterName,
     namespace: Namespace = None,
     output: Output = Format.TEXT,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """List a cluster's machines, also those that never became Nodes.
+    """List a cluster's machines, including those that never became Nodes.
 
     Example: capz-bastion targets prod
     """
@@ -46,4 +46,4 @@ def targets(
     elif rows:
         print_table([c.upper() for c in _COLUMNS], ([row[c] for c in _COLUMNS] for row in rows))
     else:
-        say(f"{cluster} has no machines yet.")
+        print_notice(f"{cluster} has no machines yet.")

@@ -1,19 +1,22 @@
-"""`tunnel`: a loopback port that leads to a machine, or to a private API server."""
+"""`tunnel`: forward a loopback port to a machine, or to a private API server."""
 
 import shlex
 from contextlib import AsyncExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 
 from capz_bastion.cli import connect_options
 from capz_bastion.cli.options import Context, Kubeconfig, Namespace
+from capz_bastion.cli.output import print_notice
+from capz_bastion.errors import BastionError
 from capz_bastion.reasons import Reason
 
 
 def tunnel(
-    cluster: connect_options.Cluster,
+    cluster: connect_options.ClusterName,
     target: connect_options.TargetName = None,
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="The target's port, if not 22.")
@@ -22,7 +25,7 @@ def tunnel(
         bool,
         typer.Option(
             "--api",
-            help="Lead to the API server, through TARGET if given. It needs the right to read "
+            help="Forward to the API server, through TARGET if given. It needs the right to read "
             "the Secret CLUSTER-kubeconfig.",
         ),
     ] = False,
@@ -30,10 +33,10 @@ def tunnel(
     write_kubeconfig: Annotated[
         Path | None, typer.Option(help="Where --api puts its kubeconfig; a new file.")
     ] = None,
-    grant: connect_options.Grant = None,
-    reason: connect_options.Reason = "",
+    grant: connect_options.GrantSources = None,
+    reason: connect_options.GrantReason = "",
     via: connect_options.Via = None,
-    user: connect_options.Login = None,
+    user: connect_options.User = None,
     identities: connect_options.Identities = None,
     config: connect_options.SshConfig = None,
     overrides: connect_options.SshOverrides = None,
@@ -50,7 +53,6 @@ def tunnel(
         raise typer.BadParameter("--api finds the port by itself, so it can't go with --port")
     if not api and (target is None or write_kubeconfig):
         raise typer.BadParameter("--write-kubeconfig needs --api" if target else "name a TARGET")
-    from tempfile import TemporaryDirectory
 
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.connect.kubeconfig import ApiServer
@@ -58,35 +60,31 @@ def tunnel(
     from capz_bastion.connect.ssh_config import Preferences
     from capz_bastion.connect.targets import choose
     from capz_bastion.connect.tunnels import Tunnel
-    from capz_bastion.errors import BastionError
 
     preferences = Preferences(config, overrides, options or (), identities or (), user)
 
     async def main() -> int:
         async with Kube.connect(kubeconfig, context) as kube, AsyncExitStack() as stack:
-            entrance = await connect_options.find_entrance(kube, namespace, cluster, via)
-            chosen = None if target is None else choose(entrance.targets, target)
+            access = await connect_options.read_access(kube, namespace, cluster, via)
+            chosen = None if target is None else choose(access.targets, target)
             local = free_port(local_port)
             if api:
-                server = await ApiServer.read(kube, entrance.owner)
-                way = Tunnel.to_api(entrance, chosen, server, preferences, connect_options.say)
+                server = await ApiServer.read(kube, access.owner)
+                forward = Tunnel.to_api(access, chosen, server, preferences, print_notice)
                 folder = stack.enter_context(TemporaryDirectory(prefix="capz-"))
                 path = (write_kubeconfig or Path(folder, "kubeconfig")).absolute()
                 stack.enter_context(server.kubeconfig(path, cluster, local))
-                answer = f"export KUBECONFIG={shlex.quote(str(path))}"
+                result = f"export KUBECONFIG={shlex.quote(str(path))}"
             else:
-                way = Tunnel.to_machine(
-                    entrance, chosen, port or 22, preferences, connect_options.say
-                )
-                answer = f"{LOOPBACK}:{local}"
-            way.session.check_programs()
-            await stack.enter_async_context(
-                connect_options.granted(kube, entrance.owner, grant, reason)
-            )
-            process = await stack.enter_async_context(way.open(local))
-            where = "the API server" if api or not chosen else f"{chosen.name}:{way.port}"
-            connect_options.say(f"{LOOPBACK}:{local} leads to {where}. Ctrl-C closes it.")
-            typer.echo(answer)
+                forward = Tunnel.to_machine(access, chosen, port or 22, preferences, print_notice)
+                result = f"{LOOPBACK}:{local}"
+            forward.session.check_programs()
+            granted = connect_options.optional_grant(kube, access.owner, grant, reason)
+            await stack.enter_async_context(granted)
+            process = await stack.enter_async_context(forward.open(local))
+            where = "the API server" if api or not chosen else f"{chosen.name}:{forward.port}"
+            print_notice(f"{LOOPBACK}:{local} leads to {where}. Ctrl-C closes it.")
+            typer.echo(result)
             cause = f"the tunnel ended with status {await exit_status(process)}"
             raise BastionError(Reason.TUNNEL_CLOSED, cause, "run the command again")
 

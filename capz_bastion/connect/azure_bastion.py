@@ -1,6 +1,6 @@
-"""Going through Azure Bastion with `az network bastion tunnel`.
+"""Connecting through Azure Bastion with `az network bastion tunnel`.
 
-Our own ssh then runs over the tunnel, because that way the host key is checked.
+We run ssh over that tunnel ourselves, so that we decide how the host key is checked.
 """
 
 from asyncio.subprocess import DEVNULL, Process
@@ -10,18 +10,18 @@ from tempfile import TemporaryFile
 
 from capz_bastion.api.status import Endpoint
 from capz_bastion.connect import sanitize
-from capz_bastion.connect.processes import listens, running
+from capz_bastion.connect.processes import running, wait_for_port
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
 from capz_bastion.reasons import Reason
 
 
 def check_native_client(host: Endpoint) -> None:
+    """Raise unless the host accepts connections from outside the Azure portal."""
     if not host.sku:
         cause = f"Azure Bastion host {host.name} doesn't exist yet"
-        raise BastionError(
-            Reason.NO_ENDPOINT, cause, "wait: Azure takes about 10 minutes to build one"
-        )
+        fix = "wait: Azure takes about 10 minutes to build one"
+        raise BastionError(Reason.NO_ENDPOINT, cause, fix)
     if host.sku in ("Basic", "Developer") or not host.tunneling:
         why = "has tunneling off" if host.sku in ("Standard", "Premium") else f"is {host.sku}"
         cause = f"Azure Bastion host {host.name} {why}, so it works only from the portal"
@@ -30,7 +30,7 @@ def check_native_client(host: Endpoint) -> None:
 
 
 def tunnel_arguments(host: Endpoint, target: Target, port: int) -> list[str]:
-    """All but the local port. The host's own ID says where it is, which may be a hub."""
+    """az's arguments, except the local port. The host may be in another subscription's hub."""
     if target.resource_id:
         where = f"--target-resource-id={target.resource_id}"
     elif sanitize.is_ip(target.address):
@@ -52,12 +52,12 @@ async def tunnel(arguments: Sequence[str], local_port: int) -> AsyncIterator[Pro
     with TemporaryFile() as log:
         # az is a script that starts Python, so stopping it alone would leave the tunnel open.
         async with running(command, detached=True, stdin=DEVNULL, stdout=log, stderr=log) as az:
-            if not await listens(az, local_port):
+            if not await wait_for_port(az, local_port):
                 log.seek(0)
-                said = log.read().decode(errors="replace").strip()[-1000:]
+                output = log.read().decode(errors="replace").strip()[-1000:]
                 fix = (
                     "run `az login` and `az extension add --name bastion`; you need Reader on "
                     "the host, the VM, its NIC and its vnet"
                 )
-                raise BastionError(Reason.TUNNEL_FAILED, f"az opened no tunnel: {said}", fix)
+                raise BastionError(Reason.TUNNEL_FAILED, f"az opened no tunnel: {output}", fix)
             yield az

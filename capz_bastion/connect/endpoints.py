@@ -1,21 +1,20 @@
-"""A cluster's way in, read once and checked: its endpoints, and the machines behind them."""
+"""Finding a cluster's bastion, with its validated endpoints and the machines behind it."""
 
 import asyncio
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.raw import Json, dig
-from capz_bastion.api.status import Endpoint
+from capz_bastion.api.status import BastionStatus, ConditionType, Endpoint
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.cluster_objects import read_cluster_objects
+from capz_bastion.clients.kube.kinds import BASTION
 from capz_bastion.connect import sanitize
 from capz_bastion.connect.targets import Target, read_targets
 from capz_bastion.errors import BastionError, Finding
-from capz_bastion.model.capi import (
-    ADMIN_USER,
-)
+from capz_bastion.model.capi import ADMIN_USER
 from capz_bastion.model.cluster_key import ClusterKey
-from capz_bastion.model.untyped import condition_of
 from capz_bastion.reasons import Reason
 
 
@@ -30,31 +29,28 @@ class ClusterEndpoints:
     @classmethod
     async def read(cls, kube: Kube, owner: ClusterKey) -> Self:
         owner = ClusterKey(sanitize.name(owner.namespace), sanitize.name(owner.cluster))
-        scene, targets = await asyncio.gather(
+        objects, targets = await asyncio.gather(
             read_cluster_objects(kube, owner), read_targets(kube, owner)
         )
-        if scene.serving is None:
+        if objects.serving is None:
             fix = "check the name and -n; `capz-bastion status -A` lists all bastions"
             raise BastionError(Reason.NO_BASTION, f"{owner} has no bastion", fix)
-        return cls.of(owner, scene.serving, targets)
+        return cls.of(owner, objects.serving, targets)
 
     @classmethod
     def of(cls, owner: ClusterKey, bastion: Json, targets: list[Target]) -> Self:
+        """Reads the endpoints as raw JSON, so that an invalid one costs only a warning."""
         endpoints, warnings = [], []
         for index, published in enumerate(dig(bastion, "status", "endpoints") or []):
             if not (published.get("address") or published.get("resourceID")):
                 continue
             try:
-                endpoints.append(_checked(published))
+                endpoints.append(_sanitized(published))
             except BastionError as error:
                 warnings.append(replace(error.findings[0], field=f"status.endpoints[{index}]"))
         if not endpoints:
-            said = " ".join(map(str, warnings)) or condition_of(bastion, "Ready").get("message")
-            cause = f"the bastion of {owner} has no endpoint to try: {said or 'it has no status'}"
-            raise BastionError(
-                Reason.NO_ENDPOINT, cause, f"run `capz-bastion doctor {owner.cluster}`"
-            )
-        # One that isn't ready may answer all the same, and is better than a refusal.
+            raise _no_endpoint(owner, bastion, warnings)
+        # An endpoint that isn't ready may still answer, so it is tried last.
         return cls(owner, sorted(endpoints, key=lambda e: not e.ready), targets, warnings)
 
     @property
@@ -68,18 +64,40 @@ class ClusterEndpoints:
         raise BastionError(Reason.NO_ENDPOINT, f"there is no endpoint {name!r}", fix, "--via")
 
     def endpoint_on(self, target: Target) -> Endpoint | None:
-        """The endpoint that is this very machine, which then takes no jump."""
+        """The endpoint that runs on the target itself, so that no jump is needed."""
         return next((e for e in self.endpoints if e.machine and e.machine == target.machine), None)
 
-    def identity_of(self, endpoint: Endpoint) -> str:
-        known = (t.identity for t in self.targets if t.machine and t.machine == endpoint.machine)
-        return next(known, endpoint.machine or endpoint.name)
+    def host_key_name(self, endpoint: Endpoint) -> str:
+        matches = (t for t in self.targets if t.machine and t.machine == endpoint.machine)
+        return next((t.host_key_name for t in matches), endpoint.machine or endpoint.name)
 
     def alias(self, name: str) -> str:
         return f"{name}.{self.owner.cluster}.{self.owner.namespace}.capz"
 
 
-def _checked(published: Json) -> Endpoint:
+async def list_bastions(kube: Kube, namespace: str | None, cluster: str | None) -> list[Bastion]:
+    """None stands for all namespaces or all clusters. Raises if a named cluster has no Bastion."""
+    found = [b for b in await kube.list(BASTION, namespace) if cluster in (None, b.cluster_name)]
+    if cluster and not found:
+        where = f"namespace {namespace}" if namespace else "any namespace"
+        cause = f"no cluster {cluster} in {where} has a bastion"
+        raise BastionError(Reason.NO_BASTION, cause, "check the name and -n, or list all with -A")
+    return found
+
+
+def _no_endpoint(owner: ClusterKey, bastion: Json, warnings: list[Finding]) -> BastionError:
+    status = BastionStatus(conditions=dig(bastion, "status", "conditions") or [])
+    if status.reason(ConditionType.HOSTS_READY) == Reason.SCALED_TO_ZERO:
+        cause = f"the bastion of {owner} is scaled to zero"
+        return BastionError(Reason.NO_ENDPOINT, cause, "set azureMachine.replicas to 1 or more")
+    why = "it has no status yet"
+    if ready := status.condition(ConditionType.READY):
+        why = "its status lists no address" if ready.status == "True" else ready.message
+    cause = f"the bastion of {owner} has no usable endpoint: {' '.join(map(str, warnings)) or why}"
+    return BastionError(Reason.NO_ENDPOINT, cause, f"run `capz-bastion doctor {owner.cluster}`")
+
+
+def _sanitized(published: Json) -> Endpoint:
     ready = published.get("ready") is True
     if published.get("resourceID"):
         host_id = sanitize.resource_id(published["resourceID"])
@@ -97,7 +115,7 @@ def _checked(published: Json) -> Endpoint:
         address=sanitize.address(published["address"]),
         port=sanitize.port(published.get("port")),
         user=sanitize.user(published.get("user") or ADMIN_USER),
-        # A bad key refuses the endpoint. Leaving it out would mean trusting any key.
+        # Reject the whole endpoint if its key is invalid: without one, ssh would trust any key.
         host_key=sanitize.host_key(key) if key else "",
         machine=sanitize.name(machine) if machine else "",
         ready=ready,

@@ -1,35 +1,32 @@
-"""Asking for a grant and giving it back. It takes only the right to create and delete grants."""
+"""Opening and revoking grants. We create or delete a BastionGrant, and wait for the controller."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from typing import TypeVar
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from capz_bastion.api import marks
-from capz_bastion.api.grant import LONGEST_GRANT, GrantSpec
+from capz_bastion.api.grant import LONGEST_GRANT, BastionGrant, GrantSpec
 from capz_bastion.api.parse import parse
-from capz_bastion.api.raw import Json
+from capz_bastion.api.status import ConditionType
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.cluster_objects import list_for_cluster
 from capz_bastion.clients.kube.kinds import BASTION, GRANT
 from capz_bastion.errors import BastionError, SpecError, Transient, Waiting
 from capz_bastion.model.addresses import parse_range
 from capz_bastion.model.cluster_key import ClusterKey
-from capz_bastion.model.untyped import condition_of, name_of
 from capz_bastion.planner.nsg.grants import grant_sources
 from capz_bastion.reasons import Reason
 from capz_bastion.text import timestamp
 
 T = TypeVar("T")
 
-PATIENCE = 120
+TIMEOUT = 120
 # The reasons for which waiting can help. With any other, somebody has to act first.
-_PASSING = (
-    None,
+_TEMPORARY_REASONS = (
     Reason.OPENING,
     Reason.AZURE_BUSY,
     Reason.AZURE_CHANGED,
@@ -45,9 +42,9 @@ async def open_grant(
     cidrs: list[str],
     duration: timedelta,
     reason: str = "",
-    patience: float = PATIENCE,
-) -> Json:
-    """Return the grant once its rule is in force. One that doesn't get there is taken back."""
+    timeout: float = TIMEOUT,
+) -> BastionGrant:
+    """Return the grant once its rule is in force. If that fails, delete the grant again."""
     if not timedelta(0) < duration <= LONGEST_GRANT:
         cause = "a grant lasts from a second to 24 hours"
         raise SpecError(Reason.GRANT_TOO_LONG, cause, "ask for a time in that range", "--for")
@@ -66,11 +63,11 @@ async def open_grant(
     body = {"apiVersion": marks.API_VERSION, "kind": GRANT.name, "metadata": metadata, "spec": spec}
     creating = asyncio.ensure_future(kube.create(GRANT, body))
     try:
-        grant = await asyncio.shield(creating)
-        return await _within(patience, lambda: _in_force(kube, grant))
+        grant = BastionGrant(await asyncio.shield(creating))
+        return await _retry(timeout, lambda: _require_in_force(kube, grant))
     except BaseException:
-        # Left there, it could open later, with nobody watching.
-        await _despite_a_signal(_delete(kube, await creating, patience))
+        # A grant that we left behind could take effect later, without anyone noticing.
+        await _finish_if_cancelled(_delete(kube, BastionGrant(await creating), timeout))
         raise
 
 
@@ -79,14 +76,34 @@ async def require_bastion(kube: Kube, owner: ClusterKey) -> None:
         raise BastionError(Reason.NO_BASTION, f"{owner} has no bastion", "check the name and -n")
 
 
-async def revoke(kube: Kube, grants: Sequence[Json], patience: float = PATIENCE) -> None:
-    """Return once their rules are gone."""
+async def select_grants(
+    kube: Kube, owner: ClusterKey, name: str | None, *, allow_several: bool
+) -> list[BastionGrant]:
+    """The grant of this name, or without a name those that haven't expired."""
+    found = await list_for_cluster(kube, GRANT, owner)
+    if not found:
+        # Otherwise a mistyped cluster name would look like a bastion without grants.
+        await require_bastion(kube, owner)
+    current = [g for g in found if g.status.reason(ConditionType.READY) != Reason.EXPIRED]
+    selected = [g for g in found if g.name == name] if name else current
+    choices = ", ".join(f"{g.name} ({' '.join(g.cidrs)})" for g in current)
+    if name and not selected:
+        cause = f"{owner} has no grant {name}"
+        raise BastionError(Reason.NOT_FOUND, cause, f"its grants are: {choices or 'none'}")
+    if len(selected) > 1 and not allow_several:
+        cause = f"{owner} has several grants: {choices}"
+        raise BastionError(Reason.AMBIGUOUS, cause, "name one, or pass --all")
+    return selected
 
-    async def end(grant: Json) -> None:
-        await _delete(kube, grant, patience)
-        await _within(patience, partial(_gone, kube, grant))
 
-    # One that fails must not keep the others open.
+async def revoke(kube: Kube, grants: Sequence[BastionGrant], timeout: float = TIMEOUT) -> None:
+    """Delete the grants, and return once their rules are gone."""
+
+    async def end(grant: BastionGrant) -> None:
+        await _delete(kube, grant, timeout)
+        await _retry(timeout, lambda: _require_gone(kube, grant))
+
+    # Finish revoking the others even if one fails.
     for outcome in await asyncio.gather(*map(end, grants), return_exceptions=True):
         if outcome:
             raise outcome
@@ -99,16 +116,16 @@ async def temporary_grant(
     cidrs: list[str],
     reason: str = "",
     duration: timedelta = timedelta(hours=1),
-) -> AsyncIterator[Json]:
+) -> AsyncIterator[BastionGrant]:
     grant = await open_grant(kube, owner, cidrs, duration, reason)
     try:
         yield grant
     finally:
-        await _despite_a_signal(revoke(kube, [grant]))
+        await _finish_if_cancelled(revoke(kube, [grant]))
 
 
-async def _despite_a_signal(cleanup: Awaitable[None]) -> None:
-    """A shield alone would let the program end first. Only a second signal cuts this short."""
+async def _finish_if_cancelled(cleanup: Awaitable[None]) -> None:
+    """Unlike a plain shield, this waits for the cleanup to end. A second signal interrupts it."""
     task = asyncio.ensure_future(cleanup)
     try:
         await asyncio.shield(task)
@@ -118,46 +135,43 @@ async def _despite_a_signal(cleanup: Awaitable[None]) -> None:
         raise
 
 
-async def _delete(kube: Kube, grant: Json, patience: float) -> None:
+async def _delete(kube: Kube, grant: BastionGrant, timeout: float) -> None:
     try:
-        await _within(patience, partial(kube.delete, GRANT, grant))
+        await _retry(timeout, lambda: kube.delete(GRANT, grant))
     except BastionError as error:
-        spec, name, namespace = grant["spec"], name_of(grant), grant["metadata"]["namespace"]
-        cause = f"grant {name} stays until {spec['expiresAt']}: {error}"
-        fix = f"run `capz-bastion revoke {spec['clusterName']} {name} -n {namespace}`"
+        cause = f"grant {grant.name} stays until {grant.expires_at}: {error}"
+        fix = f"run `capz-bastion revoke {grant.cluster_name} {grant.name} -n {grant.namespace}`"
         raise BastionError(error.reason, cause, fix) from None
 
 
-async def _within(seconds: float, look: Callable[[], Awaitable[T]]) -> T:
-    attempts = AsyncRetrying(
-        retry=retry_if_exception_type((Waiting, Transient)),
-        wait=wait_fixed(0.2),
-        stop=stop_after_delay(seconds),
-        reraise=True,
-    )
-
-    async def once() -> T:
-        return await look()
-
-    return await attempts(once)
+async def _retry(seconds: float, call: Callable[[], Awaitable[T]]) -> T:
+    retryable, deadline = retry_if_exception_type((Waiting, Transient)), stop_after_delay(seconds)
+    attempts = AsyncRetrying(retry=retryable, wait=wait_fixed(0.2), stop=deadline, reraise=True)
+    async for attempt in attempts:
+        with attempt:
+            result = await call()
+    return result
 
 
-async def _in_force(kube: Kube, grant: Json) -> Json:
-    live = await kube.get(GRANT, grant["metadata"]["namespace"], name_of(grant))
+async def _require_in_force(kube: Kube, grant: BastionGrant) -> BastionGrant:
+    live = BastionGrant.wrap(await kube.get(GRANT, grant.namespace, grant.name))
     if live is None:
-        raise BastionError(Reason.REVOKED, f"someone deleted grant {name_of(grant)}")
-    ready = condition_of(live, "Ready")
-    # Without a ready host the rule is in place all the same, and the host may yet answer.
-    if ready.get("status") == "True" or ready.get("reason") == Reason.NO_READY_ENDPOINT:
+        raise BastionError(Reason.REVOKED, f"someone deleted grant {grant.name}")
+    if live.is_true(ConditionType.READY):
         return live
-    if ready.get("reason") in _PASSING:
-        cause = f"the grant didn't take effect in time: {ready.get('message', 'it has no status')}"
+    ready = live.status.condition(ConditionType.READY)
+    if ready is None or ready.reason in _TEMPORARY_REASONS:
+        why = ready.message if ready else "it has no status"
+        cause = f"the grant didn't take effect in time: {why}"
         raise Waiting(Reason.TIMED_OUT, cause, _CHECK_CONTROLLER)
-    raise BastionError(ready["reason"], f"the grant can't take effect: {ready.get('message')}")
+    if ready.reason == Reason.NO_READY_ENDPOINT:
+        return live  # The rule is in place, and a host that isn't ready may still answer.
+    raise BastionError(Reason(ready.reason), f"the grant can't take effect: {ready.message}")
 
 
-async def _gone(kube: Kube, grant: Json) -> None:
-    if live := await kube.get(GRANT, grant["metadata"]["namespace"], name_of(grant)):
-        said = condition_of(live, "Ready").get("message", "")
-        cause = f"grant {name_of(grant)} is revoked, but its rule may still be there: {said}"
+async def _require_gone(kube: Kube, grant: BastionGrant) -> None:
+    if live := BastionGrant.wrap(await kube.get(GRANT, grant.namespace, grant.name)):
+        ready = live.status.condition(ConditionType.READY)
+        why = ready.message if ready else "it has no status"
+        cause = f"grant {grant.name} is revoked, but its rule may still be there: {why}"
         raise Waiting(Reason.TIMED_OUT, cause, _CHECK_CONTROLLER)

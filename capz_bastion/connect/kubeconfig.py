@@ -1,6 +1,5 @@
 """A kubeconfig that reaches a workload cluster's API server through a tunnel."""
 
-import base64
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,11 +16,12 @@ from capz_bastion.clients.kube.kinds import SECRET
 from capz_bastion.connect import sanitize
 from capz_bastion.connect.processes import LOOPBACK
 from capz_bastion.errors import BastionError
+from capz_bastion.model.capi import Secret
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reasons import Reason
 
-# The other ways to log in run a program or read a file of the user's, at the Secret's say-so.
-_INLINE = ("client-certificate-data", "client-key-data", "token")
+# Only these are copied. With any other, the Secret could run a program or read a local file.
+_INLINE_CREDENTIALS = ("client-certificate-data", "client-key-data", "token")
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class ApiServer:
     address: str
     port: int
     tls_name: str
-    authority: str
+    ca_data: str
     login: dict[str, str] = field(repr=False)
 
     @classmethod
@@ -43,40 +43,37 @@ class ApiServer:
             raise Forbidden(Reason.KUBERNETES_FORBIDDEN, cause, fix) from None
         if secret is None:
             cause = f"there is no Secret {name} in namespace {owner.namespace}"
-            raise BastionError(
-                Reason.NO_KUBECONFIG, cause, "wait until the control plane has started"
-            )
+            fix = "wait until the control plane has started"
+            raise BastionError(Reason.NO_KUBECONFIG, cause, fix)
         return cls.of(secret)
 
     @classmethod
-    def of(cls, secret: Json) -> Self:
+    def of(cls, secret: Secret) -> Self:
         try:
-            config = yaml.safe_load(base64.b64decode(secret["data"]["value"]))
+            config = yaml.safe_load(secret.decoded("value"))
             context = _named(config, "context", config["current-context"])
             cluster = _named(config, "cluster", context["cluster"])
             user = _named(config, "user", context["user"])
             url = urlsplit(cluster["server"])
             address = sanitize.address(url.hostname)
             tls_name = sanitize.address(cluster.get("tls-server-name") or address)
-            login = {key: str(user[key]) for key in _INLINE if key in user}
+            login = {key: str(user[key]) for key in _INLINE_CREDENTIALS if key in user}
             if login and url.scheme == "https":
-                authority = str(cluster["certificate-authority-data"])
-                return cls(address, url.port or 443, tls_name, authority, login)
+                ca_data = str(cluster["certificate-authority-data"])
+                return cls(address, url.port or 443, tls_name, ca_data, login)
         except (LookupError, TypeError, ValueError, AttributeError, yaml.YAMLError):
-            # The error's own text may quote a key.
-            pass
+            pass  # Never show this error: its text may quote a private key.
         cause = "the cluster's kubeconfig Secret lacks an HTTPS server, a CA or an inline login"
-        raise BastionError(
-            Reason.NO_KUBECONFIG, cause, "tunnel to a control plane machine's port 6443"
-        )
+        fix = "tunnel to a control plane machine's port 6443"
+        raise BastionError(Reason.NO_KUBECONFIG, cause, fix)
 
     @contextmanager
     def kubeconfig(self, path: Path, name: str, local_port: int) -> Iterator[None]:
-        """The file exists for as long as the tunnel does."""
+        """Write a kubeconfig that points at the local port, and delete it on exit."""
         cluster = {
             "server": f"https://{LOOPBACK}:{local_port}",
             "tls-server-name": self.tls_name,
-            "certificate-authority-data": self.authority,
+            "certificate-authority-data": self.ca_data,
         }
         config = {
             "apiVersion": "v1",

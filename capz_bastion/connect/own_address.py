@@ -10,27 +10,27 @@ import aiohttp
 from capz_bastion.errors import BastionError
 from capz_bastion.reasons import Reason
 
-VARIABLE = "CAPZ_BASTION_ECHO_URL"
+URL_VARIABLE = "CAPZ_BASTION_ECHO_URL"
 DEFAULT_URL = "https://api.ipify.org"
 
 
 async def resolve_sources(texts: list[str]) -> list[str]:
-    """Split at commas, and replace `auto`. Nothing is asked unless that word is there."""
+    """Split at commas, and replace `auto` with our address. Only `auto` causes a request."""
     sources = [source.strip() for text in texts for source in text.split(",")]
     if "auto" not in sources:
         return sources
-    address = await _own_address(os.environ.get(VARIABLE) or DEFAULT_URL)
+    address = await _own_address(os.environ.get(URL_VARIABLE) or DEFAULT_URL)
     return [address if source == "auto" else source for source in sources]
 
 
 async def _own_address(url: str) -> str:
-    fix = f"give your address in place of auto, or name another service in {VARIABLE}"
+    fix = f"give your address in place of auto, or name another service in {URL_VARIABLE}"
     try:
         parts = urlsplit(url)
-        # Whoever can change the answer gets a way in.
+        # Require TLS: whoever could forge the answer would get the grant for their address.
         if parts.scheme != "https" and parts.hostname not in ("127.0.0.1", "localhost"):
-            raise BastionError(Reason.ECHO_FAILED, f"{url} is not an HTTPS URL", fix, VARIABLE)
-        # No proxy, and IPv4: what counts is the address that ssh will come from.
+            raise BastionError(Reason.ECHO_FAILED, f"{url} is not an HTTPS URL", fix, URL_VARIABLE)
+        # No proxy, and IPv4: we need the address that ssh will come from.
         async with (
             aiohttp.ClientSession(connector=aiohttp.TCPConnector(family=AF_INET)) as session,
             session.get(
@@ -42,6 +42,5 @@ async def _own_address(url: str) -> str:
     except (aiohttp.ClientError, OSError) as error:
         raise BastionError(Reason.ECHO_FAILED, f"{url}: {str(error) or 'timed out'}", fix) from None
     except ValueError:
-        raise BastionError(
-            Reason.ECHO_FAILED, f"{url} didn't answer with an address", fix
-        ) from None
+        cause = f"{url} didn't answer with an address"
+        raise BastionError(Reason.ECHO_FAILED, cause, fix) from None

@@ -1,4 +1,4 @@
-"""Running ssh and az so that, however we end, they end too."""
+"""Running ssh and az as child processes, and stopping them whenever we exit."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ from capz_bastion.errors import BastionError
 from capz_bastion.reasons import Reason
 
 LOOPBACK = "127.0.0.1"
-_INSTALL = {
+_HOW_TO_INSTALL = {
     "ssh": "install the OpenSSH client",
     "az": "install the Azure CLI, then run `az login` and `az extension add --name bastion`",
 }
@@ -22,9 +22,8 @@ _INSTALL = {
 
 def require(program: str) -> None:
     if not shutil.which(program):
-        raise BastionError(
-            Reason.PROGRAM_MISSING, f"{program} is not on the PATH", _INSTALL[program]
-        )
+        cause = f"{program} is not on the PATH"
+        raise BastionError(Reason.PROGRAM_MISSING, cause, _HOW_TO_INSTALL[program])
 
 
 def run_until_signalled(work: Coroutine[Any, Any, int]) -> int:
@@ -35,13 +34,13 @@ def run_until_signalled(work: Coroutine[Any, Any, int]) -> int:
         task = asyncio.ensure_future(work)
 
         def stop(number: int) -> None:
-            # A closing terminal may hang up twice. Only a second Ctrl-C cuts the cleanup short.
+            # A closing terminal may send SIGHUP twice, so only Ctrl-C interrupts the cleanup.
             if not received or number == signal.SIGINT:
                 task.cancel()
             received.append(number)
 
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            # Under nohup, a hangup is not meant for us.
+            # Under nohup SIGHUP is ignored, and has to stay so.
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 asyncio.get_running_loop().add_signal_handler(number, stop, number)
         try:
@@ -80,7 +79,7 @@ async def running(
 
 
 async def exit_status(process: Process) -> int:
-    """As a shell reports it."""
+    """Wait for the process. As in a shell, a signal gives 128 plus its number."""
     code = await process.wait()
     return code if code >= 0 else 128 - code
 
@@ -97,8 +96,8 @@ def free_port(wanted: int = 0) -> int:
         return int(listener.getsockname()[1])
 
 
-async def listens(process: Process, port: int) -> bool:
-    """Wait until the process takes connections, or ends. It may be asking for a passphrase."""
+async def wait_for_port(process: Process, port: int) -> bool:
+    """False if the process ends first. There is no timeout: it may be asking for a passphrase."""
     while process.returncode is None:
         with suppress(OSError):
             _, writer = await asyncio.open_connection(LOOPBACK, port)

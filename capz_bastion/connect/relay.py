@@ -1,6 +1,6 @@
-"""A ProxyCommand for Azure Bastion: az offers only a port, and ssh wants standard input and output.
+"""The ProxyCommand that `ssh-config` writes for Azure Bastion. Its arguments are passed to az.
 
-`ssh-config` names this module, with the arguments for `az network bastion tunnel`.
+az offers only a local port, and ssh expects standard input and output, so we copy between them.
 """
 
 import asyncio
@@ -15,7 +15,9 @@ from capz_bastion.errors import BastionError
 async def relay(arguments: list[str]) -> int:
     loop, port, from_ssh = asyncio.get_running_loop(), free_port(), asyncio.StreamReader()
     await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(from_ssh), sys.stdin)
-    pipe = await loop.connect_write_pipe(asyncio.streams.FlowControlMixin, sys.stdout)
+    # Nothing is read here. The protocol makes `drain` wait while ssh is slow to read.
+    flow_control = asyncio.StreamReaderProtocol(asyncio.StreamReader())
+    pipe = await loop.connect_write_pipe(lambda: flow_control, sys.stdout)
     to_ssh = asyncio.StreamWriter(*pipe, None, loop)
     async with tunnel(arguments, port):
         from_host, to_host = await asyncio.open_connection(LOOPBACK, port)

@@ -1,4 +1,4 @@
-"""What text from a cluster must look like before it goes near ssh, az or a file name.
+"""Validating text from a cluster before it is passed to ssh or az, or used in a file name.
 
 Nothing is escaped: a value either is one harmless word, or is refused.
 """
@@ -59,6 +59,5 @@ def _matching(pattern: str, value: object, what: str) -> str:
 
 
 def _unsafe(value: object, what: str) -> BastionError:
-    return BastionError(
-        Reason.INVALID_VALUE, f"{value!r:.100} is not {what}", "correct it at its source"
-    )
+    cause = f"{value!r:.100} is not {what}"
+    return BastionError(Reason.INVALID_VALUE, cause, "correct it at its source")

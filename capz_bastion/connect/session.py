@@ -1,25 +1,25 @@
-"""One visit: finding a route that answers, and running ssh or az over it."""
+"""One connection: finding a route that answers, and running ssh or az over it."""
 
 import re
 import shlex
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from capz_bastion.connect import azure_bastion
 from capz_bastion.connect.endpoints import ClusterEndpoints
-from capz_bastion.connect.processes import LOOPBACK, free_port, listens, require, running
+from capz_bastion.connect.processes import LOOPBACK, free_port, require, running, wait_for_port
 from capz_bastion.connect.routes import as_user, routes_to
-from capz_bastion.connect.ssh_config import Host, Preferences, state_directory, write_config
+from capz_bastion.connect.ssh_config import Preferences, SshHost, state_directory, write_config
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
 from capz_bastion.reasons import Reason
 
-# Offers no key and learns none, so it costs no prompt and no touch of a token.
-_KNOCK = (
+# A probe offers no key and saves no host key, so it never prompts or uses a hardware token.
+_PROBE_OPTIONS = (
     "BatchMode=yes",
     "PreferredAuthentications=none",
     "StrictHostKeyChecking=yes",
@@ -27,35 +27,35 @@ _KNOCK = (
     "RemoteCommand=none",
     "ClearAllForwardings=yes",
 )
-_ANSWERED = re.compile(r"Permission denied \(|Host key verification failed")
+_SSHD_ANSWERED = re.compile(r"Permission denied \(|Host key verification failed")
 
 
 class Session:
-    """Making one checks all that can be checked offline, so no grant is opened in vain."""
+    """The constructor does every check that needs no network, before any grant is opened."""
 
     def __init__(
         self,
-        entrance: ClusterEndpoints,
+        access: ClusterEndpoints,
         target: Target | None,
         preferences: Preferences,
-        say: Callable[[str], None],
+        notify: Callable[[str], None],
     ) -> None:
-        self._preferences, self._say = preferences, say
-        self._state = state_directory(entrance.owner)
-        self._bastion = entrance.azure_bastion
+        self._preferences, self._notify = preferences, notify
+        self._state = state_directory(access.owner)
+        self._bastion = access.azure_bastion
         self._target = target
-        preferences.lines()
+        preferences.lines()  # Raises if an option is invalid.
         if self._bastion:
             azure_bastion.check_native_client(self._bastion)
             if target is None:
-                fix = f"name a machine; `capz-bastion targets {entrance.owner.cluster}` lists them"
-                raise BastionError(
-                    Reason.NO_TARGET, "an Azure Bastion host has no shell of its own", fix
-                )
+                fix = f"name a machine; `capz-bastion targets {access.owner.cluster}` lists them"
+                cause = "an Azure Bastion host has no shell of its own"
+                raise BastionError(Reason.NO_TARGET, cause, fix)
             self._az_port = free_port()
-            routes = [[replace(Host.of(entrance, target), address=LOOPBACK, port=self._az_port)]]
+            host = SshHost.for_target(access, target)
+            routes = [[replace(host, address=LOOPBACK, port=self._az_port)]]
         else:
-            routes = routes_to(entrance, target)
+            routes = routes_to(access, target)
         self._routes = [[*hops, as_user(last, preferences.user)] for *hops, last in routes]
         self._az = self._az_arguments(22)
 
@@ -63,7 +63,7 @@ class Session:
         require("az" if self._bastion else "ssh")
 
     def script(self, options: Sequence[str], command: Sequence[str]) -> str:
-        """The shell commands for the best route. Their config stays until the next call."""
+        """The shell commands for the best route. The next call overwrites their config file."""
         ssh = self._command(self._state / "printed.conf", self._routes[0], options, command)
         if not self._az:
             return shlex.join(ssh)
@@ -78,32 +78,26 @@ class Session:
             config = Path(stack.enter_context(TemporaryDirectory(prefix="capz-")), "ssh.conf")
             if self._az:
                 await stack.enter_async_context(azure_bastion.tunnel(self._az, self._az_port))
-            ssh = self._command(config, await self._answering(config), options, command)
+            ssh = self._command(config, await self._reachable_route(config), options, command)
             yield await stack.enter_async_context(running(ssh))
 
     @asynccontextmanager
     async def forward(self, local_port: int, address: str, port: int) -> AsyncIterator[Process]:
-        """Listen on loopback for an address as this session's host sees it."""
+        """Forward a local port through this session's host to another address."""
         forward = f"-L{LOOPBACK}:{local_port}:[{address}]:{port}"
         options = ("-N", "-oExitOnForwardFailure=yes", "-oClearAllForwardings=no", forward)
         async with self.ssh(options) as ssh:
-            if not await listens(ssh, local_port):
+            if not await wait_for_port(ssh, local_port):
                 cause = f"ssh ended with status {ssh.returncode} before the tunnel was open"
-                raise BastionError(
-                    Reason.TUNNEL_FAILED, cause, "see above, or run `capz-bastion doctor`"
-                )
+                fix = "see above, or run `capz-bastion doctor`"
+                raise BastionError(Reason.TUNNEL_FAILED, cause, fix)
             yield ssh
 
-    @asynccontextmanager
-    async def forward_to_host(self, local_port: int, port: int) -> AsyncIterator[Process]:
-        """Listen on loopback for a port of this session's host."""
-        arguments = self._az_arguments(port)
-        async with (
-            azure_bastion.tunnel(arguments, local_port)
-            if arguments
-            else self.forward(local_port, LOOPBACK, port)
-        ) as process:
-            yield process
+    def forward_to_host(self, local_port: int, port: int) -> AbstractAsyncContextManager[Process]:
+        """Forward a local port to a port of this session's host."""
+        if arguments := self._az_arguments(port):
+            return azure_bastion.tunnel(arguments, local_port)
+        return self.forward(local_port, LOOPBACK, port)
 
     def _az_arguments(self, port: int) -> list[str]:
         if self._bastion and self._target:
@@ -111,21 +105,21 @@ class Session:
         return []
 
     def _command(
-        self, config: Path, route: Sequence[Host], options: Sequence[str], command: Sequence[str]
+        self, config: Path, route: list[SshHost], options: Sequence[str], command: Sequence[str]
     ) -> list[str]:
         write_config(config, route, self._preferences, self._state)
         return ["ssh", "-F", str(config), *options, "--", route[-1].alias, *command]
 
-    async def _answering(self, config: Path) -> list[Host]:
-        """Knock first: after a real attempt, nobody could say whether the command had run.
+    async def _reachable_route(self, config: Path) -> list[SshHost]:
+        """Probe before connecting: a failed command can't be retried, since it may have run.
 
-        A wrong host key counts as an answer, so that it stops the visit and isn't passed over.
+        A wrong host key counts as an answer, so that ssh fails on it and the user sees that.
         """
         for route in self._routes[:-1]:
-            knock = self._command(config, route[:1], [f"-o{o}" for o in _KNOCK], ["exit"])
-            async with running(knock, stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE) as ssh:
-                said = (await ssh.communicate())[1].decode(errors="replace").strip()
-            if ssh.returncode == 0 or _ANSWERED.search(said):
+            probe = self._command(config, route[:1], [f"-o{o}" for o in _PROBE_OPTIONS], ["exit"])
+            async with running(probe, stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE) as ssh:
+                stderr = (await ssh.communicate())[1].decode(errors="replace").strip()
+            if ssh.returncode == 0 or _SSHD_ANSWERED.search(stderr):
                 return route
-            self._say(f"{route[0].alias} doesn't answer, trying the next: {said}")
+            self._notify(f"{route[0].alias} doesn't answer, trying the next: {stderr}")
         return self._routes[-1]

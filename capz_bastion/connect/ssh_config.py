@@ -1,7 +1,7 @@
 """Writing OpenSSH configuration.
 
-ssh keeps the first value that it reads, so the order is the policy: security, the user's explicit
-overrides, the route, and last the user's own config, where a broad `Host *` can break nothing.
+ssh uses the first value that it reads for a setting. So our security settings come first, then the
+user's explicit overrides, then the route, and last the user's config, whose `Host *` can't win.
 """
 
 import os
@@ -22,7 +22,7 @@ from capz_bastion.model.capi import ADMIN_USER
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reasons import Reason
 
-_PINS = {
+_ENFORCED = {
     "ForwardAgent": "no",
     "ForwardX11": "no",
     "GlobalKnownHostsFile": os.devnull,
@@ -34,15 +34,16 @@ _PINS = {
     # Every cluster has a 10.0.0.4, and a shared connection would lead to the wrong one.
     "ControlPath": "none",
 }
-_HOST_PINS = ("HostKeyAlias", "StrictHostKeyChecking", "UserKnownHostsFile", "KnownHostsCommand")
-_RESERVED = {key.lower() for key in (*_PINS, *_HOST_PINS, "Host", "Match", "Include")}
+_PER_HOST = ("HostKeyAlias", "StrictHostKeyChecking", "UserKnownHostsFile", "KnownHostsCommand")
+# What --ssh-option may not set.
+_RESERVED = {key.lower() for key in (*_ENFORCED, *_PER_HOST, "Host", "Match", "Include")}
 # Azure drops a connection that is idle for four minutes.
 _DEFAULTS = {"ServerAliveInterval": "30"}
 
 
 @dataclass(frozen=True)
 class Preferences:
-    """What the user asked of ssh."""
+    """The user's ssh-related flags."""
 
     config: Path | None = None
     overrides: Path | None = None
@@ -60,10 +61,10 @@ class Preferences:
 
 
 @dataclass(frozen=True)
-class Host:
+class SshHost:
     alias: str
-    # What its key is filed under.
-    identity: str
+    # The name of its key in known_hosts.
+    host_key_alias: str
     address: str
     port: int = 22
     user: str = ADMIN_USER
@@ -72,16 +73,14 @@ class Host:
     proxy: Sequence[str] = ()
 
     @classmethod
-    def at(cls, entrance: ClusterEndpoints, endpoint: Endpoint) -> Self:
-        alias = entrance.alias(endpoint.name)
-        identity = alias if endpoint.host_key else entrance.alias(entrance.identity_of(endpoint))
-        return cls(
-            alias, identity, endpoint.address, endpoint.port, endpoint.user, endpoint.host_key
-        )
+    def for_endpoint(cls, access: ClusterEndpoints, endpoint: Endpoint) -> Self:
+        alias, key = access.alias(endpoint.name), endpoint.host_key
+        key_alias = alias if key else access.alias(access.host_key_name(endpoint))
+        return cls(alias, key_alias, endpoint.address, endpoint.port, endpoint.user, key)
 
     @classmethod
-    def of(cls, entrance: ClusterEndpoints, target: Target, jump: str = "") -> Self:
-        names = entrance.alias(target.name), entrance.alias(target.identity)
+    def for_target(cls, access: ClusterEndpoints, target: Target, jump: str = "") -> Self:
+        names = access.alias(target.name), access.alias(target.host_key_name)
         return cls(*names, target.address or target.name, jump=jump)
 
 
@@ -92,24 +91,24 @@ def state_directory(owner: ClusterKey) -> Path:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         fix = "point XDG_STATE_HOME at a folder that you can write to"
-        raise BastionError(Reason.UNWRITABLE, f"host keys can't be kept: {error}", fix) from None
+        raise BastionError(Reason.UNWRITABLE, f"can't store host keys: {error}", fix) from None
     return path.absolute()
 
 
-def include_file(hosts: Sequence[Host], preferences: Preferences, state: Path) -> str:
-    """Configuration that stands alone: the pinned keys are in the text itself."""
+def include_file(hosts: list[SshHost], preferences: Preferences, state: Path) -> str:
+    """Configuration that needs no other file, because it holds the pinned host keys."""
     return _render(hosts, preferences, state, None)
 
 
-def write_config(path: Path, hosts: Sequence[Host], preferences: Preferences, state: Path) -> None:
-    """A file for `ssh -F`. Its keys lie beside it, which also an OpenSSH before 8.5 can read."""
+def write_config(path: Path, hosts: list[SshHost], preferences: Preferences, state: Path) -> None:
+    """A file for `ssh -F`. Host keys go in a second file: KnownHostsCommand needs OpenSSH 8.5."""
     text = _render(hosts, preferences, state, path)
-    path.write_bytes(os.fsencode(text) + _their_config(preferences.config))
-    pinned = "".join(f"{host.identity} {host.key}\n" for host in hosts if host.key)
+    path.write_bytes(os.fsencode(text) + _user_config(preferences.config))
+    pinned = "".join(f"{host.host_key_alias} {host.key}\n" for host in hosts if host.key)
     path.with_suffix(".keys").write_text(pinned)
 
 
-def _their_config(named: Path | None) -> bytes:
+def _user_config(named: Path | None) -> bytes:
     if named:
         # Copied, because Include refuses owners and modes that -F accepts, such as /dev/null's.
         return named.read_bytes()
@@ -118,35 +117,35 @@ def _their_config(named: Path | None) -> bytes:
     return os.fsencode("".join(f"Include {_quoted(f)}\n" for f in usual if f.exists()))
 
 
-def _render(hosts: Sequence[Host], preferences: Preferences, state: Path, path: Path | None) -> str:
-    everyone = "Host " + " ".join(host.alias for host in hosts)
-    blocks = [_block(f"Host {host.alias}", _lines(_trust(host, state, path))) for host in hosts]
-    blocks.append(_block(everyone, [*_lines(_PINS), *preferences.lines(), *_lines(_DEFAULTS)]))
-    blocks += [_block(f"Host {host.alias}", _lines(_route(host, path))) for host in hosts]
-    # Whatever follows must not fall under our last host.
+def _render(hosts: list[SshHost], preferences: Preferences, state: Path, path: Path | None) -> str:
+    blocks = [_block(f"Host {h.alias}", _lines(_host_key_settings(h, state, path))) for h in hosts]
+    shared = [*_lines(_ENFORCED), *preferences.lines(), *_lines(_DEFAULTS)]
+    blocks.append(_block("Host " + " ".join(host.alias for host in hosts), shared))
+    blocks += [_block(f"Host {host.alias}", _lines(_route_settings(host, path))) for host in hosts]
+    # `Match all` ends our last Host block, so that any text after ours applies to every host.
     return "\n".join([*blocks, "Match all\n"])
 
 
-def _trust(host: Host, state: Path, path: Path | None) -> dict[str, str]:
-    trust = {"HostKeyAlias": host.identity, "StrictHostKeyChecking": "yes"}
+def _host_key_settings(host: SshHost, state: Path, path: Path | None) -> dict[str, str]:
+    settings = {"HostKeyAlias": host.host_key_alias, "StrictHostKeyChecking": "yes"}
     if not host.key:
-        learnt = _quoted(state / "known_hosts")
-        return trust | {"StrictHostKeyChecking": "accept-new", "UserKnownHostsFile": learnt}
+        saved = _quoted(state / "known_hosts")
+        return settings | {"StrictHostKeyChecking": "accept-new", "UserKnownHostsFile": saved}
     if path:
-        return trust | {"UserKnownHostsFile": _quoted(path.with_suffix(".keys"))}
-    echo = f"/bin/echo {host.identity} {host.key}"
-    return trust | {"UserKnownHostsFile": os.devnull, "KnownHostsCommand": echo}
+        return settings | {"UserKnownHostsFile": _quoted(path.with_suffix(".keys"))}
+    echo = f"/bin/echo {host.host_key_alias} {host.key}"
+    return settings | {"UserKnownHostsFile": os.devnull, "KnownHostsCommand": echo}
 
 
-def _route(host: Host, path: Path | None) -> dict[str, str]:
+def _route_settings(host: SshHost, path: Path | None) -> dict[str, str]:
     route = {"HostName": host.address, "Port": str(host.port), "User": host.user}
-    # The clock also runs while the hop before asks for a passphrase, or while az starts.
+    # The timeout includes the time in which the previous hop asks for a passphrase, or az starts.
     indirect = host.jump or host.proxy or host.address == LOOPBACK
     route["ConnectTimeout"] = "120" if indirect else "10"
     if host.proxy:
         return route | {"ProxyCommand": shlex.join(host.proxy).replace("%", "%%")}
     if not host.jump:
-        # This shuts out both kinds of proxy. In OpenSSH 10, `ProxyJump none` lets the other in.
+        # This also disables a user's ProxyJump. In OpenSSH 10, the reverse doesn't hold.
         return route | {"ProxyCommand": "none"}
     if path and shlex.quote(str(path)) != str(path):
         # ProxyJump hands the path of -F to a shell without quoting it.
@@ -168,7 +167,7 @@ def _option(text: str) -> str:
         fix = "write it like ConnectTimeout=30"
         raise BastionError(Reason.INVALID_VALUE, f"{text!r} is not KEY=VALUE", fix, "--ssh-option")
     if match[1].lower() in _RESERVED:
-        cause = f"{match[1]} could weaken host key checking or lend out your agent"
+        cause = f"{match[1]} could weaken host key checking or expose your ssh agent"
         raise BastionError(Reason.INVALID_VALUE, cause, "leave it out", "--ssh-option")
     return f"{match[1]} {match[2]}"
 

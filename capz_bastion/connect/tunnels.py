@@ -1,4 +1,4 @@
-"""Where a tunnel ends, and which host it has to log in to for that."""
+"""Planning a tunnel: which host to log in to, and which address and port to forward to."""
 
 from asyncio.subprocess import Process
 from collections.abc import Callable
@@ -19,42 +19,42 @@ from capz_bastion.reasons import Reason
 @dataclass(frozen=True)
 class Tunnel:
     session: Session
-    # None is the session's own host.
+    # None stands for the host that the session logs in to.
     address: str | None
     port: int
 
     @classmethod
     def to_machine(
         cls,
-        entrance: ClusterEndpoints,
+        access: ClusterEndpoints,
         target: Target | None,
         port: int,
         preferences: Preferences,
-        say: Callable[[str], None],
+        notify: Callable[[str], None],
     ) -> Self:
-        if target is None or entrance.azure_bastion or entrance.endpoint_on(target):
-            return cls(Session(entrance, target, preferences, say), None, port)
+        if target is None or access.azure_bastion or access.endpoint_on(target):
+            return cls(Session(access, target, preferences, notify), None, port)
         # The jump host forwards, so the target needs no sshd: a Windows node may have none.
-        address = routes_to(entrance, target)[0][-1].address
-        return cls(Session(entrance, None, preferences, say), address, port)
+        address = routes_to(access, target)[0][-1].address
+        return cls(Session(access, None, preferences, notify), address, port)
 
     @classmethod
     def to_api(
         cls,
-        entrance: ClusterEndpoints,
+        access: ClusterEndpoints,
         through: Target | None,
         api: ApiServer,
         preferences: Preferences,
-        say: Callable[[str], None],
+        notify: Callable[[str], None],
     ) -> Self:
-        if through is None and entrance.azure_bastion:
-            # Azure Bastion reaches VMs, and no load balancer.
-            nodes = [t for t in entrance.targets if t.role == "control-plane" and t.resource_id]
+        if through is None and access.azure_bastion:
+            # Azure Bastion can't connect to a load balancer, so go through a control plane VM.
+            nodes = [t for t in access.targets if t.role == "control-plane" and t.resource_id]
             through = min(nodes, key=lambda node: node.phase != "Running", default=None)
             if through is None:
                 fix = "name a machine to go through"
                 raise BastionError(Reason.NO_TARGET, "no control plane machine has a VM", fix)
-        return cls(Session(entrance, through, preferences, say), api.address, api.port)
+        return cls(Session(access, through, preferences, notify), api.address, api.port)
 
     def open(self, local_port: int) -> AbstractAsyncContextManager[Process]:
         if self.address is None:

@@ -1,4 +1,4 @@
-"""Every Azure action that the controller takes as a cluster's identity, and the role of them."""
+"""The custom Azure role: every action that the controller takes with a cluster's identity."""
 
 from capz_bastion.api.raw import Json
 
@@ -7,7 +7,7 @@ def _network(kind: str, *verbs: str) -> tuple[str, ...]:
     return tuple(f"Microsoft.Network/{kind}/{verb}" for verb in verbs)
 
 
-_OWN = ("read", "write", "delete")
+_MANAGE = ("read", "write", "delete")
 _JOIN = "join/action"
 
 ACTIONS = (
@@ -15,21 +15,20 @@ ACTIONS = (
     "Microsoft.Compute/skus/read",
     "Microsoft.Compute/virtualMachines/read",
     *_network("virtualNetworks", "read"),
-    *_network("virtualNetworks/subnets", *_OWN, _JOIN),
-    *_network("networkSecurityGroups", *_OWN, _JOIN),
-    *_network("networkSecurityGroups/securityRules", *_OWN),
-    *_network("publicIPAddresses", *_OWN, _JOIN),
-    *_network("bastionHosts", *_OWN),
+    *_network("virtualNetworks/subnets", *_MANAGE, _JOIN),
+    *_network("networkSecurityGroups", *_MANAGE, _JOIN),
+    *_network("networkSecurityGroups/securityRules", *_MANAGE),
+    *_network("publicIPAddresses", *_MANAGE, _JOIN),
+    *_network("bastionHosts", *_MANAGE),
     *_network("networkInterfaces", "read", "write"),
     *_network("loadBalancers", "read"),
     *_network("routeTables", "read", _JOIN),
-    # Writing a subnet, NIC or NSG takes a join on all that it refers to, even if that stays as is.
+    # Writing a subnet, NIC or NSG needs `join` on every resource it refers to, changed or not.
     *_network("natGateways", _JOIN),
     *_network("loadBalancers/backendAddressPools", _JOIN),
     *_network("loadBalancers/inboundNatRules", _JOIN),
-    *_network(
-        "applicationSecurityGroups", "joinIpConfiguration/action", "joinNetworkSecurityRule/action"
-    ),
+    *_network("applicationSecurityGroups", "joinIpConfiguration/action"),
+    *_network("applicationSecurityGroups", "joinNetworkSecurityRule/action"),
 )
 
 

@@ -18,6 +18,7 @@ VERSION = version(NAME)
 IMAGE = f"localhost/{NAME}:{VERSION}"
 
 _RBAC = "rbac.authorization.k8s.io"
+_RBAC_V1 = f"{_RBAC}/v1"
 _LABELS = {"app.kubernetes.io/name": NAME}
 _HEALTH_PORT, _METRICS_PORT = 9440, 8080
 _USER = 65532
@@ -34,13 +35,13 @@ class Install:
     watch_filter: str | None = None
 
 
-def everything(install: Install, *, with_crds: bool = True) -> list[Json]:
+def all_objects(install: Install, *, with_crds: bool = True) -> list[Json]:
     wanted = crds.own_crds() if with_crds and not install.watch_namespace else []
     return [*wanted, *namespace(install), *permissions(install), deployment(install)]
 
 
 def namespace(install: Install) -> list[Json]:
-    """Any namespace but our own is left out, or removing us would delete it."""
+    """Only our default namespace. Listing a user's would delete it when they uninstall."""
     if install.watch_namespace or install.namespace != NAMESPACE:
         return []
     found = _object("v1", "Namespace", NAMESPACE, None)
@@ -50,45 +51,34 @@ def namespace(install: Install) -> list[Json]:
 
 def permissions(install: Install) -> list[Json]:
     """The controller's account and role, and the on-call role, which is bound to nobody."""
-    scope = install.watch_namespace
-    kind = "Role" if scope else "ClusterRole"
-
-    def role(name: str, granted: Iterable[rbac.Permission]) -> Json:
-        rules = rbac.rules(granted, namespaced=bool(scope))
-        return _object(f"{_RBAC}/v1", kind, name, scope, rules=rules)
-
+    watched, home = install.watch_namespace, install.namespace
     # clusterctl deletes a cluster-wide role or binding only if its name starts with the
-    # namespace. That also keeps a second install, with another watch filter, off the first's.
-    manager = f"{install.namespace}-manager" if not scope else NAME
-    at_home = not scope or install.namespace == scope
-    binding = _object(
-        f"{_RBAC}/v1",
-        f"{kind}Binding",
-        manager if at_home else f"{NAME}-{install.namespace}",
-        scope,
-        roleRef={"apiGroup": _RBAC, "kind": kind, "name": manager},
-        subjects=[{"kind": "ServiceAccount", "namespace": install.namespace, "name": NAME}],
-    )
-    account = _object("v1", "ServiceAccount", NAME, install.namespace)
-    # The Lease lives beside the Pods, whatever they watch.
-    election, home = f"{NAME}-leader-election", install.namespace
-    lease_rules = rbac.rules(rbac.LEADER_ELECTION, namespaced=True)
-    lease_role = {"apiGroup": _RBAC, "kind": "Role", "name": election}
+    # namespace. The prefix also keeps apart two installs with different watch filters.
+    manager = NAME if watched else f"{home}-manager"
+    manager_binding = f"{NAME}-{home}" if watched and watched != home else manager
+    election = f"{NAME}-leader-election"
     return [
-        account,
-        role(manager, rbac.CONTROLLER),
-        binding,
-        _object(f"{_RBAC}/v1", "Role", election, home, rules=lease_rules),
-        _object(
-            f"{_RBAC}/v1",
-            "RoleBinding",
-            election,
-            home,
-            roleRef=lease_role,
-            subjects=binding["subjects"],
-        ),
-        role(ON_CALL, rbac.ON_CALL),
+        _object("v1", "ServiceAccount", NAME, home),
+        _role(manager, watched, rbac.CONTROLLER),
+        _binding(manager_binding, watched, manager, home),
+        # The Lease is in the Pods' namespace, whichever they watch.
+        _role(election, home, rbac.LEADER_ELECTION),
+        _binding(election, home, election, home),
+        _role(ON_CALL, watched, rbac.ON_CALL),
     ]
+
+
+def _role(name: str, namespace: str | None, granted: Iterable[rbac.Permission]) -> Json:
+    rules = rbac.rules(granted, namespaced=bool(namespace))
+    kind = "Role" if namespace else "ClusterRole"
+    return _object(_RBAC_V1, kind, name, namespace, rules=rules)
+
+
+def _binding(name: str, namespace: str | None, role: str, account_namespace: str) -> Json:
+    kind = "Role" if namespace else "ClusterRole"
+    ref = {"apiGroup": _RBAC, "kind": kind, "name": role}
+    account = {"kind": "ServiceAccount", "namespace": account_namespace, "name": NAME}
+    return _object(_RBAC_V1, f"{kind}Binding", name, namespace, roleRef=ref, subjects=[account])
 
 
 def deployment(install: Install) -> Json:
@@ -143,10 +133,7 @@ def _container(install: Install) -> Json:
         "name": "manager",
         "image": install.image,
         "command": [NAME, "run"],
-        "args": [
-            "--leader-elect",
-            *(f"--{flag}={value}" for flag, value in flags.items() if value),
-        ],
+        "args": ["--leader-elect", *(f"--{k}={v}" for k, v in flags.items() if v)],
         "ports": [
             {"name": "health", "containerPort": _HEALTH_PORT},
             {"name": "metrics", "containerPort": _METRICS_PORT},

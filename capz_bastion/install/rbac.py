@@ -13,28 +13,28 @@ class Permission:
     resources: tuple[str, ...]
     verbs: tuple[str, ...]
     names: tuple[str, ...] = ()
-    # A Role can't give it, so a namespaced install does without.
+    # Only a ClusterRole can grant it, so a namespaced install goes without.
     cluster_wide: bool = False
 
 
 _GET = ("get",)
-_SEE = ("get", "list", "watch")
-_OWN = (*_SEE, "create", "update", "delete")
+_READ = ("get", "list", "watch")
+_MANAGE = (*_READ, "create", "update", "delete")
 
 CONTROLLER = (
-    Permission(marks.GROUP, ("bastions",), (*_OWN, "patch")),
-    # It ends grants, and can't issue one.
-    Permission(marks.GROUP, ("bastiongrants",), (*_SEE, "patch", "delete")),
+    Permission(marks.GROUP, ("bastions",), (*_MANAGE, "patch")),
+    # No `create`: the controller ends grants, but must not be able to issue one.
+    Permission(marks.GROUP, ("bastiongrants",), (*_READ, "patch", "delete")),
     Permission(marks.GROUP, ("bastions/status", "bastiongrants/status"), ("update",)),
-    Permission(marks.CAPI_GROUP, ("clusters",), _SEE),
-    Permission(marks.CAPI_GROUP, ("machinedeployments",), _OWN),
-    # CAPZ never retries a failed Machine.
-    Permission(marks.CAPI_GROUP, ("machines",), (*_SEE, "delete")),
+    Permission(marks.CAPI_GROUP, ("clusters",), _READ),
+    Permission(marks.CAPI_GROUP, ("machinedeployments",), _MANAGE),
+    # CAPZ never retries a failed Machine, so we delete it to get a new one.
+    Permission(marks.CAPI_GROUP, ("machines",), (*_READ, "delete")),
     Permission(f"controlplane.{marks.CAPI_GROUP}", ("kubeadmcontrolplanes",), _GET),
-    Permission(marks.CAPZ_GROUP, ("azureclusters", "azuremachines"), _SEE),
+    Permission(marks.CAPZ_GROUP, ("azureclusters", "azuremachines"), _READ),
     Permission(marks.CAPZ_GROUP, ("azureclusteridentities", "azureclustertemplates"), _GET),
-    Permission(marks.CAPZ_GROUP, ("azuremachinetemplates",), _OWN),
-    Permission("", ("secrets",), _OWN),
+    Permission(marks.CAPZ_GROUP, ("azuremachinetemplates",), _MANAGE),
+    Permission("", ("secrets",), _MANAGE),
     Permission("", ("events",), ("create",)),
     # For an identity's namespace selector. In a Role it covers the Role's own namespace.
     Permission("", ("namespaces",), _GET),
@@ -51,13 +51,13 @@ CONTROLLER = (
 LEADER_ELECTION = (Permission("coordination.k8s.io", ("leases",), ("get", "create", "update")),)
 
 ON_CALL = (
-    Permission(marks.GROUP, ("bastions",), _SEE),
-    Permission(marks.GROUP, ("bastiongrants",), (*_SEE, "create", "delete")),
-    Permission(marks.CAPI_GROUP, ("clusters", "machines", "machinepools"), _SEE),
+    Permission(marks.GROUP, ("bastions",), _READ),
+    Permission(marks.GROUP, ("bastiongrants",), (*_READ, "create", "delete")),
+    Permission(marks.CAPI_GROUP, ("clusters", "machines", "machinepools"), _READ),
     Permission(
         marks.CAPZ_GROUP,
         ("azureclusters", "azuremachines", "azuremachinepools", "azuremachinepoolmachines"),
-        _SEE,
+        _READ,
     ),
 )
 

@@ -4,9 +4,9 @@ import argparse
 import shutil
 from pathlib import Path
 
-from capz_bastion.install.manifests import IMAGE, NAME, VERSION, Install, as_yaml, everything
+from capz_bastion.install.manifests import IMAGE, NAME, VERSION, Install, all_objects, as_yaml
 
-# clusterctl upgrades only between the series listed here, so an entry is never taken out.
+# clusterctl upgrades only between the series listed here, so never remove an entry.
 SERIES = ((0, 1),)
 _FLAVORS = ("cluster-template*.yaml", "clusterclass-*.yaml")
 
@@ -18,12 +18,12 @@ def documents(image: str = IMAGE) -> dict[str, str]:
         "kind": "Metadata",
         "releaseSeries": [{"major": a, "minor": b, "contract": "v1beta2"} for a, b in SERIES],
     }
-    components = everything(Install(image=f"${{CAPZ_BASTION_IMAGE:={image}}}"))
+    components = all_objects(Install(image=f"${{CAPZ_BASTION_IMAGE:={image}}}"))
     return {"addon-components.yaml": as_yaml(components), "metadata.yaml": as_yaml([metadata])}
 
 
 def templates() -> Path:
-    """`templates/`, which a wheel holds inside the package and a checkout beside it."""
+    """`templates/` is inside the package in a wheel, and next to it in a checkout."""
     package = Path(__file__).parent.parent
     shipped = package / "_data" / "templates"
     return shipped if shipped.is_dir() else package.parent / "templates"

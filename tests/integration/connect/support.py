@@ -16,8 +16,8 @@ from capz_bastion.sandbox.standin.kinds import Kind
 
 RBAC = "rbac.authorization.k8s.io"
 
-# All of it would break or weaken the way in, if it won.
-CARELESS = """\
+# Each of these settings would break or weaken a connection if it overrode ours.
+CARELESS_CONFIG = """\
 Host *
   User me
   Port 1
@@ -39,13 +39,13 @@ def new_key(path):
     return key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
 
 
-class Visitor(ExitStack):
+class OnCallUser(ExitStack):
     def __init__(self, site, home):
         super().__init__()
         self.site, self.lab, self.home = site, site.lab, home
         self.identity, self.config = home / "key", home / "config"
         self.key = new_key(self.identity)
-        self.config.write_text(CARELESS)
+        self.config.write_text(CARELESS_CONFIG)
         # A space, because ProxyJump doesn't quote the path of the config.
         for folder in ("bin", "t m p"):
             (home / folder).mkdir()
@@ -114,7 +114,7 @@ class Visitor(ExitStack):
                 process.terminate()
 
     def leftovers(self):
-        """The processes that were started with this visitor's environment."""
+        """The processes that were started with this user's environment."""
         mark, found = f"XDG_STATE_HOME={self.env['XDG_STATE_HOME']}\0".encode(), []
         for process in Path("/proc").glob("[0-9]*"):
             try:

@@ -14,7 +14,7 @@ from tests.support.objects import condition_of
 from tests.support.site import HOME, IN_OFFICE, STRANGER, union
 
 CLOSED_NODES = union("controlPlaneNode", allowedCIDRs=None)
-DOORS = {
+ENDPOINT_NSGS = {
     "azureMachine": {"nsg": "demo-bastion-nsg"},
     "azureBastion": {"nsg": "demo-azure-bastion-nsg", "port": 443},
     "controlPlaneNode": {},
@@ -27,28 +27,28 @@ def write_grant(site, name, *cidrs, seconds=3600):
     site.create("BastionGrant", name, spec=spec)
 
 
-def verdict(site, name, reason):
-    def look():
+def wait_for_reason(site, name, reason):
+    def check():
         ready = condition_of(site.get("BastionGrant", name), "Ready")
         assert ready.get("reason") == reason, ready
         return ready
 
-    return eventually(look)
+    return eventually(check)
 
 
 def cli(site, *arguments, **options):
     return site.lab.cli(arguments[0], "demo", *arguments[1:], "-n", site.namespace, **options)
 
 
-@pytest.mark.parametrize("strategy", DOORS)
+@pytest.mark.parametrize("strategy", ENDPOINT_NSGS)
 def test_grant_returns_when_the_rule_is_in_force_and_revoke_when_it_is_gone(site, strategy):
     first = site.start().converge(union(strategy))
     before, reason = site.snapshot(), 'etcd is "down"\nWARNING forged'
     granted = cli(site, "grant", "--from", HOME, "--for", "30m", "--reason", reason, "-o", "json")
     assert granted.returncode == 0, granted.stderr
-    assert site.admits(HOME, **DOORS[strategy])
-    assert not site.admits(STRANGER, **DOORS[strategy])
-    rules = site.our_rules(DOORS[strategy].get("nsg")).items()
+    assert site.admits(HOME, **ENDPOINT_NSGS[strategy])
+    assert not site.admits(STRANGER, **ENDPOINT_NSGS[strategy])
+    rules = site.our_rules(ENDPOINT_NSGS[strategy].get("nsg")).items()
     (description,) = (rule["description"] for label, rule in rules if "_grant_" in label)
     assert json.loads(granted.stdout)["spec"]["expiresAt"] in description
 
@@ -78,11 +78,11 @@ def test_grants_expire_under_an_invalid_spec_a_pause_and_a_restart(lab, site):
     sources = {"invalid": HOME, "paused": IN_OFFICE, "revoked": "192.0.2.1", "down": "192.0.2.2"}
     for name, source in sources.items():
         write_grant(site, name, source)
-        verdict(site, name, "InForce")
-    for name, mishap in (("invalid", break_the_spec), ("paused", pause)):
-        mishap()
+        wait_for_reason(site, name, "InForce")
+    for name, disruption in (("invalid", break_the_spec), ("paused", pause)):
+        disruption()
         expire_soon(name)
-        verdict(site, name, "Expired")
+        wait_for_reason(site, name, "Expired")
         assert not site.admits(sources[name])
     site.delete("BastionGrant", "revoked")
     site.gone("BastionGrant", "revoked")
@@ -101,9 +101,9 @@ def test_fifty_grants_work_at_once_and_the_next_is_refused_by_the_limit(site):
     site.start().converge(CLOSED_NODES)
     for number in range(MOST_GRANTS + 1):
         write_grant(site, f"g{number:02}", f"192.0.2.{number}")
-    assert str(MOST_GRANTS) in verdict(site, f"g{MOST_GRANTS}", "TooManyGrants")["message"]
+    assert str(MOST_GRANTS) in wait_for_reason(site, f"g{MOST_GRANTS}", "TooManyGrants")["message"]
     for number in range(MOST_GRANTS):
-        verdict(site, f"g{number:02}", "InForce")
+        wait_for_reason(site, f"g{number:02}", "InForce")
     site.ready()
     admitted = [site.admits(f"192.0.2.{number}") for number in range(MOST_GRANTS + 1)]
     assert admitted == [True] * MOST_GRANTS + [False]
@@ -116,9 +116,9 @@ def test_fifty_grants_work_at_once_and_the_next_is_refused_by_the_limit(site):
 
 def test_a_grant_that_cannot_take_effect_says_why(site):
     write_grant(site, "early", HOME)
-    verdict(site, "early", "NoBastion")
+    wait_for_reason(site, "early", "NoBastion")
     site.start().converge(CLOSED_NODES)
-    verdict(site, "early", "InForce")
+    wait_for_reason(site, "early", "InForce")
     site.add_rule("quarantine", 150, access="Deny", sourceAddressPrefix=STRANGER)
     for name, cidr, seconds, reason in [
         ("wide", "192.0.0.0/16", 60, "RangeTooWide"),
@@ -127,7 +127,7 @@ def test_a_grant_that_cannot_take_effect_says_why(site):
         ("six", "2001:db8::/64", 60, "NoIPv6"),
     ]:
         write_grant(site, name, cidr, seconds=seconds)
-        assert verdict(site, name, reason)["status"] == "False"
+        assert wait_for_reason(site, name, reason)["status"] == "False"
 
     for odd in ("0001-01-01T00:00:00+01:00", "2020-01-01t00:00:00z"):
         spec = {"clusterName": "demo", "cidrs": [HOME], "expiresAt": odd}
@@ -150,7 +150,7 @@ def test_a_grant_that_cannot_take_effect_says_why(site):
 def test_a_grant_follows_a_switch_and_ends_with_an_orphaned_bastion(site):
     site.start().converge(union("controlPlaneNode"))
     write_grant(site, "mine", HOME)
-    verdict(site, "mine", "InForce")
+    wait_for_reason(site, "mine", "InForce")
     site.converge(union("azureMachine") | {"deletionPolicy": "Orphan"})
     assert site.admits(HOME, "demo-bastion-nsg")
     assert not site.admits(HOME)

@@ -1,4 +1,4 @@
-"""The commands that get in, with real OpenSSH on loopback and the on-call role."""
+"""The connecting commands, with real OpenSSH on loopback and the on-call role."""
 
 import base64
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.integration.connect.support import Visitor, new_key
+from tests.integration.connect.support import OnCallUser, new_key
 from tests.support.lab import eventually
 from tests.support.site import HOME, union
 
@@ -20,15 +20,15 @@ FIRST, SECOND = "demo-bastion-0", "demo-bastion-1"
 
 
 @pytest.fixture
-def visitor(site, tmp_path):
+def on_call(site, tmp_path):
     site.start(workers=1)
-    with Visitor(site, tmp_path) as visitor:
-        yield visitor
-        eventually(lambda: not visitor.leftovers())
+    with OnCallUser(site, tmp_path) as on_call:
+        yield on_call
+        eventually(lambda: not on_call.leftovers())
 
 
-def by_role(visitor):
-    listed = visitor.cli("targets", "-o", "json")
+def by_role(on_call):
+    listed = on_call.cli("targets", "-o", "json")
     assert listed.returncode == 0, listed.stderr
     return {target["role"]: target for target in json.loads(listed.stdout)["targets"]}
 
@@ -45,7 +45,7 @@ def refusal(result, status=1):
     return result.stderr
 
 
-def greeting(address):
+def banner(address):
     host, port = address.split(":")
     with socket.create_connection((host, port), timeout=30) as connection:
         return connection.recv(7)
@@ -54,64 +54,64 @@ def greeting(address):
 WHERE = ("--", "echo", "$HOME")
 
 
-def test_jump_vms(site, visitor, tmp_path):
+def test_ssh_through_jump_vms_fails_over_and_checks_host_keys(site, on_call, tmp_path):
     old_key = new_key(tmp_path / "old")
-    site.converge(union("azureMachine", replicas=2, sshPublicKeys=[visitor.key, old_key]))
-    targets = by_role(visitor)
+    site.converge(union("azureMachine", replicas=2, sshPublicKeys=[on_call.key, old_key]))
+    targets = by_role(on_call)
     assert set(targets) == {"bastion", "control-plane", "worker"}
     worker = targets["worker"]["name"]
-    first, second = visitor.jump_host("first", FIRST), visitor.jump_host("second", SECOND)
-    node = visitor.node("node")
-    visitor.route({FIRST: first, SECOND: second, worker: node})
+    first, second = on_call.jump_host("first", FIRST), on_call.jump_host("second", SECOND)
+    node = on_call.node("node")
+    on_call.route({FIRST: first, SECOND: second, worker: node})
 
-    assert reached(visitor.cli("ssh", *WHERE)) == "first"
-    result = visitor.cli("ssh", "demo-md", "--", "echo $HOME; exit 7")
+    assert reached(on_call.cli("ssh", *WHERE)) == "first"
+    result = on_call.cli("ssh", "demo-md", "--", "echo $HOME; exit 7")
     assert (result.returncode, result.stdout) == (7, f"{tmp_path / 'node'}\n")
-    assert "could be: demo-bastion-0" in refusal(visitor.cli("ssh", "demo-b"))
-    printed = visitor.cli("ssh", targets["worker"]["address"], "--print", *WHERE).stdout
-    assert reached(visitor.run(["sh", "-c", printed])) == "node"
+    assert "could be: demo-bastion-0" in refusal(on_call.cli("ssh", "demo-b"))
+    printed = on_call.cli("ssh", targets["worker"]["address"], "--print", *WHERE).stdout
+    assert reached(on_call.run(["sh", "-c", printed])) == "node"
 
     # The include file needs no management cluster.
     include = tmp_path / "include"
-    include.write_text(visitor.cli("ssh-config").stdout + visitor.config.read_text())
-    copy = ["scp", "-F", include, visitor.config, f"{visitor.alias(worker)}:copied"]
-    assert visitor.run(copy, KUBECONFIG="/nonexistent").returncode == 0
-    assert (tmp_path / "node/copied").read_text() == visitor.config.read_text()
+    include.write_text(on_call.cli("ssh-config").stdout + on_call.config.read_text())
+    copy = ["scp", "-F", include, on_call.config, f"{on_call.alias(worker)}:copied"]
+    assert on_call.run(copy, KUBECONFIG="/nonexistent").returncode == 0
+    assert (tmp_path / "node/copied").read_text() == on_call.config.read_text()
 
-    # The first replica is silent.
-    visitor.route({SECOND: second, worker: node})
-    result = visitor.cli("ssh", worker, *WHERE, TMPDIR=str(tmp_path / "t m p"))
+    # The first replica doesn't answer.
+    on_call.route({SECOND: second, worker: node})
+    result = on_call.cli("ssh", worker, *WHERE, TMPDIR=str(tmp_path / "t m p"))
     assert reached(result) == "node"
-    assert f"{visitor.alias(FIRST)} doesn't answer" in result.stderr
+    assert f"{on_call.alias(FIRST)} doesn't answer" in result.stderr
 
-    # A stranger answers in its place, and would let us in. The good replica is no way round that.
-    visitor.route({FIRST: node, SECOND: second, worker: node})
-    assert "Host key verification failed" in refusal(visitor.cli("ssh", worker, *WHERE), 255)
-    plain = visitor.run(["ssh", "-F", include, visitor.alias(FIRST), "true"])
+    # Another host answers in its place. That must fail, and not fall back to the good replica.
+    on_call.route({FIRST: node, SECOND: second, worker: node})
+    assert "Host key verification failed" in refusal(on_call.cli("ssh", worker, *WHERE), 255)
+    plain = on_call.run(["ssh", "-F", include, on_call.alias(FIRST), "true"])
     assert "Host key verification failed" in refusal(plain, 255)
 
-    # A node's key is learnt once.
-    visitor.route({FIRST: first, worker: visitor.node("other")})
-    assert "Host key verification failed" in refusal(visitor.cli("ssh", worker, *WHERE), 255)
+    # A node's host key is saved on first use, and a different one is refused.
+    on_call.route({FIRST: first, worker: on_call.node("other")})
+    assert "Host key verification failed" in refusal(on_call.cli("ssh", worker, *WHERE), 255)
 
     # A new VM keeps the host key, and drops the removed user key.
     site.converge(union("azureMachine", replicas=2, sshPublicKeys=[old_key]))
     site.condition("UpToDate", status="True")
-    visitor.route({FIRST: visitor.jump_host("replaced", FIRST)})
-    assert "Permission denied" in refusal(visitor.cli("ssh", *WHERE), 255)
-    with_old_key = ["ssh", "-F", include, "-i", tmp_path / "old", visitor.alias(FIRST), *WHERE]
-    assert reached(visitor.run(with_old_key)) == "replaced"
+    on_call.route({FIRST: on_call.jump_host("replaced", FIRST)})
+    assert "Permission denied" in refusal(on_call.cli("ssh", *WHERE), 255)
+    with_old_key = ["ssh", "-F", include, "-i", tmp_path / "old", on_call.alias(FIRST), *WHERE]
+    assert reached(on_call.run(with_old_key)) == "replaced"
 
 
-def test_tunnels_and_grants_end_with_the_command(site, visitor, lab):
-    site.converge(union("azureMachine", sshPublicKeys=[visitor.key]))
-    node = visitor.node("node")
-    visitor.route({FIRST: visitor.jump_host("jump", FIRST)})
+def test_tunnels_and_grants_end_with_the_command(site, on_call, lab):
+    site.converge(union("azureMachine", sshPublicKeys=[on_call.key]))
+    node = on_call.node("node")
+    on_call.route({FIRST: on_call.jump_host("jump", FIRST)})
 
     def is_open():
         return site.admits(HOME, "demo-bastion-nsg", to=address)
 
-    address = by_role(visitor)["bastion"]["address"]
+    address = by_role(on_call)["bastion"]["address"]
     forward = ("tunnel", "127.0.0.1", "--port", node.port, "--grant", HOME)
     shell = ("ssh", "--grant", HOME, "--", "echo in; cat")
     for number, command in (
@@ -119,21 +119,21 @@ def test_tunnels_and_grants_end_with_the_command(site, visitor, lab):
         (signal.SIGTERM, shell),
         (signal.SIGHUP, shell),
     ):
-        with visitor.background(*command) as (process, line):
-            assert line == "in" if command is shell else greeting(line) == b"SSH-2.0"
+        with on_call.background(*command) as (process, line):
+            assert line == "in" if command is shell else banner(line) == b"SSH-2.0"
             assert is_open()
             process.send_signal(number)
             assert process.wait() == 128 + number
-        assert (is_open(), site.all("BastionGrant"), visitor.leftovers()) == (False, [], [])
+        assert (is_open(), site.all("BastionGrant"), on_call.leftovers()) == (False, [], [])
 
-    assert "PortTaken" in refusal(visitor.cli("tunnel", "127.0.0.1", "--local-port", node.port))
-    assert "Secret demo-kubeconfig" in refusal(visitor.cli("tunnel", "--api"))
+    assert "PortTaken" in refusal(on_call.cli("tunnel", "127.0.0.1", "--local-port", node.port))
+    assert "Secret demo-kubeconfig" in refusal(on_call.cli("tunnel", "--api"))
 
     # The sandbox's own API server plays the private one.
     private = lab.kubectl("config", "view", "--raw", "--flatten").stdout
     site.create("Secret", "demo-kubeconfig", data={"value": b64(private)})
     admin = {"KUBECONFIG": lab.env["KUBECONFIG"]}
-    with visitor.background("tunnel", "--api", **admin) as (process, line):
+    with on_call.background("tunnel", "--api", **admin) as (process, line):
         path = Path(shlex.split(line)[1].removeprefix("KUBECONFIG="))
         assert stat.S_IMODE(path.stat().st_mode) == 0o600
         server = yaml.safe_load(path.read_text())["clusters"][0]["cluster"]["server"]
@@ -144,22 +144,22 @@ def test_tunnels_and_grants_end_with_the_command(site, visitor, lab):
     assert not path.exists()
 
 
-def test_control_plane_and_completion(site, visitor):
+def test_ssh_through_a_control_plane_node_and_shell_completion(site, on_call):
     (endpoint,) = site.converge(union("controlPlaneNode"))["endpoints"]
-    targets = by_role(visitor)
+    targets = by_role(on_call)
     worker, control_plane = targets["worker"]["name"], targets["control-plane"]["name"]
-    visitor.route({endpoint["name"]: visitor.node("door"), worker: visitor.node("node")})
-    assert reached(visitor.cli("ssh", worker, *WHERE)) == "node"
+    on_call.route({endpoint["name"]: on_call.node("control-plane"), worker: on_call.node("node")})
+    assert reached(on_call.cli("ssh", worker, *WHERE)) == "node"
 
-    printed = visitor.cli("ssh", control_plane, "--print", CAPZ_BASTION_SSH_OVERRIDES="").stdout
-    settings = visitor.run(["ssh", "-G", *shlex.split(printed)[1:]]).stdout.splitlines()
+    printed = on_call.cli("ssh", control_plane, "--print", CAPZ_BASTION_SSH_OVERRIDES="").stdout
+    settings = on_call.run(["ssh", "-G", *shlex.split(printed)[1:]]).stdout.splitlines()
     assert {f"hostname {endpoint['address']}", f"port {endpoint['port']}"} <= set(settings)
     assert not [line for line in settings if line.startswith(("proxyjump", "proxycommand"))]
 
     def complete(line, **env):
         words = {"COMP_WORDS": line, "COMP_CWORD": str(len(line.split()) - 1)}
         program = [f"{sys.prefix}/bin/capz-bastion"]
-        result = visitor.run(program, _CAPZ_BASTION_COMPLETE="complete_bash", **words, **env)
+        result = on_call.run(program, _CAPZ_BASTION_COMPLETE="complete_bash", **words, **env)
         return result.stdout.split(), result.stderr
 
     assert complete("capz-bastion ssh d") == (["demo"], "")
@@ -167,12 +167,12 @@ def test_control_plane_and_completion(site, visitor):
     assert complete("capz-bastion ssh d", KUBECONFIG="/nonexistent") == ([], "")
 
 
-def test_azure_bastion(site, visitor, tmp_path):
+def test_ssh_and_tunnels_through_azure_bastion(site, on_call, tmp_path):
     site.converge(union("azureBastion", sku="Standard", enableTunneling=True))
-    worker, node = by_role(visitor)["worker"], visitor.node("node")
-    visitor.env |= {"CAPZ_BASTION_SSH_OVERRIDES": "", "AZ_LEADS_TO": str(node.port)}
-    login = ("-i", visitor.identity, "-l", node.user)
-    no_az = visitor.cli("ssh", worker["name"], PATH=str(tmp_path / "bin"))
+    worker, node = by_role(on_call)["worker"], on_call.node("node")
+    on_call.env |= {"CAPZ_BASTION_SSH_OVERRIDES": "", "AZ_LEADS_TO": str(node.port)}
+    login = ("-i", on_call.identity, "-l", node.user)
+    no_az = on_call.cli("ssh", worker["name"], PATH=str(tmp_path / "bin"))
     assert "install the Azure CLI" in refusal(no_az)
 
     # Like the real one, it is a script with a child.
@@ -184,7 +184,7 @@ def test_azure_bastion(site, visitor, tmp_path):
     def recorded():
         return json.loads((tmp_path / "az.json").read_text())[:-1]
 
-    assert reached(visitor.cli("ssh", worker["name"], *login, *WHERE)) == "node"
+    assert reached(on_call.cli("ssh", worker["name"], *login, *WHERE)) == "node"
     assert recorded() == [
         *("network", "bastion", "tunnel"),
         f"--subscription={site.subscription}",
@@ -193,19 +193,19 @@ def test_azure_bastion(site, visitor, tmp_path):
         f"--target-resource-id={worker['resourceID']}",
         "--resource-port=22",
     ]
-    assert visitor.leftovers() == []
+    assert on_call.leftovers() == []
 
     include = tmp_path / "include"
-    include.write_text(visitor.cli("ssh-config", *login).stdout + visitor.config.read_text())
-    plain = ["ssh", "-F", include, visitor.alias(worker["name"]), *WHERE]
-    assert reached(visitor.run(plain)) == "node"
-    stranger = visitor.run(plain, AZ_LEADS_TO=str(visitor.node("other").port))
-    assert "Host key verification failed" in refusal(stranger, 255)
+    include.write_text(on_call.cli("ssh-config", *login).stdout + on_call.config.read_text())
+    plain = ["ssh", "-F", include, on_call.alias(worker["name"]), *WHERE]
+    assert reached(on_call.run(plain)) == "node"
+    other_host = on_call.run(plain, AZ_LEADS_TO=str(on_call.node("other").port))
+    assert "Host key verification failed" in refusal(other_host, 255)
 
-    with visitor.background("tunnel", worker["name"], "--port", 3389) as (_, address):
-        assert greeting(address) == b"SSH-2.0"
+    with on_call.background("tunnel", worker["name"], "--port", 3389) as (_, address):
+        assert banner(address) == b"SSH-2.0"
         assert recorded()[-1] == "--resource-port=3389"
-    assert "Please log in" in refusal(visitor.cli("ssh", "demo-md", AZ_REFUSES="Please log in"))
+    assert "Please log in" in refusal(on_call.cli("ssh", "demo-md", AZ_REFUSES="Please log in"))
 
 
 def b64(text):

@@ -1,4 +1,4 @@
-"""Installing and removing as docs/install.md says, judged by the real API server."""
+"""Installing and removing as docs/install.md says, checked by the real API server."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -43,7 +43,7 @@ def grant(site):
     return site.kind("BastionGrant").manifest({"name": "night"}, spec=spec)
 
 
-def test_the_base_equals_the_command_and_its_pod_is_restricted(lab):
+def test_the_kustomize_base_equals_the_command_and_meets_the_restricted_pod_standard(lab):
     def by_name(text):
         return {(obj["kind"], obj["metadata"]["name"]): obj for obj in yaml.safe_load_all(text)}
 
@@ -91,9 +91,7 @@ def own_lab(tmp_path_factory):
         print(lab.controller_log[-20_000:])
 
 
-def test_the_admin_of_one_namespace_installs_a_controller_that_errs_towards_keeping(
-    own_lab, monkeypatch
-):
+def test_a_namespaced_install_works_and_keeps_a_bastion_whose_field_vanishes(own_lab, monkeypatch):
     lab, site = own_lab, Site(own_lab)
     text = manifests(lab, "--watch-namespace", site.namespace)
     kubectl(lab, "apply", "-f", "-", stdin=text, env=user(site, "owner", "cluster-admin"))

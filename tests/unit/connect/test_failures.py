@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pytest
 
-from capz_bastion.api.grant import BastionGrant
 from capz_bastion.cli import connect_options, main
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import BASTION
@@ -25,20 +24,20 @@ from capz_bastion.errors import BastionError, Transient
 from capz_bastion.planner.nsg.grants import validate_grants
 from capz_bastion.sandbox.binaries import ensure_binaries
 from capz_bastion.text import timestamp
-from tests.unit.connect.test_targets_and_routes import DOOR, HUB, NODE, OWNER, entrance
+from tests.unit.connect.test_targets_and_routes import HUB, JUMP_VM, NODE, OWNER, access_with
 
 SOURCE = "203.0.113.7"
 
 
-class Api:
-    """Holds grants that are in force at once. `before` runs as a request sets out."""
+class FakeKube:
+    """Holds grants that are in force at once. `before` runs at the start of each request."""
 
     namespace = OWNER.namespace
 
     def __init__(self, before=lambda verb: None):
         self.grants, self.before = {}, before
 
-    async def _travel(self, verb):
+    async def _request(self, verb):
         self.before(verb)
         await asyncio.sleep(0.05)
 
@@ -52,11 +51,11 @@ class Api:
         name = f"prod-{len(self.grants)}"
         body["metadata"] |= {"name": name, "creationTimestamp": timestamp(datetime.now(UTC))}
         self.grants[name] = body | {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
-        await self._travel("create")
+        await self._request("create")
         return body
 
     async def delete(self, kind, grant):
-        await self._travel("delete")
+        await self._request("delete")
         del self.grants[grant["metadata"]["name"]]
 
 
@@ -70,8 +69,8 @@ def failing_once(error):
     return before
 
 
-async def visit_briefly(api):
-    async with grants.temporary_grant(api, OWNER, [SOURCE]):
+async def open_and_close_a_grant(kube):
+    async with grants.temporary_grant(kube, OWNER, [SOURCE]):
         return 0
 
 
@@ -82,20 +81,20 @@ def settings(*arguments):
     return dict(line.split(" ", 1) for line in result.stdout.splitlines())
 
 
-def settings_of(preferences, way=DOOR, target=NODE):
-    script = Session(entrance(way), target, preferences, print).script([], [])
+def settings_of(preferences, endpoint=JUMP_VM, target=NODE):
+    script = Session(access_with(endpoint), target, preferences, print).script([], [])
     return settings(*shlex.split(script.splitlines()[-1])[1:])
 
 
-def run_cli(monkeypatch, api, *words):
-    monkeypatch.setattr(Kube, "connect", lambda *_: nullcontext(api))
+def run_cli(monkeypatch, kube, *words):
+    monkeypatch.setattr(Kube, "connect", lambda *_: nullcontext(kube))
     monkeypatch.setattr(sys, "argv", ["capz-bastion", *words])
     with pytest.raises(SystemExit) as ended:
         main()
     return ended.value.code
 
 
-def test_any_config_that_ssh_takes_with_dash_f_works(tmp_path):
+def test_any_config_file_that_ssh_itself_accepts_can_be_given(tmp_path):
     nothing = Path(os.devnull)
     assert settings_of(Preferences(nothing, nothing))["hostname"] == NODE.address
     shared = tmp_path / "shared[1]"
@@ -105,59 +104,59 @@ def test_any_config_that_ssh_takes_with_dash_f_works(tmp_path):
     assert (found["compression"], found["forwardagent"]) == ("yes", "no")
 
 
-def test_only_a_direct_hop_has_to_answer_quickly(tmp_path):
+def test_only_a_direct_hop_gets_the_short_connect_timeout(tmp_path):
     plain = Preferences(Path(os.devnull))
     assert settings_of(plain, target=None)["connecttimeout"] == "10"
     include = tmp_path / "include"
-    for way in (DOOR, HUB):
-        assert settings_of(plain, way)["connecttimeout"] == "120"
-        include.write_text(include_file(all_hosts(entrance(way), None), plain, tmp_path))
+    for endpoint in (JUMP_VM, HUB):
+        assert settings_of(plain, endpoint)["connecttimeout"] == "120"
+        include.write_text(include_file(all_hosts(access_with(endpoint), None), plain, tmp_path))
         assert settings("-F", include, "node.prod.team.capz")["connecttimeout"] == "120"
 
 
 def test_a_target_after_the_dashes_is_not_run_on_the_bastion(monkeypatch, capsys):
-    async def find_entrance(*_):
-        return entrance(DOOR)
+    async def read_access(*_):
+        return access_with(JUMP_VM)
 
-    monkeypatch.setattr(connect_options, "find_entrance", find_entrance)
-    assert run_cli(monkeypatch, Api(), "ssh", "--print", "--", "prod", "node", "uptime") == 0
+    monkeypatch.setattr(connect_options, "read_access", read_access)
+    assert run_cli(monkeypatch, FakeKube(), "ssh", "--print", "--", "prod", "node", "uptime") == 0
     assert capsys.readouterr().out.endswith("-- node.prod.team.capz uptime\n")
 
 
 async def test_neighbouring_ranges_make_a_grant_that_the_controller_accepts():
     ranges = ["198.18.0.0/24", "198.18.1.0/24"]
-    grant = await grants.open_grant(Api(), OWNER, ranges, timedelta(hours=1))
-    assert validate_grants([BastionGrant(grant)], datetime.now(UTC))[1] == {}
+    grant = await grants.open_grant(FakeKube(), OWNER, ranges, timedelta(hours=1))
+    assert validate_grants([grant], datetime.now(UTC))[1] == {}
 
 
 @pytest.mark.parametrize("moment", ["create", "delete"])
 def test_a_signal_during_a_request_leaves_no_grant(moment):
-    api = Api(lambda verb: verb == moment and signal.raise_signal(signal.SIGTERM))
-    assert run_until_signalled(visit_briefly(api)) == 128 + signal.SIGTERM
-    assert api.grants == {}
+    kube = FakeKube(lambda verb: verb == moment and signal.raise_signal(signal.SIGTERM))
+    assert run_until_signalled(open_and_close_a_grant(kube)) == 128 + signal.SIGTERM
+    assert kube.grants == {}
 
 
-def test_a_terminated_grant_command_takes_its_grant_back(monkeypatch):
-    api = Api(lambda verb: verb == "create" and signal.raise_signal(signal.SIGTERM))
-    assert run_cli(monkeypatch, api, "grant", "prod", "--from", SOURCE) == 128 + signal.SIGTERM
-    assert api.grants == {}
+def test_a_terminated_grant_command_deletes_its_grant(monkeypatch):
+    kube = FakeKube(lambda verb: verb == "create" and signal.raise_signal(signal.SIGTERM))
+    assert run_cli(monkeypatch, kube, "grant", "prod", "--from", SOURCE) == 128 + signal.SIGTERM
+    assert kube.grants == {}
 
 
-async def test_closing_outlasts_a_dropped_connection():
-    api = Api(failing_once(Transient("KubernetesUnavailable", "connection reset")))
-    await visit_briefly(api)
-    assert api.grants == {}
+async def test_revoking_retries_after_a_dropped_connection():
+    kube = FakeKube(failing_once(Transient("KubernetesUnavailable", "connection reset")))
+    await open_and_close_a_grant(kube)
+    assert kube.grants == {}
 
 
 async def test_a_grant_that_cannot_be_deleted_is_named_and_the_others_close():
-    api = Api(failing_once(Forbidden("KubernetesForbidden", "logged out")))
-    both = [await grants.open_grant(api, OWNER, [SOURCE], timedelta(hours=1)) for _ in range(2)]
+    kube = FakeKube(failing_once(Forbidden("KubernetesForbidden", "logged out")))
+    both = [await grants.open_grant(kube, OWNER, [SOURCE], timedelta(hours=1)) for _ in range(2)]
     with pytest.raises(BastionError, match="revoke prod prod-0 -n team"):
-        await grants.revoke(api, both)
-    assert list(api.grants) == ["prod-0"]
+        await grants.revoke(kube, both)
+    assert list(kube.grants) == ["prod-0"]
 
 
-def test_revoking_on_a_mistyped_cluster_is_no_success(monkeypatch, capsys):
-    assert run_cli(monkeypatch, Api(), "revoke", "prod", "--all") == 0
-    assert run_cli(monkeypatch, Api(), "revoke", "prdo", "--all") == 1
+def test_revoking_on_a_mistyped_cluster_fails(monkeypatch, capsys):
+    assert run_cli(monkeypatch, FakeKube(), "revoke", "prod", "--all") == 0
+    assert run_cli(monkeypatch, FakeKube(), "revoke", "prdo", "--all") == 1
     assert "NoBastion" in capsys.readouterr().err

@@ -1,6 +1,5 @@
-"""What the cluster says becomes targets and routes, and never syntax."""
+"""Targets and routes from a cluster's objects, whose values must never inject ssh syntax."""
 
-import base64
 import shlex
 
 import pytest
@@ -14,12 +13,14 @@ from capz_bastion.connect.session import Session
 from capz_bastion.connect.ssh_config import Preferences, include_file
 from capz_bastion.connect.targets import Target, choose, read_targets, targets_among
 from capz_bastion.errors import BastionError
+from capz_bastion.model.capi import Secret
 from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.text import encode_base64
 from tests.support.keys import KEY
 
 OWNER = ClusterKey("team", "prod")
 HOST_KEY = KEY.rpartition(" ")[0]
-DOOR = {"name": "door", "address": "192.0.2.1", "port": 22, "hostKey": HOST_KEY, "ready": True}
+JUMP_VM = {"name": "jump", "address": "192.0.2.1", "port": 22, "hostKey": HOST_KEY, "ready": True}
 COMPUTE = "/subscriptions/s/resourceGroups/prod/providers/Microsoft.Compute"
 HUB = {
     "resourceID": "/subscriptions/other/resourceGroups/hub(1)/providers/Microsoft.Network"
@@ -28,7 +29,7 @@ HUB = {
     "tunneling": True,
 }
 NODE = Target("node", "10.1.0.4", machine="vm", resource_id=f"{COMPUTE}/virtualMachines/vm")
-SYNTAX = [
+INJECTIONS = [
     "-oEVIL=yes",
     "a\nLocalCommand EVIL",
     "a EVIL",
@@ -51,7 +52,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
 
 
-def entrance(*endpoints, targets=(NODE,)):
+def access_with(*endpoints, targets=(NODE,)):
     return ClusterEndpoints.of(OWNER, {"status": {"endpoints": list(endpoints)}}, list(targets))
 
 
@@ -71,28 +72,28 @@ def refused(call, *arguments):
 
 
 @pytest.mark.parametrize("field", ["name", "address", "port", "user", "hostKey", "machine"])
-def test_an_endpoint_that_holds_syntax_is_left_out(field):
-    for text in [*SYNTAX, f"{HOST_KEY}\n* {HOST_KEY}"]:
-        found = entrance(DOOR | {"name": "bad", field: text}, DOOR)
-        assert [endpoint.name for endpoint in found.endpoints] == ["door"], text
+def test_an_endpoint_with_an_unsafe_value_is_skipped_with_a_warning(field):
+    for text in [*INJECTIONS, f"{HOST_KEY}\n* {HOST_KEY}"]:
+        found = access_with(JUMP_VM | {"name": "bad", field: text}, JUMP_VM)
+        assert [endpoint.name for endpoint in found.endpoints] == ["jump"], text
         assert [warning.field for warning in found.warnings] == ["status.endpoints[0]"]
 
 
-@pytest.mark.parametrize("text", SYNTAX)
-def test_syntax_from_a_machine_or_host_reaches_no_config(text, tmp_path):
+@pytest.mark.parametrize("text", INJECTIONS)
+def test_unsafe_values_from_a_machine_or_host_never_reach_the_ssh_config(text, tmp_path):
     addresses = [{"type": "InternalIP", "address": text}]
     spec = {"providerID": f"azure://{NODE.resource_id}/x/{text}", "failureDomain": text}
     status = {"addresses": addresses, "phase": text}
     bad = machine("bad", metadata={"uid": text}, spec=spec, status=status)
     (target,) = targets_among("prod", [bad])
     assert (target.address, target.resource_id, target.uid) == ("", "", "")
-    for way in (DOOR, HUB):
-        hosts = all_hosts(entrance(way, targets=[target, NODE]), None)
+    for endpoint in (JUMP_VM, HUB):
+        hosts = all_hosts(access_with(endpoint, targets=[target, NODE]), None)
         config = include_file(hosts, Preferences(), tmp_path.parent)
         assert "node.prod.team.capz" in config
         assert "evil" not in config.lower()
     host = HUB | {"resourceID": f"{HUB['resourceID']}/x/{text}"}
-    assert refused(entrance, host).reason == "NoEndpoint"
+    assert refused(access_with, host).reason == "NoEndpoint"
     assert refused(choose, [NODE], text).reason == "NoTarget"
 
 
@@ -139,26 +140,49 @@ async def test_a_cluster_may_lack_the_pool_kinds():
     assert [target.name for target in await read_targets(WithoutPools(), OWNER)] == ["node"]
 
 
-def test_a_whole_name_beats_a_prefix():
+def test_an_exact_name_wins_over_a_prefix():
     targets = [Target("mp-1", "10.1.0.1"), Target("mp-10", "10.1.0.10")]
     assert choose(targets, "mp-1") == choose(targets, "10.1.0.1") == targets[0]
     assert "mp-1, mp-10" in str(refused(choose, targets, "mp"))
 
 
 def test_ready_endpoints_come_first_and_the_others_are_still_tried():
-    sick, unbuilt = DOOR | {"name": "sick", "ready": False}, {"name": "unbuilt", "port": 22}
-    routes = routes_to(entrance(sick, unbuilt, DOOR), NODE)
-    assert [last.jump for _, last in routes] == ["door.prod.team.capz", "sick.prod.team.capz"]
+    unready, unbuilt = (
+        JUMP_VM | {"name": "unready", "ready": False},
+        {"name": "unbuilt", "port": 22},
+    )
+    routes = routes_to(access_with(unready, unbuilt, JUMP_VM), NODE)
+    assert [last.jump for _, last in routes] == ["jump.prod.team.capz", "unready.prod.team.capz"]
 
 
-def test_a_host_key_is_filed_under_the_machine_and_not_its_address_or_name():
+@pytest.mark.parametrize(
+    ("ready", "hosts_reason", "expected"),
+    [
+        ("True", "ScaledToZero", "is scaled to zero. Fix: set azureMachine.replicas to 1 or more"),
+        ("True", "Ready", "no usable endpoint: its status lists no address"),
+        ("False", "Suspended", "no usable endpoint: the message of Ready"),
+    ],
+)
+def test_a_bastion_without_endpoints_says_why(ready, hosts_reason, expected):
+    conditions = [
+        {"type": "Ready", "status": ready, "reason": "Any", "message": "the message of Ready"},
+        {"type": "HostsReady", "status": ready, "reason": hosts_reason},
+    ]
+    error = refused(ClusterEndpoints.of, OWNER, {"status": {"conditions": conditions}}, [])
+    assert error.reason == "NoEndpoint"
+    assert expected in str(error)
+
+
+def test_a_new_machine_with_the_same_name_and_address_gets_a_new_host_key_alias():
     old, new = (Target("node", "10.1.0.4", uid=uid) for uid in ("1111", "2222"))
-    identities = {routes_to(entrance(DOOR), target)[0][-1].identity for target in (old, new)}
-    assert len(identities) == 2
+    aliases = {
+        routes_to(access_with(JUMP_VM), target)[0][-1].host_key_alias for target in (old, new)
+    }
+    assert len(aliases) == 2
 
 
-def test_a_hub_is_addressed_by_its_own_id():
-    script = Session(entrance(HUB), NODE, Preferences(), print).script([], [])
+def test_a_host_in_a_hub_is_addressed_by_its_own_subscription_and_group():
+    script = Session(access_with(HUB), NODE, Preferences(), print).script([], [])
     assert shlex.split(script)[4:7] == [
         "--subscription=other",
         "--resource-group=hub(1)",
@@ -167,13 +191,13 @@ def test_a_hub_is_addressed_by_its_own_id():
 
 
 @pytest.mark.parametrize("change", [{"sku": "Basic"}, {"tunneling": False}])
-def test_a_portal_only_host_gets_the_fix(change):
-    error = refused(Session, entrance(HUB | change), NODE, Preferences(), print)
+def test_a_portal_only_host_is_refused_with_the_fix(change):
+    error = refused(Session, access_with(HUB | change), NODE, Preferences(), print)
     assert error.reason == "PortalOnly"
     assert "`sku: Standard` and `enableTunneling: true`" in str(error)
 
 
-def test_a_kubeconfig_from_the_cluster_can_run_nothing_and_keeps_tls_on(tmp_path):
+def test_the_written_kubeconfig_drops_exec_plugins_and_verifies_tls(tmp_path):
     cluster = {
         "server": "https://apiserver.prod.capz.io:6443",
         "certificate-authority-data": "Q0E=",
@@ -185,7 +209,7 @@ def test_a_kubeconfig_from_the_cluster_can_run_nothing_and_keeps_tls_on(tmp_path
         "clusters": [{"name": "a", "cluster": cluster}],
         "users": [{"name": "a", "user": {"token": "t", "exec": {"command": "x"}}}],
     }
-    server = ApiServer.of({"data": {"value": base64.b64encode(yaml.safe_dump(theirs).encode())}})
+    server = ApiServer.of(Secret(data={"value": encode_base64(yaml.safe_dump(theirs))}))
     path = tmp_path / "kubeconfig"
     with server.kubeconfig(path, "prod", 7000):
         ours = yaml.safe_load(path.read_text())

@@ -1,4 +1,4 @@
-"""What we ship, judged without a cluster: the manifests, the release and the wheel."""
+"""What we ship, checked without a cluster: the manifests, the release and the wheel."""
 
 import json
 import subprocess
