@@ -27,9 +27,11 @@ def running(folder, *arguments):
     places = ("TMPDIR", "HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME")
     env = os.environ | dict.fromkeys(places, str(folder))
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    # A test run that was started in the background would pass on its deafness to Ctrl-C.
-    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen([*CLI, *arguments], env=env, preexec_fn=hear_ctrl_c, **pipes) as process:
+    # A test run that was started in the background ignores SIGINT, and a child inherits that.
+    restore_sigint = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        [*CLI, *arguments], env=env, preexec_fn=restore_sigint, **pipes
+    ) as process:
         try:
             yield process
         finally:
@@ -62,8 +64,10 @@ def test_the_demo_shows_every_stage_and_leaves_nothing(tmp_path):
     assert len(re.findall(r"control plane :22 +\w+ +closed +capz-bastion_\w+_deny", after)) == 3
     for shown in ("jump-bastion-pip-1", "managed-azure-bastion", "The rule is back", "holds 0 "):
         assert shown in after
-    visit = r"open to the stranger, by .*_grant_.*ran the command.*through jump-bastion-\d.*expired"
-    assert re.search(visit, after, re.DOTALL)
+    grant_stage = (
+        r"open to the stranger, by .*_grant_.*ran the command.*through jump-bastion-\d.*expired"
+    )
+    assert re.search(grant_stage, after, re.DOTALL)
     assert list(tmp_path.iterdir()) == []
 
 
@@ -85,7 +89,7 @@ async def test_a_wait_that_runs_out_says_what_is_missing(monkeypatch):
     async def missing():
         return ["jump"]
 
-    monkeypatch.setattr(servers, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(servers, "TIMEOUT_SECONDS", 0)
     idle = servers.Servers(SimpleNamespace(kube=None, controller=None))
 
     with pytest.raises(BastionError, match="gave up waiting for the bastions: jump"):

@@ -1,4 +1,4 @@
-"""Running the stages in a sandbox of their own, and clearing it away."""
+"""Running the stages in a temporary sandbox, and removing it afterwards."""
 
 import asyncio
 import os
@@ -23,7 +23,7 @@ async def run() -> None:
 
     directory, keep = Path(tempfile.mkdtemp(prefix="capz-bastion-demo-")), False
     try:
-        await _tour(directory)
+        await _run_stages(directory)
     except BastionError:
         if keep := any(directory.glob("*.log")):
             screen.say(f"The logs are kept in {directory}.")
@@ -33,7 +33,7 @@ async def run() -> None:
             shutil.rmtree(directory, ignore_errors=True)
 
 
-async def _tour(directory: Path) -> None:
+async def _run_stages(directory: Path) -> None:
     started, total = time.monotonic(), len(STAGES) + 1
     screen.heading(1, total, "Start a sandbox")
     screen.say("A real API server and controller; a fake Azure; a stand-in for CAPI and CAPZ.")
@@ -44,5 +44,5 @@ async def _tour(directory: Path) -> None:
         for number, (title, stage) in enumerate(STAGES, 2):
             screen.heading(number, total, title)
             await stage(demo)
-    screen.close(f"Every stage held, in {time.monotonic() - started:.0f} s.")
+    screen.close(f"Every stage passed, in {time.monotonic() - started:.0f} s.")
     screen.say("To try your own manifests: capz-bastion sandbox up --dir DIR", indent="")

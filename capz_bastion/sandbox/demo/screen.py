@@ -1,4 +1,4 @@
-"""How the demo looks. Colour goes only to a terminal."""
+"""The demo's output. Colour goes only to a terminal."""
 
 import textwrap
 from collections.abc import Iterable, Sequence

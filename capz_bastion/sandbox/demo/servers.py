@@ -1,4 +1,4 @@
-"""Reading Kubernetes and the fake Azure as an outsider would, and waiting for them."""
+"""Reading Kubernetes and the fake Azure with clients of our own, and waiting for changes."""
 
 import asyncio
 import ssl
@@ -8,23 +8,23 @@ from typing import Any, Self
 import aiohttp
 
 from capz_bastion.api import marks
-from capz_bastion.api.raw import Json
+from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.errors import BastionError
-from capz_bastion.model.untyped import children
 from capz_bastion.reasons import Reason
 from capz_bastion.sandbox.harness import Sandbox
 from capz_bastion.sandbox.standin.arm import Arm
 from capz_bastion.sandbox.standin.kinds import Kind
 
 NAMESPACE = "default"
-PATIENCE_SECONDS = 120.0
+TIMEOUT_SECONDS = 120.0
 
 # Resources by their IDs in lower case.
 Snapshot = dict[str, Json]
 
 
-def require(holds: object, otherwise: str) -> None:
-    if not holds:
+def require(condition: object, otherwise: str) -> None:
+    if not condition:
         raise BastionError(Reason.DEMO_FAILED, otherwise)
 
 
@@ -53,31 +53,31 @@ class Servers:
             return Kind(f"{marks.CAPI_GROUP}/{self.sandbox.capi_version}", name)
         return Kind(marks.CAPZ_API_VERSION if name.startswith("Azure") else "v1", name)
 
-    async def objects(self, *kinds: str, having: str = "") -> list[Json]:
-        """All objects of these kinds, or those that have a label."""
+    async def objects(self, *kinds: str, having: str = "") -> list[KubeObject]:
+        """The objects of these kinds. With `having`, only those that have that label."""
         found = []
         for kind in map(self.kind, kinds):
             page = await self.kube.request("GET", f"{kind.path(NAMESPACE)}?labelSelector={having}")
-            found += [kind.manifest({}) | item for item in page["items"]]
+            found += [KubeObject(kind.manifest({}) | item) for item in page["items"]]
         return found
 
     async def azure(self) -> Snapshot:
-        """All that Azure holds, subnets and rules included, less what every write changes."""
+        """Every resource, subnet and rule in Azure, in a form that can be compared."""
         async with self._fake.get("/_fake/resources") as response:
             resources: list[Json] = await response.json()
         nested = [
             {"type": f"{parent['type']}/{collection}"} | item
             for parent in resources
             for collection in ("subnets", "securityRules")
-            for item in children(parent, collection)
+            for item in dig(parent, "properties", collection) or []
             if "name" in item  # An NSG's subnets are only links.
         ]
-        return {resource["id"].lower(): _steady(resource) for resource in (*nested, *resources)}
+        return {resource["id"].lower(): _comparable(resource) for resource in (*nested, *resources)}
 
     async def until(self, goal: str, missing: Callable[[], Awaitable[list[str]]]) -> None:
-        """Wait until `missing` names nothing. A failure says what it named last."""
+        """Wait until `missing` returns an empty list. The timeout error quotes its last result."""
         loop, controller = asyncio.get_running_loop(), self.sandbox.controller
-        deadline = loop.time() + PATIENCE_SECONDS
+        deadline = loop.time() + TIMEOUT_SECONDS
         while left := await missing():
             if controller and controller.process.returncode is not None:
                 raise controller.failure()
@@ -85,7 +85,8 @@ class Servers:
             await asyncio.sleep(0.25)
 
 
-def _steady(value: Any) -> Any:
+def _comparable(value: Any) -> Any:
+    """Without etags and empty values, which differ after a change has been undone."""
     if isinstance(value, dict):
-        return {k: _steady(v) for k, v in value.items() if k != "etag" and v not in ({}, [])}
-    return [_steady(item) for item in value] if isinstance(value, list) else value
+        return {k: _comparable(v) for k, v in value.items() if k != "etag" and v not in ({}, [])}
+    return [_comparable(item) for item in value] if isinstance(value, list) else value

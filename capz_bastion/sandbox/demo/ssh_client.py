@@ -1,7 +1,6 @@
-"""Somebody who runs our commands from a home of their own, and the sshds that they reach."""
+"""Running our commands with a temporary home folder and key, against sshds on loopback."""
 
 import asyncio
-import base64
 import os
 import re
 import shlex
@@ -15,10 +14,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from capz_bastion.api import marks
-from capz_bastion.api.raw import Json
-from capz_bastion.model.untyped import annotations_of, name_of
+from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.status import Endpoint
+from capz_bastion.model.capi import Machine, Secret
 from capz_bastion.sandbox.demo import screen
-from capz_bastion.sandbox.demo.servers import NAMESPACE, PATIENCE_SECONDS, Servers, require
+from capz_bastion.sandbox.demo.servers import NAMESPACE, TIMEOUT_SECONDS, Servers, require
 from capz_bastion.sandbox.processes import Child
 from capz_bastion.sandbox.sshd import Sshd, loopback_config, write_identity
 
@@ -26,7 +26,7 @@ _EMPTY_CONFIG = "ssh_config"
 
 
 @dataclass(frozen=True)
-class Visitor:
+class SshClient:
     home: Path
     env: dict[str, str]
     jump_hosts: dict[str, Sshd]
@@ -34,14 +34,14 @@ class Visitor:
     node: Sshd
 
     async def run(self, command: str, *arguments: str) -> str:
-        """Show a command and its output, and return that."""
+        """Run a command, print it with its output, and return the output."""
         screen.say(f"$ capz-bastion {command} {shlex.join(arguments)}")
-        # ssh finds ~/.ssh/config by the account, whatever HOME says.
+        # ssh ignores HOME when it looks for ~/.ssh/config, so give it an empty config.
         private = ("-F", str(self.home / _EMPTY_CONFIG)) if command == "ssh" else ()
         words = [sys.executable, "-m", "capz_bastion", command, *private, *arguments]
         child = await Child.start(words, self.home / f"{command}.log", self.env)
         try:
-            await asyncio.wait_for(child.process.wait(), PATIENCE_SECONDS)
+            await asyncio.wait_for(child.process.wait(), TIMEOUT_SECONDS)
         except TimeoutError:
             raise child.failure() from None
         finally:
@@ -63,22 +63,25 @@ class Visitor:
 
 
 @asynccontextmanager
-async def visitor(servers: Servers, cluster: str, key: Ed25519PrivateKey) -> AsyncIterator[Visitor]:
+async def ssh_client(
+    servers: Servers, cluster: str, key: Ed25519PrivateKey
+) -> AsyncIterator[SshClient]:
     """Start an sshd for each of the cluster's jump VMs, and one for a control plane node."""
     sandbox = servers.sandbox
     binaries, folder = sandbox.binaries, sandbox.directory / "ssh"
-    bastion = await servers.kube.request("GET", servers.kind("Bastion").path(NAMESPACE, cluster))
-    secrets = await servers.objects("Secret", having=marks.OWNER_LABEL)
-    machines = await servers.objects("Machine", having=marks.CONTROL_PLANE)
-    target = next(name_of(m) for m in machines if m["spec"]["clusterName"] == cluster)
+    path = servers.kind("Bastion").path(NAMESPACE, cluster)
+    bastion = Bastion(await servers.kube.request("GET", path))
+    secrets = [*map(Secret, await servers.objects("Secret", having=marks.OWNER_LABEL))]
+    machines = map(Machine, await servers.objects("Machine", having=marks.CONTROL_PLANE))
+    target = next(machine.name for machine in machines if machine.spec.cluster_name == cluster)
     public_key = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
 
     async with AsyncExitStack() as stack:
         jump_hosts = {
-            endpoint["name"]: await stack.enter_async_context(
-                Sshd.jump_host(binaries, folder / endpoint["name"], _cloud_init(endpoint, secrets))
+            endpoint.name: await stack.enter_async_context(
+                Sshd.jump_host(binaries, folder / endpoint.name, _cloud_init(endpoint, secrets))
             )
-            for endpoint in bastion["status"]["endpoints"]
+            for endpoint in bastion.status.endpoints
         }
         node = await stack.enter_async_context(Sshd.node(binaries, folder / target, [public_key]))
         routes = {
@@ -96,15 +99,14 @@ async def visitor(servers: Servers, cluster: str, key: Ed25519PrivateKey) -> Asy
             "PATH": os.pathsep.join([str(binaries.directory), *os.get_exec_path()]),
             "CAPZ_BASTION_SSH_OVERRIDES": str(overrides),
         }
-        yield Visitor(home, env, jump_hosts, target, node)
+        yield SshClient(home, env, jump_hosts, target, node)
 
 
-def _cloud_init(endpoint: Json, secrets: list[Json]) -> str:
+def _cloud_init(endpoint: Endpoint, secrets: list[Secret]) -> str:
     found = [
-        secret["data"]["value"]
+        secret.decoded("value")
         for secret in secrets
-        if "value" in secret["data"]
-        and annotations_of(secret).get(marks.HOST_KEY) == endpoint["hostKey"]
+        if "value" in secret.data and secret.annotations.get(marks.HOST_KEY) == endpoint.host_key
     ]
-    require(found, f"no Secret holds the host key that the status gives for {endpoint['name']}")
-    return base64.b64decode(found[0]).decode()
+    require(found, f"no Secret holds the host key that the status gives for {endpoint.name}")
+    return found[0]
