@@ -30,7 +30,7 @@ class Binaries:
     directory: Path
 
     def path(self, program: str) -> Path:
-        """Where a program is. A folder of the user's may leave some to the system's PATH."""
+        """Look in our folder and then on the PATH, since a user's own folder may lack some."""
         if found := shutil.which(program, path=self.directory) or shutil.which(program):
             return Path(found)
         raise BastionError(
@@ -41,7 +41,7 @@ class Binaries:
 
 
 async def ensure_binaries() -> Binaries:
-    """Return etcd, the Kubernetes programs and OpenSSH. Any number of processes may call."""
+    """Return etcd, the Kubernetes programs and OpenSSH. Safe to call from many processes."""
     if assets := os.environ.get(ASSETS):
         binaries = Binaries(Path(assets).absolute())
         for program in KUBERNETES:
@@ -78,7 +78,7 @@ def _prefix() -> Path:
 
 @asynccontextmanager
 async def _locked(prefix: Path) -> AsyncIterator[None]:
-    import fcntl  # Windows has none, and must get as far as UnsupportedPlatform.
+    import fcntl  # Windows lacks it. Imported late, so that it gets UnsupportedPlatform.
 
     prefix.mkdir(parents=True, exist_ok=True)
     with (prefix / "install.lock").open("w") as lock:

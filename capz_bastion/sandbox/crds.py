@@ -84,7 +84,7 @@ def _released(crd: Schema, capi_version: str) -> Schema:
     if group not in _PROVIDERS:
         return crd
     if group != INFRASTRUCTURE and capi_version == "v1beta1":
-        # An older Cluster API, which has never heard of v1beta2.
+        # An older Cluster API, which doesn't serve v1beta2.
         spec["versions"] = [
             {**version, "storage": True}
             for version in spec["versions"]

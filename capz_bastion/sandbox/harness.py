@@ -1,4 +1,4 @@
-"""Start the parts of a sandbox in order, say where they are, and stop them again."""
+"""Start the parts of a sandbox in order, publish their addresses, and stop them again."""
 
 import asyncio
 import json
@@ -30,7 +30,7 @@ _TOKEN_SECONDS = 24 * 3600
 class Sandbox:
     """A management cluster and an Azure on loopback, for the length of an `async with`.
 
-    `crds` names a folder of real CRDs. `capi=False` leaves Cluster API's half to somebody else.
+    `crds` names a folder of real CRDs. `capi=False` doesn't run the stand-in for Cluster API.
     An `azure` that is passed in is already running, and is left running. `audit_log` gets a line
     for each write by a ServiceAccount.
     """
@@ -93,7 +93,7 @@ class Sandbox:
         await self._kubernetes.restart_api_server()
 
     def poke(self, namespace: str) -> None:
-        """Have the stand-in look at a namespace's objects now. Any thread may call."""
+        """Make the stand-in reconcile a namespace now. Safe to call from any thread."""
         self._loop.call_soon_threadsafe(self._stand_in.poke, namespace)
 
     async def _start(self, stack: AsyncExitStack) -> None:
@@ -128,7 +128,7 @@ class Sandbox:
         self._announce(stack)
 
     def _claim_directory(self, stack: AsyncExitStack) -> None:
-        import fcntl  # Windows has none, and must get as far as UnsupportedPlatform.
+        import fcntl  # Windows lacks it. Imported late, so that it gets UnsupportedPlatform.
 
         self.directory.mkdir(parents=True, exist_ok=True)
         lock = stack.enter_context((self.directory / "sandbox.lock").open("w"))
@@ -186,7 +186,7 @@ class Sandbox:
             "token": self.azure.token,
             "subscriptionID": self.subscription_id,
         }
-        # Scripts wait for this file, so it appears whole and goes before anything stops.
+        # Scripts wait for this file, so write it atomically, and delete it first on exit.
         draft = self.directory / "sandbox.json.tmp"
         draft.write_text(json.dumps(facts, indent=2) + "\n")
         stack.callback(draft.replace(self.directory / "sandbox.json").unlink, missing_ok=True)

@@ -1,4 +1,4 @@
-"""A real etcd, API server and garbage collector on loopback, tuned to start fast and be lost."""
+"""A real etcd, API server and garbage collector on loopback, tuned for speed, not durability."""
 
 import os
 import secrets
@@ -108,7 +108,7 @@ class Kubernetes:
         url, name = f"http://127.0.0.1:{port}", secrets.token_hex(8)
 
         async def ready() -> bool:
-            # The name tells our etcd from that of a sandbox which won the same port.
+            # Check the name, in case another sandbox's etcd took the port first.
             with suppress(aiohttp.ClientError, OSError):
                 async with aiohttp.request(
                     "POST", f"{url}/v3/cluster/member/list", json={}, timeout=_PROBE_TIMEOUT
@@ -177,7 +177,7 @@ class Kubernetes:
         return [f"--audit-policy-file={policy}", *log]
 
     async def _run(self, program: str, *flags: str) -> Child:
-        # Hardly any environment: etcd takes settings from it, and Go would honour a proxy.
+        # Pass almost no environment: etcd takes settings from it, and Go would honour a proxy.
         env = {name: value for name, value in os.environ.items() if name == "GOGC"}
         command = [str(self._binaries.path(program)), *flags]
         child = await Child.start(command, self._logs / f"{program}.log", env=env)

@@ -47,7 +47,7 @@ class Child:
         return cls(log, process, tether)
 
     async def wait_until(self, ready: Callable[[], Awaitable[bool]], seconds: float = 120) -> None:
-        """Return when `ready` says so. Otherwise stop the child and raise with its last words."""
+        """Return once `ready` is true. Otherwise stop the child and raise, quoting its log."""
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):

@@ -24,8 +24,8 @@ from capz_bastion.sandbox.processes import Child, free_port
 _HOST_KEY = "/etc/ssh/ssh_host_ed25519_key"
 _GUEST, _GUEST_ID = "capi", 65534
 
-# Root may not log in, and a machine need have no other account with a shell. So root's sshd runs
-# without privileges, as an account that exists only in namespaces of its own.
+# Root may not log in, and the machine may have no other account with a shell. So under root, sshd
+# runs unprivileged, as an account that exists only in its own user and mount namespaces.
 _AS_GUEST = (
     'mount --bind "$0/passwd" /etc/passwd && mount --bind "$0/group" /etc/group && '
     f'exec unshare --map-user={_GUEST_ID} --map-group={_GUEST_ID} "$@"'
@@ -140,7 +140,7 @@ async def _serve(
 
 
 def _account(directory: Path) -> tuple[str, list[str | Path]]:
-    """Who logs in, and the words that start a program as them."""
+    """The login's user name, and the command prefix that runs a program as that user."""
     if os.geteuid() != 0:
         return pwd.getpwuid(os.geteuid()).pw_name, []
     entry = f"{_GUEST}:*:{_GUEST_ID}"

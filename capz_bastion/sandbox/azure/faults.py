@@ -122,7 +122,7 @@ class Faults:
         self._faults.clear()
 
     def take(self, when: str, method: str, path: str, caller: str) -> Fault | None:
-        """Spend the oldest fault that is due at this point of the request."""
+        """Return the oldest fault that is due at this point of the request, and count the hit."""
         for fault in self._faults.values():
             if fault.when != when or not fault.matches(method, path, caller):
                 continue

@@ -1,4 +1,4 @@
-"""What a request passes on its way to ARM: sign-in, latency, faults, throttling and the log."""
+"""The middleware in front of ARM: sign-in, latency, faults, throttling and the log."""
 
 import asyncio
 import json

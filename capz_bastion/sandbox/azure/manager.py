@@ -1,4 +1,4 @@
-"""Resource Manager's front door: finds what a path names, authorises, and dispatches."""
+"""Resource Manager's routing: finds what a path names, authorises, and dispatches."""
 
 import re
 

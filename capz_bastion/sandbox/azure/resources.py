@@ -85,7 +85,7 @@ class Resources:
 
         def item(key: str) -> Json:
             body = self._show(call, members[key])
-            if id.type == VM and not id.group:  # Compute's habit in subscription-wide lists
+            if id.type == VM and not id.group:  # as Compute does in subscription-wide lists
                 body["id"] = members[key].id.shouted()
             return body
 
@@ -122,7 +122,7 @@ class Resources:
         return Reply(202, headers=operation.headers)
 
     def _check_turn(self, call: Call, id: ResourceId) -> None:
-        """Refuse a write that races with another, or that rests on a stale read."""
+        """Refuse a write that races with another, or that is based on a stale read."""
         if running := self._operations.running(id):
             message = f"Operation {running.id} on {running.target} has not finished."
             policy = kind_of(id.root).when_busy

@@ -1,4 +1,4 @@
-"""The resources, and the indexes that spare every request a scan. It refuses nothing."""
+"""The stored resources, indexed so that no request has to scan them. It validates nothing."""
 
 from bisect import bisect_left, insort
 from collections import Counter

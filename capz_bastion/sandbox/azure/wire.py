@@ -1,4 +1,4 @@
-"""Calls, replies and refusals as they cross the wire, and typed reads of untrusted JSON."""
+"""Requests, responses and errors, and typed reads of untrusted JSON."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field

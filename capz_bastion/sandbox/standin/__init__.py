@@ -1,4 +1,4 @@
-"""A stand-in for the controllers of Cluster API and CAPZ, awkward habits included.
+"""A stand-in for the controllers of Cluster API and CAPZ, including their quirks.
 
 It shares no code with the product, so that the two can't agree on a mistake. It has no MachineSets
 (a MachineDeployment owns its Machines), no topology or machine pool controller, and no webhooks:

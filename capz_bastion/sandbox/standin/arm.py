@@ -40,7 +40,7 @@ class Arm:
         await self._http.close()
 
     def lock(self, resource_id: str) -> asyncio.Lock:
-        """For passes that read and then write the same resource."""
+        """A lock for passes that read and then write the same resource."""
         return self._locks.setdefault(resource_id.lower(), asyncio.Lock())
 
     async def get(self, resource_id: str) -> Json | None:

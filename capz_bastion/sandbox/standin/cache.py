@@ -32,7 +32,7 @@ class Query(NamedTuple):
 
 
 class Cache:
-    """Tells `changed` of each object that changes, and of the queries whose answer it touches."""
+    """Calls `changed` with each object that changes, and the queries that it affects."""
 
     def __init__(self, kube: Kube, kind: Kind, changed: Callable[[Key, set[Query]], None]) -> None:
         self._kube = kube
@@ -50,7 +50,7 @@ class Cache:
         return sorted(found, key=name_of)
 
     def remember(self, obj: Json) -> None:
-        """Take in the result of our own write, so that the next pass doesn't repeat it."""
+        """Store the result of our own write, so that the next pass doesn't repeat it."""
         if _version(obj) > self._watched_to:
             self._store(Key.of(obj), obj, _version(obj))
 

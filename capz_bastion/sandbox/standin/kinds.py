@@ -1,4 +1,4 @@
-"""The kinds that the stand-in handles, and how Cluster API's two versions spell things."""
+"""The kinds that the stand-in handles, and the fields that differ between Cluster API versions."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -68,7 +68,7 @@ class Kinds:
         return {**where, "kind": kind.name, "name": name}
 
     def reach(self, obj: Json, milestone: str) -> None:
-        """Note a step of an object's initialization, by its v1beta2 name."""
+        """Mark an initialization step as done in the status. `milestone` is its v1beta2 name."""
         status = obj.setdefault("status", {})
         if self.v1beta1:
             status[_V1BETA1_MILESTONES[milestone]] = True

@@ -32,7 +32,7 @@ _VM_WORKERS = 256
 
 
 class StandIn:
-    """Runs for the length of an `async with`. `capi` and `capz` switch its two halves."""
+    """Runs for the length of an `async with`. `capi` and `capz` turn each set of controllers on."""
 
     def __init__(
         self,

@@ -62,7 +62,7 @@ def add_owner(obj: Json, owner: Json, *, controller: bool = False) -> None:
 
 
 def set_condition(obj: Json, kind: str, reason: str = "", message: str = "") -> None:
-    """Set one of CAPZ's conditions: true, unless there is a reason why not."""
+    """Set one of CAPZ's conditions: false if a reason is given, and otherwise true."""
     condition = {"type": kind, "status": "False" if reason else "True"}
     if reason:
         condition |= {"reason": reason, "severity": "Error" if message else "Info"}

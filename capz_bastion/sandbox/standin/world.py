@@ -1,4 +1,4 @@
-"""What one pass over one object can see and do.
+"""The reads and writes that are available to one reconcile pass over one object.
 
 Each read from the cache is also a subscription: when its answer changes, the object gets another
 pass. So no controller has to list what it watches.
@@ -26,7 +26,7 @@ from capz_bastion.sandbox.standin.objects import (
 
 
 class NotYet(Exception):
-    """The pass can't go on, and no watch will say when it can."""
+    """The pass has to be retried on a timer, because no watch event will trigger it."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class World:
 
     @asynccontextmanager
     async def edit(self, obj: Json) -> AsyncIterator[Json]:
-        """Lend a copy to change, and write the difference, if any, even when the block fails."""
+        """Yield a copy to edit, and then patch any difference, even if the block raises."""
         draft = copy.deepcopy(obj)
         try:
             yield draft
@@ -77,7 +77,7 @@ class World:
         await self._save(obj, draft)
 
     async def admit(self, obj: Json, cluster: Json | None, finalizer: str) -> bool:
-        """Do what every controller does first, and say whether this pass should go on."""
+        """Handle a move, a pause and the finalizer. Returns whether the pass should go on."""
         if "clusterctl.cluster.x-k8s.io/delete-for-move" in annotations(obj):
             if deleting(obj):
                 await self.release(obj, finalizer)
@@ -86,7 +86,7 @@ class World:
             return False
         held = finalizer in obj["metadata"].get("finalizers", [])
         if not held and not deleting(obj):
-            async with self.edit(obj) as draft:  # The write brings the next pass.
+            async with self.edit(obj) as draft:  # The write triggers the next pass.
                 draft["metadata"].setdefault("finalizers", []).append(finalizer)
         return held
 

@@ -1,4 +1,4 @@
-"""The resource types that the fake knows, and how ARM shows one."""
+"""The resource types that the fake knows, and how a resource is rendered as ARM's JSON."""
 
 from dataclasses import replace
 

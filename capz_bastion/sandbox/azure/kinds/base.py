@@ -39,7 +39,7 @@ class Write:
     call: Call
     store: Store
     settings: Settings
-    root: Resource  # as it will be
+    root: Resource  # as it will be after the write
     written: list[Resource]  # the target first, then its children
     dropped: list[Resource]  # the stored parts that they replace
     _claims: dict[Claim, ResourceId] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class Write:
         return claim not in self._claims and not self.store.claimant(claim)
 
     def claim(self, resource: Resource, claim: Claim, code: str, what: str) -> None:
-        """Take something that only one resource can have, or refuse with `code`."""
+        """Reserve something that only one resource can have, or refuse with `code`."""
         holder = self.store.claimant(claim)
         if not holder or self.replaces(holder):
             holder = self._claims.get(claim)

@@ -42,7 +42,7 @@ def check_bastion_flows(group: Resource, subnet: list[cidrs.Network]) -> None:
     rules = rules_of(group)
     for flow in _FLOWS:
         variants = [flow]
-        if flow is _USERS:  # the user's own public ranges will do
+        if flow is _USERS:  # allowing only some public ranges is enough
             variants += [replace(flow, source=source) for source in _public_sources(rules)]
         if not any(_allowed(variant, rules, subnet) for variant in variants):
             raise ArmError(

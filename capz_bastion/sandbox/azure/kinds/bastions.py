@@ -78,8 +78,8 @@ class HostIP(Kind):
         resource.properties.setdefault("privateIPAllocationMethod", "Dynamic")
 
     def _check_placement(self, write: Write, subnet: Resource) -> None:
-        # CAPZ's defaults break both rules, and nothing shows that Azure then refuses. So its
-        # stand-in gets the benefit of the doubt, and everyone else is held to the documentation.
+        # CAPZ's defaults break both rules, and nothing shows that Azure then refuses. So allow
+        # that for CAPZ's stand-in, and hold every other caller to the documentation.
         lenient = write.call.caller == STAND_IN
         longest = 27 if lenient else 26
         if not any(r.version == 4 and r.prefixlen <= longest for r in subnet_ranges(subnet)):

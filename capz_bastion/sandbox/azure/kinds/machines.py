@@ -98,7 +98,7 @@ def _check_key(line: str) -> None:
 
 
 def _take_custom_data(machine: Resource, profile: Json) -> None:
-    """Keep only a digest: enough to refuse a change, and nothing to return."""
+    """Keep only a digest: Azure refuses a change to custom data, and never returns it."""
     try:
         data = base64.b64decode(read(profile, "customData", ""), validate=True)
     except ValueError:

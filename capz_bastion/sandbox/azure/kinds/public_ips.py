@@ -68,7 +68,7 @@ class PublicIP(Kind):
     def _free_address(self, write: Write, resource: Resource, version: str) -> str:
         quota = write.settings.public_ip_quota.get(resource.id.subscription.lower())
         if quota is None or write.store.count_like(resource) < quota:
-            # Start anywhere, so that an IP that is deleted and made again gets another address.
+            # Vary the start, so that an IP that is deleted and recreated gets another address.
             pool, start = _POOLS[version], crc32(resource.hidden["guid"].encode())
             for offset in range(start, start + pool.num_addresses):
                 address = str(pool[offset % pool.num_addresses])

@@ -1,1 +1,1 @@
-"""Cluster API's half: ownership, Machines, rollouts and the order of deletion."""
+"""The stand-in for Cluster API: ownership, Machines, rollouts and the order of deletion."""

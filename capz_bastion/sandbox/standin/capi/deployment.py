@@ -64,7 +64,7 @@ async def reconcile(world: World, deployment: Json) -> None:
 
 
 def _default_selector(spec: Json, cluster: Json) -> None:
-    """As Cluster API's webhook does."""
+    """Default the selector, as Cluster API's webhook does."""
     selected = spec.setdefault("selector", {}).setdefault("matchLabels", {})
     given = spec["template"].setdefault("metadata", {}).setdefault("labels", {})
     selected[CLUSTER_NAME] = given[CLUSTER_NAME] = name_of(cluster)

@@ -1,4 +1,4 @@
-"""The Machine controller, which also plays the bootstrap provider and the Node that joins."""
+"""The Machine controller, which also simulates the bootstrap provider and the Node that joins."""
 
 from capz_bastion.sandbox.standin.kinds import AZURE_MACHINE, SECRET
 from capz_bastion.sandbox.standin.objects import (
@@ -34,7 +34,7 @@ async def reconcile(world: World, machine: Json) -> None:
 
     if infrastructure:
         async with world.edit(infrastructure) as draft:
-            # Whoever made both was only keeping the AzureMachine until the Machine existed.
+            # The Machine's owner owned the AzureMachine only until the Machine existed.
             makers = {ref["uid"] for ref in owners(machine)}
             draft["metadata"]["ownerReferences"] = [
                 ref for ref in owners(draft) if ref["uid"] not in makers
@@ -61,7 +61,7 @@ async def _bootstrap(world: World, machine: Json, cluster: Json) -> None:
         secret = SECRET.manifest(
             {"namespace": world.namespace, "name": name}, stringData={"value": "#cloud-config\n"}
         )
-        # The control plane's Machines share theirs.
+        # The control plane's Machines share one Secret, so the Cluster owns it.
         add_owner(secret, cluster if is_control_plane(machine) else machine)
         join_cluster(secret, cluster)
         await world.create(secret)
@@ -83,6 +83,6 @@ def _report(world: World, machine: Json, infrastructure: Json) -> None:
             status["nodeRef"] = node | {"name": name_of(machine)}
     if kinds.reached(machine, "infrastructureProvisioned"):
         status["phase"] = "Running" if "nodeRef" in status else "Provisioned"
-    # From v1beta2 on, a Machine's phase no longer shows that its AzureMachine gave up.
+    # From v1beta2 on, a Machine's phase no longer shows that its AzureMachine has failed.
     if kinds.v1beta1 and (reason := dig(infrastructure, "status", "failureReason")):
         status |= {"phase": "Failed", "failureReason": reason}

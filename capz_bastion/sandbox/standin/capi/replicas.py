@@ -1,4 +1,4 @@
-"""Keep a number of like Machines: what MachineDeployments and control planes have in common."""
+"""Keep a number of identical Machines running, for MachineDeployments and control planes."""
 
 import copy
 import hashlib
@@ -59,11 +59,11 @@ async def converge(world: World, wanted: Replicas) -> Json:
             async with world.edit(obj) as draft:
                 _propagate(wanted, draft)
 
-    # Without surge, every old Machine goes at once. With it, one goes for each new Node.
+    # Without surge, delete all old Machines at once. With it, delete one for each new Node.
     still_needed = wanted.count - _nodes(kept) if wanted.surge else 0
     await world.delete(*surplus, *old[still_needed:])
 
-    # A Machine that is being deleted still takes up its place.
+    # A Machine that is being deleted still counts against the limit.
     room = wanted.count + (wanted.surge if old else 0) - len(machines)
     if wanted.template is not None:
         prefix = name_of(wanted.owner) + (f"-{wanted.revision[:5]}" if wanted.in_sets else "")
@@ -81,7 +81,7 @@ async def converge(world: World, wanted: Replicas) -> Json:
 
 
 async def delete_all(world: World, owner: Json, finalizer: str) -> None:
-    """Delete an owner's Machines, and let it go when the last has gone."""
+    """Delete an owner's Machines, and remove its finalizer once they are gone."""
     if machines := world.owned_by(world.kinds.machine, owner):
         await world.delete(*machines)
     else:

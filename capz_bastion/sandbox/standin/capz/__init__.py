@@ -1,1 +1,1 @@
-"""CAPZ's half: defaults, and the Azure resources behind AzureClusters and AzureMachines."""
+"""The stand-in for CAPZ: defaults, and the Azure resources of AzureClusters and AzureMachines."""

@@ -33,7 +33,7 @@ def default_cluster(name: str, spec: Json) -> None:
 
 def default_machine(spec: Json) -> None:
     if not spec.get("sshPublicKey"):
-        # The private half is dropped, so the field looks set though nobody can log in.
+        # The private key is dropped, so the field looks set though nobody can log in.
         key = Ed25519PrivateKey.generate().public_key()
         line = key.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH) + b"\n"
         spec["sshPublicKey"] = base64.b64encode(line).decode()

@@ -1,4 +1,4 @@
-"""A cluster's vnet, subnets, addresses and Azure Bastion, and the order in which they go."""
+"""A cluster's vnet, subnets, addresses and Azure Bastion, and the order of their deletion."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from capz_bastion.sandbox.standin.capz import load_balancers, security_groups
 from capz_bastion.sandbox.standin.capz.site import Site, delete_owned
 from capz_bastion.sandbox.standin.objects import Json, annotations, dig
 
-# A subnet has no tags. CAPZ knows the ones it made in somebody else's vnet by their ASO objects.
+# A subnet has no tags. CAPZ knows the ones it made in a user's vnet by their ASO objects.
 _CREATED_SUBNETS = "sandbox.bastion.cluster.x-k8s.io/created-subnets"
 _SUBNET_LINKS = {
     "networkSecurityGroup": ("securityGroup", "networkSecurityGroups"),
@@ -95,7 +95,7 @@ async def ensure_bastion(arm: Arm, site: Site, bastion: Json) -> None:
 
 
 async def delete_piecemeal(arm: Arm, site: Site, azure_cluster: Json) -> None:
-    """Delete CAPZ's own resources, last made first. What a stranger still uses stops it."""
+    """Delete CAPZ's resources, newest first. Fails at one that something else still uses."""
 
     async def delete(collection: str, specs: Sequence[Json]) -> None:
         await delete_owned(arm, site, (site.id(collection, spec["name"]) for spec in specs))

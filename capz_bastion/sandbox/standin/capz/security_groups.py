@@ -67,7 +67,7 @@ async def ensure(arm: Arm, site: Site, azure_cluster: Json) -> None:
 
 
 def _passes_for(live: Json, rule: Json) -> bool:
-    """CAPZ's loose comparison, by which an edit to a rule's source never reaches Azure."""
+    """Whether CAPZ takes the rules as equal. It compares so loosely that it misses a new source."""
     has = live["properties"]
     wildcards = ("sourceAddressPrefix", "sourcePortRange", "destinationAddressPrefix")
     return (

@@ -12,7 +12,7 @@ _TAG = "sigs.k8s.io_cluster-api-provider-azure"
 
 @dataclass(frozen=True)
 class Site:
-    """A view of an AzureCluster's defaulted spec. Edits to what it returns reach that spec."""
+    """A view of an AzureCluster's defaulted spec. Editing what it returns edits that spec."""
 
     cluster_name: str
     spec: Json

@@ -107,7 +107,7 @@ class VirtualMachine:
             raise Hopeless("CreateError", f"VM size {name} has under 2 vCPUs or 2 GiB of memory")
 
     def _subnet_name(self, index: int) -> str:
-        """A name that the spec gives goes unchecked. Otherwise the role picks one, for good."""
+        """The name in the spec, unchecked. Without one, choose by role and store it in the spec."""
         interface = self._spec["networkInterfaces"][index]
         if not interface.get("subnetName"):
             subnets = self.site.subnets_for("control-plane" if self.control_plane else "node")
