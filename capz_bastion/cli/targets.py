@@ -16,7 +16,7 @@ def targets(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """List a cluster's machines, including those that never became Nodes.
+    """List a cluster's machines, even those that never became Nodes.
 
     Example: capz-bastion targets prod
     """
