@@ -51,7 +51,8 @@ class OnCallUser(ExitStack):
             (home / folder).mkdir()
         self.env = self._on_call() | {
             "HOME": str(home),
-            "XDG_STATE_HOME": str(home / "state"),
+            # Not the test's own value, which the sshds inherit: `leftovers` looks for this one.
+            "XDG_STATE_HOME": str(home / "user-state"),
             "PATH": f"{home / 'bin'}:{self.lab.sandbox.binaries.path('ssh').parent}:{os.defpath}",
         }
         self.env.pop("SSH_AUTH_SOCK", None)
