@@ -12,7 +12,7 @@ from capz_bastion.cli.output import print_findings, print_notice
 
 if TYPE_CHECKING:
     from capz_bastion.clients.kube.client import Kube
-    from capz_bastion.connect.endpoints import ClusterEndpoints
+    from capz_bastion.connect.endpoints import ClusterAccess
     from capz_bastion.model.cluster_key import ClusterKey
 
 
@@ -91,11 +91,11 @@ GrantReason = Annotated[str, Option(help="Why the grant is needed.")]
 
 async def read_access(
     kube: "Kube", namespace: str | None, cluster: str, via: str | None
-) -> "ClusterEndpoints":
-    from capz_bastion.connect.endpoints import ClusterEndpoints
+) -> "ClusterAccess":
+    from capz_bastion.connect.endpoints import ClusterAccess
     from capz_bastion.model.cluster_key import ClusterKey
 
-    access = await ClusterEndpoints.read(kube, ClusterKey(namespace or kube.namespace, cluster))
+    access = await ClusterAccess.read(kube, ClusterKey(namespace or kube.namespace, cluster))
     print_findings("warning", access.warnings)
     return access.only(via) if via else access
 

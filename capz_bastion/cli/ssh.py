@@ -48,7 +48,7 @@ def ssh(
     from capz_bastion.connect.processes import exit_status, run_until_signalled
     from capz_bastion.connect.session import Session
     from capz_bastion.connect.ssh_config import Preferences
-    from capz_bastion.connect.targets import choose
+    from capz_bastion.connect.targets import choose_target
 
     preferences = Preferences(config, overrides, options or (), identities or (), user)
     flags = ["-t"] if tty else []
@@ -56,7 +56,7 @@ def ssh(
     async def main() -> int:
         async with Kube.connect(kubeconfig, context) as kube:
             access = await connect_options.read_access(kube, namespace, cluster, via)
-            chosen = None if target is None else choose(access.targets, target)
+            chosen = None if target is None else choose_target(access.targets, target)
             session = Session(access, chosen, preferences, print_notice)
             if only_print:
                 typer.echo(session.script(flags, remote))

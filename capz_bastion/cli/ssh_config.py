@@ -28,11 +28,11 @@ def ssh_config(
     import asyncio
 
     from capz_bastion.clients.kube.client import Kube
-    from capz_bastion.connect.endpoints import ClusterEndpoints
+    from capz_bastion.connect.endpoints import ClusterAccess
     from capz_bastion.connect.routes import all_hosts
     from capz_bastion.connect.ssh_config import Preferences, include_file, state_directory
 
-    async def read() -> ClusterEndpoints:
+    async def read() -> ClusterAccess:
         async with Kube.connect(kubeconfig, context) as kube:
             return await connect_options.read_access(kube, namespace, cluster, via)
 

@@ -58,7 +58,7 @@ def tunnel(
     from capz_bastion.connect.kubeconfig import ApiServer
     from capz_bastion.connect.processes import LOOPBACK, exit_status, free_port, run_until_signalled
     from capz_bastion.connect.ssh_config import Preferences
-    from capz_bastion.connect.targets import choose
+    from capz_bastion.connect.targets import choose_target
     from capz_bastion.connect.tunnels import Tunnel
 
     preferences = Preferences(config, overrides, options or (), identities or (), user)
@@ -66,7 +66,7 @@ def tunnel(
     async def main() -> int:
         async with Kube.connect(kubeconfig, context) as kube, AsyncExitStack() as stack:
             access = await connect_options.read_access(kube, namespace, cluster, via)
-            chosen = None if target is None else choose(access.targets, target)
+            chosen = None if target is None else choose_target(access.targets, target)
             local = free_port(local_port)
             if api:
                 server = await ApiServer.read(kube, access.owner)

@@ -19,7 +19,7 @@ from capz_bastion.reasons import Reason
 
 
 @dataclass(frozen=True)
-class ClusterEndpoints:
+class ClusterAccess:
     owner: ClusterKey
     # Never empty. The ready ones come first.
     endpoints: list[Endpoint]

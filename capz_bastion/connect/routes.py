@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from capz_bastion.connect import azure_bastion, sanitize
-from capz_bastion.connect.endpoints import ClusterEndpoints
+from capz_bastion.connect.endpoints import ClusterAccess
 from capz_bastion.connect.ssh_config import SshHost
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
 from capz_bastion.reasons import Reason
 
 
-def routes_to(access: ClusterEndpoints, target: Target | None) -> list[list[SshHost]]:
+def routes_to(access: ClusterAccess, target: Target | None) -> list[list[SshHost]]:
     """The routes to a target, or else to the bastion, best first. A route is a list of hops."""
     jumps = [SshHost.for_endpoint(access, endpoint) for endpoint in access.endpoints]
     if target is None:
@@ -31,7 +31,7 @@ def routes_to(access: ClusterEndpoints, target: Target | None) -> list[list[SshH
     return [[jump, SshHost.for_target(access, target, jump.alias)] for jump in jumps]
 
 
-def all_hosts(access: ClusterEndpoints, user: str | None) -> list[SshHost]:
+def all_hosts(access: ClusterAccess, user: str | None) -> list[SshHost]:
     """Every endpoint, and every target that can be reached, each by its best route."""
     bastion = access.azure_bastion
     if bastion:

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from capz_bastion.connect import azure_bastion
-from capz_bastion.connect.endpoints import ClusterEndpoints
+from capz_bastion.connect.endpoints import ClusterAccess
 from capz_bastion.connect.processes import LOOPBACK, free_port, require, running, wait_for_port
 from capz_bastion.connect.routes import as_user, routes_to
 from capz_bastion.connect.ssh_config import Preferences, SshHost, state_directory, write_config
@@ -35,7 +35,7 @@ class Session:
 
     def __init__(
         self,
-        access: ClusterEndpoints,
+        access: ClusterAccess,
         target: Target | None,
         preferences: Preferences,
         notify: Callable[[str], None],

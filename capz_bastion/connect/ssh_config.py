@@ -14,7 +14,7 @@ from typing import Self
 
 from capz_bastion.api.status import Endpoint
 from capz_bastion.connect import sanitize
-from capz_bastion.connect.endpoints import ClusterEndpoints
+from capz_bastion.connect.endpoints import ClusterAccess
 from capz_bastion.connect.processes import LOOPBACK
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
@@ -73,13 +73,13 @@ class SshHost:
     proxy: Sequence[str] = ()
 
     @classmethod
-    def for_endpoint(cls, access: ClusterEndpoints, endpoint: Endpoint) -> Self:
+    def for_endpoint(cls, access: ClusterAccess, endpoint: Endpoint) -> Self:
         alias, key = access.alias(endpoint.name), endpoint.host_key
         key_alias = alias if key else access.alias(access.host_key_name(endpoint))
         return cls(alias, key_alias, endpoint.address, endpoint.port, endpoint.user, key)
 
     @classmethod
-    def for_target(cls, access: ClusterEndpoints, target: Target, jump: str = "") -> Self:
+    def for_target(cls, access: ClusterAccess, target: Target, jump: str = "") -> Self:
         names = access.alias(target.name), access.alias(target.host_key_name)
         return cls(*names, target.address or target.name, jump=jump)
 

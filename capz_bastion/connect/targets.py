@@ -93,7 +93,7 @@ def targets_among(cluster: str, objects: Iterable[Json]) -> list[Target]:
     return sorted(targets, key=lambda found: found.name)
 
 
-def choose(targets: Sequence[Target], query: str) -> Target:
+def choose_target(targets: Sequence[Target], query: str) -> Target:
     """By name or address, else by a unique prefix. An unknown IP address is a target too."""
     is_ip = sanitize.is_ip(query)
     query = sanitize.address(query) if is_ip else query

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Self
 
-from capz_bastion.connect.endpoints import ClusterEndpoints
+from capz_bastion.connect.endpoints import ClusterAccess
 from capz_bastion.connect.kubeconfig import ApiServer
 from capz_bastion.connect.routes import routes_to
 from capz_bastion.connect.session import Session
@@ -26,7 +26,7 @@ class Tunnel:
     @classmethod
     def to_machine(
         cls,
-        access: ClusterEndpoints,
+        access: ClusterAccess,
         target: Target | None,
         port: int,
         preferences: Preferences,
@@ -41,7 +41,7 @@ class Tunnel:
     @classmethod
     def to_api(
         cls,
-        access: ClusterEndpoints,
+        access: ClusterAccess,
         through: Target | None,
         api: ApiServer,
         preferences: Preferences,

@@ -8,8 +8,8 @@ from capz_bastion.api.bastion import Bastion
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.cluster_objects import read_cluster_objects
 from capz_bastion.clients.kube.kinds import BASTION, CLUSTER
-from capz_bastion.connect.endpoints import ClusterEndpoints
-from capz_bastion.connect.targets import choose, read_targets
+from capz_bastion.connect.endpoints import ClusterAccess
+from capz_bastion.connect.targets import choose_target, read_targets
 from capz_bastion.doctor import install
 from capz_bastion.doctor.commands import FixCommands, az
 from capz_bastion.doctor.conditions import check_conditions
@@ -77,10 +77,10 @@ async def _check_bastion(
     live: LiveReader, options: DoctorOptions, objects: ClusterObjects, bastion: Bastion
 ) -> list[Check]:
     targets = await read_targets(live.kube, objects.owner) if options.target else []
-    target = choose(targets, options.target) if options.target else None
+    target = choose_target(targets, options.target) if options.target else None
     cluster, azure_cluster = objects.require_clusters()
     try:
-        endpoints = ClusterEndpoints.of(objects.owner, bastion, targets)
+        endpoints = ClusterAccess.of(objects.owner, bastion, targets)
         info = AzureClusterInfo.of(azure_cluster, cluster)
     except BastionError as error:
         cause, fix = error.findings[0].cause, "wait until it is ready"

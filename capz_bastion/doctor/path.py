@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from capz_bastion.api.status import Endpoint
 from capz_bastion.connect import sanitize
-from capz_bastion.connect.endpoints import ClusterEndpoints
+from capz_bastion.connect.endpoints import ClusterAccess
 from capz_bastion.connect.targets import Target
 from capz_bastion.doctor import hosts, keys, nsgs, routing
 from capz_bastion.doctor.inputs import PathInput
@@ -16,14 +16,14 @@ from capz_bastion.model.azure import BastionHost, VirtualMachine
 from capz_bastion.reasons import Reason
 
 
-def endpoints_for(endpoints: ClusterEndpoints, target: Target | None) -> list[Endpoint]:
+def endpoints_for(endpoints: ClusterAccess, target: Target | None) -> list[Endpoint]:
     """All endpoints, unless the target itself is one."""
     own = endpoints.endpoint_on(target) if target else None
     return [own] if own else endpoints.endpoints
 
 
 def check_path(
-    inputs: PathInput, endpoints: ClusterEndpoints, target: Target | None, keyring: Keyring
+    inputs: PathInput, endpoints: ClusterAccess, target: Target | None, keyring: Keyring
 ) -> Iterator[Check]:
     for via in endpoints_for(endpoints, target):
         checks = _to_azure_bastion(inputs, via) if via.resource_id else _to_vm(inputs, via, keyring)

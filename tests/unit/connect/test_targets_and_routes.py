@@ -6,12 +6,12 @@ import pytest
 import yaml
 
 from capz_bastion.api import marks
-from capz_bastion.connect.endpoints import ClusterEndpoints
+from capz_bastion.connect.endpoints import ClusterAccess
 from capz_bastion.connect.kubeconfig import ApiServer
 from capz_bastion.connect.routes import all_hosts, routes_to
 from capz_bastion.connect.session import Session
 from capz_bastion.connect.ssh_config import Preferences, include_file
-from capz_bastion.connect.targets import Target, choose, read_targets, targets_among
+from capz_bastion.connect.targets import Target, choose_target, read_targets, targets_among
 from capz_bastion.errors import BastionError
 from capz_bastion.model.capi import Secret
 from capz_bastion.model.cluster_key import ClusterKey
@@ -53,7 +53,7 @@ def home(tmp_path, monkeypatch):
 
 
 def access_with(*endpoints, targets=(NODE,)):
-    return ClusterEndpoints.of(OWNER, {"status": {"endpoints": list(endpoints)}}, list(targets))
+    return ClusterAccess.of(OWNER, {"status": {"endpoints": list(endpoints)}}, list(targets))
 
 
 def obj(kind, name, metadata=None, **fields):
@@ -94,7 +94,7 @@ def test_unsafe_values_from_a_machine_or_host_never_reach_the_ssh_config(text, t
         assert "evil" not in config.lower()
     host = HUB | {"resourceID": f"{HUB['resourceID']}/x/{text}"}
     assert refused(access_with, host).reason == "NoEndpoint"
-    assert refused(choose, [NODE], text).reason == "NoTarget"
+    assert refused(choose_target, [NODE], text).reason == "NoTarget"
 
 
 @pytest.mark.parametrize(
@@ -142,8 +142,8 @@ async def test_a_cluster_may_lack_the_pool_kinds():
 
 def test_an_exact_name_wins_over_a_prefix():
     targets = [Target("mp-1", "10.1.0.1"), Target("mp-10", "10.1.0.10")]
-    assert choose(targets, "mp-1") == choose(targets, "10.1.0.1") == targets[0]
-    assert "mp-1, mp-10" in str(refused(choose, targets, "mp"))
+    assert choose_target(targets, "mp-1") == choose_target(targets, "10.1.0.1") == targets[0]
+    assert "mp-1, mp-10" in str(refused(choose_target, targets, "mp"))
 
 
 def test_ready_endpoints_come_first_and_the_others_are_still_tried():
@@ -168,7 +168,7 @@ def test_a_bastion_without_endpoints_says_why(ready, hosts_reason, expected):
         {"type": "Ready", "status": ready, "reason": "Any", "message": "the message of Ready"},
         {"type": "HostsReady", "status": ready, "reason": hosts_reason},
     ]
-    error = refused(ClusterEndpoints.of, OWNER, {"status": {"conditions": conditions}}, [])
+    error = refused(ClusterAccess.of, OWNER, {"status": {"conditions": conditions}}, [])
     assert error.reason == "NoEndpoint"
     assert expected in str(error)
 
