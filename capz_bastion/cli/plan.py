@@ -6,14 +6,7 @@ from typing import Annotated
 
 import typer
 
-from capz_bastion.cli.options import (
-    ArmEndpoint,
-    AuthorityHost,
-    AzureCaFile,
-    Context,
-    Kubeconfig,
-    UseClusterIdentity,
-)
+from capz_bastion.cli import options
 from capz_bastion.errors import BastionError
 
 
@@ -44,12 +37,12 @@ def plan(
     ignore: Annotated[
         list[str] | None, typer.Option(metavar="REASON", help="Make this warning a notice.")
     ] = None,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
-    use_cluster_identity: UseClusterIdentity = False,
-    arm_endpoint: ArmEndpoint = None,
-    authority_host: AuthorityHost = None,
-    azure_ca_file: AzureCaFile = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    use_cluster_identity: options.UseClusterIdentity = False,
+    arm_endpoint: options.ArmEndpoint = None,
+    authority_host: options.AuthorityHost = None,
+    azure_ca_file: options.AzureCaFile = None,
 ) -> None:
     """Show what would be built, who could then get in, and what it costs.
 

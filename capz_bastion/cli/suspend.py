@@ -47,11 +47,11 @@ def _command(description: str, *, suspended: bool) -> Callable[..., None]:
                 if not bastions:
                     typer.echo("No bastions found.", err=True)
                 for bastion in bastions:
-                    changed = await suspension.set_suspended(kube, bastion, suspended)
+                    changed = await suspension.request_suspension(kube, bastion, suspended)
                     result = ("suspended" if suspended else "resumed") if changed else "unchanged"
                     typer.echo(f"{bastion.namespace}/{bastion.name} {result}")
                 if wait:
-                    await suspension.wait_for(kube, bastions, suspended, timeout)
+                    await suspension.wait_until_applied(kube, bastions, suspended, timeout)
 
         asyncio.run(main())
 

@@ -56,9 +56,8 @@ class Lease:
                 # Short, so that a stalled request leaves time for another attempt.
                 async with asyncio.timeout(self._seconds / 5):
                     await self._try_update(acquire=False)
-        raise BastionError(
-            Reason.LEASE_LOST, f"Lease {self._name} couldn't be renewed, so we stopped"
-        )
+        cause = f"Lease {self._name} couldn't be renewed, so we stopped"
+        raise BastionError(Reason.LEASE_LOST, cause)
 
     async def release(self) -> None:
         """Let the next leader start at once. Call it only when all writing has stopped."""

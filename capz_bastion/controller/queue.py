@@ -137,9 +137,7 @@ class WorkQueue:
         task.add_done_callback(self._ended)
         if urgency is Urgency.URGENT:
             self._with_right_of_way.add(task)
-            asyncio.get_running_loop().call_later(
-                _RIGHT_OF_WAY_SECONDS, self._end_right_of_way, task
-            )
+            task.get_loop().call_later(_RIGHT_OF_WAY_SECONDS, self._end_right_of_way, task)
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

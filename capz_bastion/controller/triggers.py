@@ -19,7 +19,7 @@ from capz_bastion.clients.kube.kinds import Kind
 from capz_bastion.controller.queue import Urgency
 from capz_bastion.model.capi import AzureCluster, AzureMachine
 from capz_bastion.model.cluster_key import ClusterKey
-from capz_bastion.reconcile.reconciler import shard_of
+from capz_bastion.reconcile.reconciler import shard_key
 
 K = TypeVar("K", bound=KubeObject)
 
@@ -58,13 +58,8 @@ def _bastion_fields(bastion: Bastion) -> object:
 
 def _azure_cluster_fields(obj: AzureCluster) -> object:
     # A CRD reset removes our fields from `bastionSpec` without a new generation.
-    return (
-        obj.bastion_spec,
-        obj.annotations,
-        obj.ready,
-        obj.zones,
-        obj.is_true("ResourceGroupReady"),
-    )
+    has_groups = obj.is_true("ResourceGroupReady")
+    return obj.bastion_spec, obj.annotations, obj.ready, obj.zones, has_groups
 
 
 def _azure_machine_fields(machine: AzureMachine) -> object:
@@ -131,7 +126,7 @@ class Triggers:
             urgency = Urgency.CHANGE
         has_spec = isinstance(view, AzureCluster) and bool(view.bastion_spec)
         primary = has_spec or watch.kind in (kinds.BASTION, kinds.GRANT)
-        return Trigger(ClusterKey(view.namespace, cluster), urgency, shard_of(view), primary)
+        return Trigger(ClusterKey(view.namespace, cluster), urgency, shard_key(view), primary)
 
 
 def _is_ready(bastion: Bastion) -> bool:

@@ -66,9 +66,8 @@ class PathInput:
         return (nsg for at in nsg_ids if (nsg := self.observed.resource(azure.SecurityGroup, at)))
 
     def locate_vm(self, name: str, vm: azure.VirtualMachine | None) -> VnetHost | None:
-        primary = max(
-            vm.nics if vm else [], key=lambda nic: nic.primary, default=azure.NicReference()
-        )
+        nics = vm.nics if vm else []
+        primary = max(nics, key=lambda nic: nic.primary, default=azure.NicReference())
         nic = self.observed.resource(azure.NetworkInterface, primary.id) or azure.NetworkInterface()
         vnet, subnet = self._network_of(nic)
         if vnet and subnet and (address := nic.primary_configuration.private_address):

@@ -143,9 +143,8 @@ def parse_range(text: str, field: str) -> Network:
         network, host = ip_network(text, strict=False), ip_address(address)
     except ValueError:
         cause = f"{text!r} is not an address or a CIDR range"
-        raise SpecError(
-            Reason.INVALID_CIDR, cause, "write one like 203.0.113.0/24", field
-        ) from None
+        fix = "write one like 203.0.113.0/24"
+        raise SpecError(Reason.INVALID_CIDR, cause, fix, field) from None
     if host != network.network_address:
         fix = f"write {network} for the whole range, or {ip_network(host)} for the one address"
         raise SpecError(Reason.INVALID_CIDR, f"{text} has host bits set", fix, field)

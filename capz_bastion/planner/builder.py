@@ -39,6 +39,10 @@ class PlanBuilder:
         """List the entry in the next inventory. Entries that aren't tracked are pruned."""
         self.entries[entry.key] = entry
 
+    def track_attachment(self, kind: ResourceKind, to: str, by: Component, what: str) -> None:
+        """Track the ID of `what` a component has attached `to` a borrowed resource."""
+        self.track(InventoryEntry(kind=kind, id=to, component=by, holds="attachment", linked=what))
+
     def recorded(self, resource_id: str, holds: str = "owned") -> InventoryEntry | None:
         """The resource's entry in the stored inventory."""
         entries = self.inventory.entries

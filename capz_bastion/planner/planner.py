@@ -69,11 +69,9 @@ def plan_removal(
     builder = PlanBuilder(owner, inventory, observed)
     entries = in_removal_order(inventory)
     if cluster_deleting and (groups := _groups_that_capz_deletes(owner, inventory, observed)):
-        entries = [
-            entry
-            for entry in entries
-            if entry.kind in KUBERNETES_KINDS or ids.group_of(entry.id).id.lower() not in groups
-        ]
+        in_azure = [entry for entry in entries if entry.kind not in KUBERNETES_KINDS]
+        left_to_capz = [e for e in in_azure if ids.group_of(e.id).id.lower() in groups]
+        entries = [entry for entry in entries if entry not in left_to_capz]
     for entry in entries:
         if entry.holds == "rules":
             close_grants(builder, entry, lambda rule: True)
@@ -133,19 +131,14 @@ def _prune(builder: BastionBuilder, result: StrategyResult) -> None:
         if inputs.suspended and entry.kind == "MachineDeployment":
             return ""
         # This strategy's rules in an earlier NSG still protect hosts that aren't replaced yet.
-        is_replaced = entry.component not in DENY_COMPONENTS and (
-            entry.component != result.component or entry.holds == "rules"
-        )
+        is_old = entry.component != result.component or entry.holds == "rules"
+        is_replaced = is_old and entry.component not in DENY_COMPONENTS
         return "its replacement to be ready" if is_replaced and unfinished else ""
 
     # A resource that the new strategy has taken over, such as a public IP, is not removed.
     kept = {(e.kind, e.id.lower(), e.holds) for e in builder.entries.values() if e.holds != "rules"}
-    unwanted = [
-        entry
-        for entry in in_removal_order(builder.inventory)
-        if entry.key not in builder.entries
-        and (entry.kind, entry.id.lower(), entry.holds) not in kept
-    ]
+    untracked = (e for e in in_removal_order(builder.inventory) if e.key not in builder.entries)
+    unwanted = [e for e in untracked if (e.kind, e.id.lower(), e.holds) not in kept]
 
     def has_ended(rule: SecurityRule) -> bool:
         return not any(is_rule_of(rule.name, grant.name) for grant in inputs.grants)

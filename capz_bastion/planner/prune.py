@@ -5,23 +5,13 @@ shows that it is ours, and its entry is dropped only once the resource is seen g
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from capz_bastion.api import marks
 from capz_bastion.api.inventory import DENY_COMPONENTS, Component, Inventory, InventoryEntry
 from capz_bastion.api.raw import Json, merged
 from capz_bastion.errors import Finding
-from capz_bastion.model import ids
-from capz_bastion.model.azure import (
-    AzureResource,
-    NetworkInterface,
-    PublicIP,
-    SecurityGroup,
-    SecurityRule,
-    Subnet,
-    VirtualNetwork,
-    named,
-)
+from capz_bastion.model import azure, ids
 from capz_bastion.model.capi import JUMP_VM_KINDS, AzureMachine, Machine, MachineDeployment, Secret
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.builder import PlanBuilder
@@ -66,23 +56,21 @@ def in_removal_order(inventory: Inventory) -> list[InventoryEntry]:
 
 def our_rules(
     owner: ClusterKey, observed: Observed, entry: InventoryEntry
-) -> Iterator[tuple[str, SecurityRule]]:
+) -> Iterator[tuple[str, azure.SecurityRule]]:
     """The live rules of an entry's component in the entry's NSG, each with its ID."""
-    prefix, nsg = owner.rule_name(entry.component), observed.resource(SecurityGroup, entry.id)
+    prefix, nsg = owner.rule_name(entry.component), observed.resource(azure.SecurityGroup, entry.id)
     for rule in nsg.rules if nsg else ():
         if rule.name.lower().startswith(prefix):
             yield f"{entry.id}/securityRules/{rule.name}", rule
 
 
 def close_grants(
-    builder: PlanBuilder, entry: InventoryEntry, has_ended: Callable[[SecurityRule], bool]
+    builder: PlanBuilder, entry: InventoryEntry, has_ended: Callable[[azure.SecurityRule], bool]
 ) -> None:
     for rule_id, rule in our_rules(builder.owner, builder.observed, entry):
         if is_grant_rule(rule.name) and has_ended(rule) and not builder.wait_if_busy(rule_id, rule):
-            component = entry.component
-            builder.add(
-                Step("delete", "SecurityRule", rule_id, component, GRANT_ENDED, for_grant=True)
-            )
+            step = Step("delete", "SecurityRule", rule_id, entry.component, GRANT_ENDED)
+            builder.add(replace(step, for_grant=True))
 
 
 @dataclass
@@ -138,12 +126,12 @@ class Pruner:
         )
 
     def _remove_tagged(self, entry: InventoryEntry) -> bool:
-        live = self.builder.observed.resource(AzureResource, entry.id)
+        live = self.builder.observed.resource(azure.AzureResource, entry.id)
         if live is None:
             return False
         if not self.builder.is_ours(live):
             return self._leave(entry, "it doesn't carry our tag")
-        nsg, attached_to = SecurityGroup(live), PublicIP(live).attached_to
+        nsg, attached_to = azure.SecurityGroup(live), azure.PublicIP(live).attached_to
         users = list(filter(None, (*nsg.subnet_ids, *nsg.nic_ids, attached_to)))
         if entry.component == Component.CAPZ_HOST and users and not self.cluster_deleting:
             return self._leave(entry, "CAPZ's Azure Bastion uses it, and can't be removed")
@@ -152,8 +140,8 @@ class Pruner:
         return True
 
     def _remove_subnet(self, entry: InventoryEntry) -> bool:
-        vnet = self.builder.observed.resource(VirtualNetwork, ids.top(entry.id))
-        if not (vnet and (live := named(vnet.subnets, ids.last(entry.id)))):
+        vnet = self.builder.observed.resource(azure.VirtualNetwork, ids.top(entry.id))
+        if not (vnet and (live := azure.named(vnet.subnets, ids.last(entry.id)))):
             return False
         if self.builder.wait_if_busy(entry.id, live):
             return True
@@ -164,12 +152,14 @@ class Pruner:
         self._delete(entry, self._blocking_user(entry, live.occupant_ids))
         return True
 
-    def _remove_nsg_from_subnet(self, entry: InventoryEntry, live: Subnet) -> bool:
+    def _remove_nsg_from_subnet(self, entry: InventoryEntry, live: azure.Subnet) -> bool:
         builder, nsg_id = self.builder, live.security_group_id
         if not nsg_id or not ids.same(nsg_id, entry.linked):
             return False
         rules = our_rules(builder.owner, builder.observed, entry.model_copy(update={"id": nsg_id}))
-        if not builder.is_ours(builder.observed.resource(SecurityGroup, nsg_id)) and not any(rules):
+        if not builder.is_ours(builder.observed.resource(azure.SecurityGroup, nsg_id)) and not any(
+            rules
+        ):
             return self._leave(entry, "nothing shows that we attached its NSG")
         hosts = [ids.last(host) for host in live.occupant_ids if builder.is_our_host(host)]
         body = merged(live, {"etag": None, "properties": {"networkSecurityGroup": None}})
@@ -179,14 +169,13 @@ class Pruner:
 
     def _remove_ip_from_nic(self, entry: InventoryEntry) -> bool:
         builder = self.builder
-        live = builder.observed.resource(NetworkInterface, entry.id)
+        live = builder.observed.resource(azure.NetworkInterface, entry.id)
         if live is None or live.tag(marks.ATTACHED_TAG) != str(builder.owner):
             return builder.wait_if_busy(entry.id, live)
         if not builder.wait_if_busy(entry.id, live) and entry.id.lower() not in builder.steps:
             current = live.primary_configuration.public_ip_id
-            ours = ids.same(current, entry.linked) or builder.is_ours(
-                builder.observed.resource(PublicIP, current)
-            )
+            ours = ids.same(current, entry.linked)
+            ours = ours or builder.is_ours(builder.observed.resource(azure.PublicIP, current))
             body = without_our_ip(live, keep="" if ours else current)
             self._update(entry, "Detaches our public IP", body, live.etag)
         return True
@@ -201,11 +190,8 @@ class Pruner:
         why, blocker = self._reason_and_blocker(entry)
         for rule_id, rule in rules:
             if not builder.wait_if_busy(rule_id, rule) and rule_id.lower() not in builder.steps:
-                builder.add(
-                    Step(
-                        "delete", "SecurityRule", rule_id, entry.component, why, blocked_by=blocker
-                    )
-                )
+                step = Step("delete", "SecurityRule", rule_id, entry.component, why)
+                builder.add(replace(step, blocked_by=blocker))
         if is_deny and rules and not self.cluster_deleting:
             cause = f"without our deny in {ids.last(entry.id)}, CAPZ's rule opens port 22 again"
             fix = "restrict it in the AzureCluster's securityRules"
@@ -214,10 +200,8 @@ class Pruner:
 
     def _reason_and_blocker(self, rules: InventoryEntry) -> tuple[str, str]:
         if rules.component not in DENY_COMPONENTS:
-            why = _UNWANTED
-            first = [
-                e for e in self._kept if e.component == rules.component and e.kind in _BEHIND_RULES
-            ]
+            protected = (entry for entry in self._kept if entry.kind in _BEHIND_RULES)
+            why, first = _UNWANTED, [e for e in protected if e.component == rules.component]
         elif self.builder.entries.keys() - {entry.key for entry in self._kept}:
             return _UNWANTED, ""  # The bastion stays, and the user has turned the deny off.
         else:

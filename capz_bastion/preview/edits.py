@@ -26,7 +26,7 @@ class EditedCluster:
     # What the files hold of this cluster: its AzureCluster, and its Bastions by name.
     cluster: WrittenCluster | None = None
     written: dict[str, Manifest] = field(default_factory=dict)
-    warnings: list[Finding] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list, kw_only=True)
 
     def locator(self, bastion: Bastion) -> Callable[[Finding], Finding]:
         """A function that adds the file and line to a finding, if the spec came from a file."""

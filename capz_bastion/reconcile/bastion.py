@@ -67,18 +67,14 @@ class BastionReconciler:
         login = cluster_login(self.kube, self.pool, access, owner.namespace)
         try:
             # 2. Plan, reading from Azure and Kubernetes whatever the planner asks for.
-            subscription, urgent = (
-                access.subscription_id if access else "",
-                self.urgent or action.is_removal,
-            )
+            subscription = access.subscription_id if access else ""
+            urgent = self.urgent or action.is_removal
             observer = Observer(self.kube, self.pool, login, owner, subscription, urgent=urgent)
             request = Request(action, self.objects, bastion, self.grants, self.now, identity_error)
             decision = await self._plan(request, observer)
 
             # 3. Record what the plan will create before creating it, so a crash leaves no orphan.
-            if action is Action.BUILD or (
-                action is Action.CONFLICT and not self._is_paused(bastion)
-            ):
+            if action in (Action.BUILD, Action.CONFLICT) and not self._is_paused(bastion):
                 inventory = next_inventory(bastion, decision, access, self.writes_in_flight)
                 bastion = await save_metadata(self.kube, self.objects, bastion, inventory)
             outcome = replace(outcome, bastion=bastion, decision=decision, error=decision.error)
@@ -151,9 +147,7 @@ class BastionReconciler:
 
         live = await self.kube.get(BASTION, bastion.namespace, bastion.name, metadata_only=True)
         if live is None or version(live) != version(bastion):
-            raise Stale(
-                Reason.OBJECT_CHANGED, f"Bastion {bastion.name} changed while it was planned"
-            )
+            raise Stale(Reason.OBJECT_CHANGED, f"Bastion {bastion.name} changed during the pass")
 
     def _is_paused(self, bastion: Bastion) -> bool:
         return self.objects.paused or bastion.paused

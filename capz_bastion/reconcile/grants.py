@@ -52,7 +52,7 @@ class GrantReconciler:
         """Call this before any rule is written. A grant that can't get one is not opened."""
         if not (self.objects.cluster and self.objects.serving):
             return
-        for grant in [self._grants[active.name] for active in self.review.active]:
+        for name, grant in [(one.name, self._grants[one.name]) for one in self.review.active]:
             changes = {
                 "finalizers": grant.finalizers_with_ours,
                 "ownerReferences": grant.owners_with([self.objects.cluster.reference]),
@@ -60,15 +60,13 @@ class GrantReconciler:
             if merged(grant["metadata"], changes) == grant["metadata"]:
                 continue
             try:
-                self._grants[grant.name] = await self.kube.patch(
-                    GRANT, grant, {"metadata": changes}
-                )
+                self._grants[name] = await self.kube.patch(GRANT, grant, {"metadata": changes})
             except Transient:
                 raise
             except BastionError as error:
                 # A webhook that refuses this one grant must not keep the others from ending.
                 if not grant.has_our_finalizer:
-                    self.review = self.review.refusing(grant.name, error.findings[0])
+                    self.review = self.review.refusing(name, error.findings[0])
 
     async def write_statuses(
         self, outcomes: list[Outcome], writes_in_flight: Collection[str] = ()
@@ -97,13 +95,10 @@ class GrantReconciler:
         if serving.plan and grant.name in serving.plan.grants:
             return serving.plan.grants[grant.name]
         error, before = serving.error, grant.status.condition(_READY)
-        cause = (
-            f"the bastion can't be planned: {error}" if error else "the bastion is being removed"
-        )
+        state = f"can't be planned: {error}" if error else "is being removed"
         may_be_open = before and before.status != "False" and not serving.action.is_removal
-        return ConditionResult(
-            None if may_be_open else False, Finding(Reason.BASTION_NOT_READY, cause)
-        )
+        finding = Finding(Reason.BASTION_NOT_READY, f"the bastion {state}")
+        return ConditionResult(None if may_be_open else False, finding)
 
     async def _close(
         self, grant: BastionGrant, outcomes: list[Outcome], writes_in_flight: Collection[str]

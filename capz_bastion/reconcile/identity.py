@@ -16,7 +16,7 @@ from capz_bastion.reasons import Reason
 _FIELD = "spec.identityRef"
 
 
-def access_of(azure_cluster: AzureCluster) -> AzureAccess:
+def cluster_access(azure_cluster: AzureCluster) -> AzureAccess:
     cluster, reference = AzureClusterInfo.of(azure_cluster), azure_cluster.identity_ref
     if not reference.name:
         cause = f"AzureCluster {azure_cluster.name} names no identity, and we have none"
@@ -40,7 +40,7 @@ def choose_access(
     if objects.azure_cluster is None:
         return inventory.access, None
     try:
-        return access_of(objects.azure_cluster), None
+        return cluster_access(objects.azure_cluster), None
     except BastionError as error:
         return inventory.access, error
 
@@ -53,9 +53,8 @@ async def principal_for(kube: Kube, reference: IdentityRef, namespace: str) -> P
         raise BastionError(Reason.IDENTITY_NOT_FOUND, f"there is no {origin}", "create it", _FIELD)
     if not await _is_allowed(kube, identity, namespace):
         cause = f"{origin} may not be used from namespace {namespace}"
-        raise BastionError(
-            Reason.IDENTITY_NOT_ALLOWED, cause, "add it to allowedNamespaces", _FIELD
-        )
+        fix = "add it to allowedNamespaces"
+        raise BastionError(Reason.IDENTITY_NOT_ALLOWED, cause, fix, _FIELD)
 
     who = identity.tenant_id, identity.client_id
     match identity.type:

@@ -104,10 +104,8 @@ class Observer:
     async def _look_up(self, query: Query) -> Any:
         namespace = self._owner.namespace
         match query:
-            case ResourceQuery(resource_id):
-                return (
-                    await (await self._arm()).get(resource_id) if ids.is_id(resource_id) else None
-                )
+            case ResourceQuery(resource_id) if ids.is_id(resource_id):  # Any other is absent.
+                return await (await self._arm()).get(resource_id)
             case SizesQuery(location):
                 return await self._pool.sizes(await self._arm(), self._subscription, location)
             case ObjectQuery(kind, name):

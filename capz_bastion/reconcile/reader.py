@@ -17,7 +17,7 @@ from capz_bastion.clients.azure.principal import CALLER
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.model.capi import AzureCluster
 from capz_bastion.model.cluster_objects import ClusterObjects
-from capz_bastion.reconcile.identity import access_of
+from capz_bastion.reconcile.identity import cluster_access
 from capz_bastion.reconcile.observe import Login, Observer, cluster_login
 
 
@@ -29,7 +29,7 @@ class LiveReader:
 
     def login(self, objects: ClusterObjects) -> Login:
         if self.use_cluster_identity:
-            access = access_of(objects.require_clusters()[1])
+            access = cluster_access(objects.require_clusters()[1])
             return cluster_login(self.kube, self.pool, access, objects.owner.namespace)
 
         async def as_caller() -> Arm:

@@ -19,7 +19,7 @@ from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.bastion import BastionReconciler
 from capz_bastion.reconcile.executor import Executor, ResourceLocks
 from capz_bastion.reconcile.grants import GrantReconciler
-from capz_bastion.reconcile.identity import access_of
+from capz_bastion.reconcile.identity import cluster_access
 from capz_bastion.reconcile.outcome import Outcome
 from capz_bastion.reconcile.spec_copy import sync_copy
 from capz_bastion.reconcile.stats import ClusterStats
@@ -121,16 +121,16 @@ class Reconciler:
             error=error or next(filter(None, pending), None),
             retry_in=min((seconds for seconds in retries if seconds is not None), default=None),
             deadline_in=(deadline - datetime.now(UTC)).total_seconds() if deadline else None,
-            shard=shard_of(azure_cluster),
+            shard=shard_key(azure_cluster),
             stats=ClusterStats.of(list(latest.values()), grants.grants),
         )
 
 
-def shard_of(obj: KubeObject) -> str:
+def shard_key(obj: KubeObject) -> str:
     """The subscription and identity of an AzureCluster or a Bastion, or "" if it has none."""
     try:
         is_cluster = obj.kind == "AzureCluster"
-        access = access_of(AzureCluster(obj)) if is_cluster else Bastion(obj).inventory.access
+        access = cluster_access(AzureCluster(obj)) if is_cluster else Bastion(obj).inventory.access
     except BastionError:
         return ""
     if access is None:

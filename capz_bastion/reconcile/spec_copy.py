@@ -31,12 +31,8 @@ from capz_bastion.reasons import Reason
 
 async def sync_copy(kube: Kube, objects: ClusterObjects) -> tuple[ClusterObjects, Finding | None]:
     """Returns the objects as they are afterwards, and the SourceLost finding if there is one."""
-    owner, cluster, source, copy = (
-        objects.owner,
-        objects.cluster,
-        objects.azure_cluster,
-        objects.copy,
-    )
+    owner, cluster = objects.owner, objects.cluster
+    source, copy = objects.azure_cluster, objects.copy
     if cluster is None or source is None or source.deleting or (copy and copy.deleting):
         return objects, None
     before = _last_version(copy)
@@ -120,9 +116,8 @@ async def _removal_is_proven(
     # The API server serves the old schema for a moment after a reset. We may have recorded the
     # reset CRD's version in that moment, so also check that the CRD still has our fields.
     needed = [crd for crd in found if before.in_template or crd.name == crds.AZURE_CLUSTER_CRD]
-    return (
-        bool(found) and _crd_versions(found) == before.crds and all(map(crds.is_extended, needed))
-    )
+    unchanged = bool(found) and _crd_versions(found) == before.crds
+    return unchanged and all(map(crds.is_extended, needed))
 
 
 async def _current_version(

@@ -52,9 +52,7 @@ def next_status(outcome: Outcome, now: datetime) -> BastionStatus:
     conditions = [updated(kind, result) for kind, result in results.items()]
     if not removing:
         unobserved = (kind for kind in _OBSERVED if kind not in results)
-        conditions += [
-            before.condition(kind) or updated(kind, _NOT_OBSERVED) for kind in unobserved
-        ]
+        conditions += [before.condition(k) or updated(k, _NOT_OBSERVED) for k in unobserved]
 
     endpoints, warnings = before.endpoints, before.warnings
     # A plan that only closes grants knows nothing of the hosts, so it replaces neither list.

@@ -13,7 +13,7 @@ from capz_bastion.errors import Transient, Waiting
 from capz_bastion.reasons import Reason
 
 
-async def set_suspended(kube: Kube, bastion: Bastion, suspended: bool) -> bool:
+async def request_suspension(kube: Kube, bastion: Bastion, suspended: bool) -> bool:
     """Returns whether anything changed."""
     if bastion.suspended == suspended:
         return False
@@ -22,7 +22,9 @@ async def set_suspended(kube: Kube, bastion: Bastion, suspended: bool) -> bool:
     return True
 
 
-async def wait_for(kube: Kube, bastions: list[Bastion], suspended: bool, seconds: float) -> None:
+async def wait_until_applied(
+    kube: Kube, bastions: list[Bastion], suspended: bool, seconds: float
+) -> None:
     """Raises what is still outstanding when the time is up."""
     outstanding = [b for b in bastions if suspended or "azureMachine" in b.raw_spec]
     async for attempt in AsyncRetrying(

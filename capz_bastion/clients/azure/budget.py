@@ -56,9 +56,8 @@ class Budget:
         self._buckets = {}
         for name, (limit, rate) in _LIMITS.items():
             size, rate = max(1, limit * allowance.share), rate * allowance.share * allowance.refill
-            self._buckets[name] = _Bucket(
-                size, rate, min(size, limit - size), size, time.monotonic()
-            )
+            overdraft = min(size, limit - size)
+            self._buckets[name] = _Bucket(size, rate, overdraft, size, time.monotonic())
         self._locks = {(m, urgent): asyncio.Lock() for m in _CHARGED for urgent in (False, True)}
         self._connections = {urgent: asyncio.Semaphore(_CONNECTIONS) for urgent in (False, True)}
         self._held_until = dict.fromkeys(_CHARGED, 0.0)

@@ -77,10 +77,8 @@ class ArmPool:
         if key not in self._clients or self._clients[key][0] != principal:
             cloud = self.endpoints.cloud(environment)
             credential = credential_for(principal, cloud, self.transport)
-            self._clients[key] = (
-                principal,
-                Arm(credential, cloud, self, principal.origin, principal.client_id),
-            )
+            arm = Arm(credential, cloud, self, principal.origin, principal.client_id)
+            self._clients[key] = principal, arm
         return self._clients[key][1]
 
     async def sizes(self, arm: Arm, subscription: str, location: str) -> dict[str, Json]:

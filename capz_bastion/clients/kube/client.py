@@ -135,9 +135,8 @@ class Kube:
 
     async def apply(self, kind: Kind[K], body: Json) -> K:
         path = await self._path_of(kind, body)
-        return kind.view(
-            await self._write("PATCH", path, body, "application/apply-patch+yaml", force="true")
-        )
+        live = await self._write("PATCH", path, body, "application/apply-patch+yaml", force="true")
+        return kind.view(live)
 
     async def delete(self, kind: Kind[KubeObject], live: Json) -> None:
         """Delete this very object, never a later one of the same name."""
@@ -205,9 +204,8 @@ def _selector(terms: Mapping[str, str | None] | None) -> str:
 
 def _not_installed(kind: Kind[KubeObject]) -> BastionError:
     fix = "install Cluster API, CAPZ and capz-bastion's manifests in the management cluster"
-    return BastionError(
-        Reason.NOT_INSTALLED, f"the API server has no {kind.plural}.{kind.group}", fix
-    )
+    cause = f"the API server has no {kind.plural}.{kind.group}"
+    return BastionError(Reason.NOT_INSTALLED, cause, fix)
 
 
 def _translate(code: int, status: Json) -> BastionError:
@@ -219,9 +217,8 @@ def _translate(code: int, status: Json) -> BastionError:
         case 409:
             return Stale(Reason.OBJECT_CHANGED, message)
         case 401 | 403:
-            return Forbidden(
-                Reason.KUBERNETES_FORBIDDEN, message, "log in, or grant that permission"
-            )
+            fix = "log in, or grant that permission"
+            return Forbidden(Reason.KUBERNETES_FORBIDDEN, message, fix)
         case 400 | 422:
             return Refused(Reason.KUBERNETES_REFUSED, message, "correct what the message names")
     return Transient(Reason.KUBERNETES_UNAVAILABLE, message)

@@ -24,9 +24,8 @@ async def extend_crd(kube: Kube, name: str) -> bool:
     live = await kube.get(CRD, None, name)
     if live is None or not crds.config_schemas(live):
         cause = f"the cluster has no CRD {name} with a bastionSpec"
-        raise BastionError(
-            Reason.NOT_INSTALLED, cause, "run `clusterctl init --infrastructure azure`"
-        )
+        fix = "run `clusterctl init --infrastructure azure`"
+        raise BastionError(Reason.NOT_INSTALLED, cause, fix)
     wanted = crds.extended(live)
     if wanted != live:
         await kube.replace(CRD, wanted)

@@ -33,9 +33,8 @@ class SshDeny:
         entries = builder.inventory.entries
         recorded = next((e.component for e in entries if e.component in DENY_COMPONENTS), None)
         # The Bastion for CAPZ's host may have a second Bastion beside it, with a deny of its own.
-        component = recorded or (
-            Component.SSH_DENY if self.on_by_default else Component.CAPZ_SSH_DENY
-        )
+        default = Component.SSH_DENY if self.on_by_default else Component.CAPZ_SSH_DENY
+        component = recorded or default
         nsg = builder.observed.resource(SecurityGroup, nsg_id) or SecurityGroup()
         in_force = bool(recorded or named(nsg.rules, builder.owner.rule_name(component, "deny")))
 

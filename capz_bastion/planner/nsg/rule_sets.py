@@ -147,16 +147,13 @@ class RulePlanner:
         # While the VM has no address, its rules must not stay on one that another VM may get.
         has_target = rule_set.exclusive or bool(rule_set.target)
         for key, rule in live.items():
-            rule_id, unwanted = (
-                f"{nsg_id}/securityRules/{rule.name}",
-                key not in wanted or not has_target,
-            )
+            rule_id = f"{nsg_id}/securityRules/{rule.name}"
+            unwanted = key not in wanted or not has_target
             if key.startswith(prefix) and unwanted and not builder.wait_if_busy(rule_id, rule):
                 grant = is_grant_rule(rule.name)
                 why = GRANT_ENDED if grant else "The spec no longer asks for it"
-                builder.add(
-                    Step("delete", "SecurityRule", rule_id, component, why, for_grant=grant)
-                )
+                step = Step("delete", "SecurityRule", rule_id, component, why, for_grant=grant)
+                builder.add(step)
 
     def _priorities(
         self,

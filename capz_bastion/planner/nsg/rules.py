@@ -143,9 +143,8 @@ def _one_or_many(name: str, plural: str, items: list[str]) -> Json:
 
 def allowed_cidrs_rule(cidrs: list[str], at: str) -> Rule:
     field = f"{at}.allowedCIDRs"
-    return Rule(
-        "allow", "The bastion's allowedCIDRs", RuleSide.parse(indexed(field, cidrs)), field=field
-    )
+    sources = RuleSide.parse(indexed(field, cidrs))
+    return Rule("allow", "The bastion's allowedCIDRs", sources, field=field)
 
 
 def ingress_rule(written: IngressRule, at: str) -> Rule:

@@ -112,9 +112,8 @@ def _is_ours(builder: BastionBuilder, request: SubnetRequest, subnet_id: str, li
     # inventory lists it, it has no other NSG, and only our hosts are in it.
     occupants, attached = live.occupant_ids, live.security_group_id
     no_other_nsg = not attached or ids.same(attached, _requested_nsg_id(builder, request))
-    return (
-        recorded and no_other_nsg and bool(occupants) and all(map(builder.is_our_host, occupants))
-    )
+    only_our_hosts = bool(occupants) and all(map(builder.is_our_host, occupants))
+    return recorded and no_other_nsg and only_our_hosts
 
 
 def _requested_nsg_id(builder: BastionBuilder, request: SubnetRequest) -> str:
@@ -183,11 +182,7 @@ def _borrow(
         changes = {"networkSecurityGroup": {"id": nsg_id}}
         _write(builder, component, subnet_id, live, changes, nsg_id, "It has no NSG")
     if owns_nsg or builder.recorded(subnet_id, "attachment") or not live.security_group_id:
-        builder.track(
-            InventoryEntry(
-                kind="Subnet", id=subnet_id, component=component, holds="attachment", linked=nsg_id
-            )
-        )
+        builder.track_attachment("Subnet", subnet_id, component, nsg_id)
     return Placement(subnet_id, ranges, False, nsg_id, owns_nsg)
 
 

@@ -16,13 +16,9 @@ from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.nsg.rule_sets import RuleSet
 from capz_bastion.planner.nsg.rules import Rule, RuleSide, allowed_cidrs_rule
 from capz_bastion.planner.plan import condition_false
+from capz_bastion.planner.resources import subnets
 from capz_bastion.planner.resources.public_ips import ensure_public_ip
 from capz_bastion.planner.resources.subnet_ranges import Room
-from capz_bastion.planner.resources.subnets import (
-    SubnetRequest,
-    ensure_security_group,
-    ensure_subnet,
-)
 from capz_bastion.planner.strategies.base import HOSTS_READY, Strategy, StrategyResult
 from capz_bastion.planner.strategies.validation import errors_of, public_ip_errors, subnet_errors
 from capz_bastion.reasons import Reason
@@ -109,7 +105,7 @@ def _own_host(builder: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult
     live_subnet = named(builder.vnet().subnets, SUBNET) or Subnet()
     _check_no_other_host(builder, live_subnet, host_id)
 
-    subnet = ensure_subnet(builder, _subnet_request(builder.owner, spec, at))
+    subnet = subnets.ensure_subnet(builder, _subnet_request(builder.owner, spec, at))
     ip_id = ensure_public_ip(
         builder, spec.public_ip, f"{default_name}-pip", component, host_id=host_id, movable=False
     )
@@ -135,20 +131,13 @@ def _own_host(builder: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult
         # gets in. We add only the sources that the spec lists.
         rules = rules[:1] if spec.allowed_cidrs else ()
     nsg_id, exclusive = subnet.security_group, subnet.owns_security_group
-    rule_set = RuleSet(
-        nsg_id,
-        component,
-        subnet.ranges,
-        rules,
-        443,
-        exclusive,
-        warn_if_open=bool(spec.allowed_cidrs),
-    )
+    target, narrowed = subnet.ranges, bool(spec.allowed_cidrs)
+    rule_set = RuleSet(nsg_id, component, target, rules, 443, exclusive, warn_if_open=narrowed)
     return _result(component, host_id, live, rule_set)
 
 
-def _subnet_request(owner: ClusterKey, spec: AzureBastionSpec, at: str) -> SubnetRequest:
-    return SubnetRequest(
+def _subnet_request(owner: ClusterKey, spec: AzureBastionSpec, at: str) -> subnets.SubnetRequest:
+    return subnets.SubnetRequest(
         component=Component.OWN_HOST,
         name=SUBNET,
         named=True,
@@ -212,14 +201,11 @@ def _capz_host(builder: BastionBuilder, spec: AzureBastionSpec) -> StrategyResul
     if name := spec.subnet.security_group.name:
         nsg_id = cluster.vnet_group.network("networkSecurityGroups", name)
         field = f"{at}.subnet.securityGroup.name"
-        if ensure_security_group(builder, nsg_id, component, named=True, field=field):
+        if subnets.ensure_security_group(builder, nsg_id, component, named=True, field=field):
             target, rules = AddressSet.of([network]), (_clients_rule(spec, at), *_REQUIRED)
             narrowed = bool(spec.allowed_cidrs)
-            rule_sets.append(
-                RuleSet(
-                    nsg_id, component, target, rules, 443, exclusive=True, warn_if_open=narrowed
-                )
-            )
+            rule_set = RuleSet(nsg_id, component, target, rules, 443, exclusive=True)
+            rule_sets.append(replace(rule_set, warn_if_open=narrowed))
     host_id = cluster.group.network("bastionHosts", spec.name or f"{cluster.name}-azure-bastion")
     live = builder.observed.resource(BastionHost, host_id) or BastionHost()
     return _result(component, host_id, live, *rule_sets)
@@ -258,9 +244,6 @@ def _result(
         tunneling=live.tunneling,
     )
     state = f"is in state {live.provisioning_state}" if live else "doesn't exist yet"
-    waiting = condition_false(
-        Reason.WAITING_FOR_HOSTS, f"Azure Bastion host {endpoint.name} {state}"
-    )
-    return StrategyResult(
-        component, [endpoint], HOSTS_READY if live.succeeded else waiting, rule_sets
-    )
+    cause = f"Azure Bastion host {endpoint.name} {state}"
+    hosts = HOSTS_READY if live.succeeded else condition_false(Reason.WAITING_FOR_HOSTS, cause)
+    return StrategyResult(component, [endpoint], hosts, rule_sets)

@@ -39,9 +39,8 @@ class ControlPlaneStrategy(Strategy):
             cause = "the cluster's control plane doesn't run on its own VMs"
             raise SpecError(Reason.NO_CONTROL_PLANE, cause, "choose another strategy", at)
         if (subnet := cluster.control_plane_subnet_in(builder.vnet())) is None:
-            raise Waiting(
-                Reason.WAITING_FOR_NETWORK, "the control plane's subnet doesn't exist yet"
-            )
+            cause = "the control plane's subnet doesn't exist yet"
+            raise Waiting(Reason.WAITING_FOR_NETWORK, cause)
         nsg_id, field = subnet.security_group_id, f"{at}.securityGroup.name"
         if not nsg_id:
             cause = f"subnet {subnet.name} has no NSG to hold our rules"

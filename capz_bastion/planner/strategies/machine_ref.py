@@ -3,21 +3,13 @@
 from dataclasses import dataclass
 
 from capz_bastion.api import marks
-from capz_bastion.api.inventory import Component, InventoryEntry
+from capz_bastion.api.inventory import Component
 from capz_bastion.api.raw import merged
 from capz_bastion.api.spec import AzureMachineSpec
 from capz_bastion.api.status import Endpoint
 from capz_bastion.errors import Finding, SpecError, Waiting
-from capz_bastion.model import ids
+from capz_bastion.model import azure, ids
 from capz_bastion.model.addresses import AddressSet
-from capz_bastion.model.azure import (
-    LoadBalancer,
-    NetworkInterface,
-    PublicIP,
-    SecurityGroup,
-    Subnet,
-    named,
-)
 from capz_bastion.model.capi import ADMIN_USER, AzureMachine
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.builder import BastionBuilder, PlanBuilder
@@ -49,7 +41,7 @@ class MachineRefStrategy(Strategy):
         spec, name, observed = self.spec, self.name, builder.observed
         field = f"{builder.path}.machineRef.name"
         machine = _find_machine(observed, builder.owner, name, field)
-        nic = observed.resource(NetworkInterface, nic_id := builder.cluster.nic_id(machine))
+        nic = observed.resource(azure.NetworkInterface, nic_id := builder.cluster.nic_id(machine))
         if nic is None or not nic.private_addresses:
             raise Waiting(Reason.WAITING_FOR_HOSTS, f"AzureMachine {name} has no NIC yet")
         rules = (*written_rules(spec, builder.path), DENY_OTHER_SSH)
@@ -66,7 +58,7 @@ class MachineRefStrategy(Strategy):
             if not (attached := ids.same(nic.primary_configuration.public_ip_id, ip_id)):
                 _refuse_outbound_pools(observed, nic, field)
                 _attach(builder, nic_id, nic, ip_id, nsg_ids, vm_runs=state == "running")
-            address = (observed.resource(PublicIP, ip_id) or PublicIP()).address
+            address = (observed.resource(azure.PublicIP, ip_id) or azure.PublicIP()).address
 
         ready, zone = attached and state == "running", machine.vm_spec.zone
         endpoint = Endpoint(
@@ -104,11 +96,11 @@ def _find_machine(observed: Observed, owner: ClusterKey, name: str, field: str) 
 
 
 def _security_groups(
-    builder: BastionBuilder, written: str | None, nic: NetworkInterface, field: str
+    builder: BastionBuilder, written: str | None, nic: azure.NetworkInterface, field: str
 ) -> list[str]:
     """The IDs of the subnet's NSG and the NIC's. Traffic has to pass both."""
     subnet_name = ids.last(nic.primary_configuration.subnet_id)
-    subnet = named(builder.vnet().subnets, subnet_name) or Subnet(name=subnet_name)
+    subnet = azure.named(builder.vnet().subnets, subnet_name) or azure.Subnet(name=subnet_name)
     nsg_ids = ids.distinct(filter(None, (subnet.security_group_id, nic.security_group_id)))
     if not nsg_ids:
         cause = f"neither {nic.name} nor its subnet has an NSG to hold our rules"
@@ -116,39 +108,31 @@ def _security_groups(
     if not any(ids.same(written, ids.last(nsg_id)) for nsg_id in nsg_ids):
         check_nsg_name(written, nsg_ids[0], subnet, f"{builder.path}.securityGroup.name")
     for nsg_id in nsg_ids:
-        builder.check_borrowable(builder.observed.resource(SecurityGroup, nsg_id), field)
+        builder.check_borrowable(builder.observed.resource(azure.SecurityGroup, nsg_id), field)
     return nsg_ids
 
 
 def _track_attachment(
-    builder: PlanBuilder, nic_id: str, nic: NetworkInterface, ip_id: str, field: str
+    builder: PlanBuilder, nic_id: str, nic: azure.NetworkInterface, ip_id: str, field: str
 ) -> None:
     """List the attachment in the inventory, unless the user attached this IP themselves."""
     current, before = nic.primary_configuration.public_ip_id, builder.recorded(nic_id, "attachment")
     # Our tag may have stayed on a NIC whose owner has since attached an IP of their own.
     attached_by_us = nic.tag(marks.ATTACHED_TAG) == str(builder.owner) and (
         ids.same(current, before.linked if before else "")
-        or builder.is_ours(builder.observed.resource(PublicIP, current))
+        or builder.is_ours(builder.observed.resource(azure.PublicIP, current))
     )
     if current and not attached_by_us and not ids.same(current, ip_id):
         cause = f"{nic.name} already has the public IP {ids.last(current)}"
         raise SpecError(Reason.PUBLIC_IP_IN_USE, cause, "name that one in publicIP.name", field)
     if not current or attached_by_us or before:
-        builder.track(
-            InventoryEntry(
-                kind="NetworkInterface",
-                id=nic_id,
-                component=_COMPONENT,
-                holds="attachment",
-                linked=current or ip_id,
-            )
-        )
+        builder.track_attachment("NetworkInterface", nic_id, _COMPONENT, current or ip_id)
 
 
 def _attach(
     builder: PlanBuilder,
     nic_id: str,
-    nic: NetworkInterface,
+    nic: azure.NetworkInterface,
     ip_id: str,
     nsg_ids: list[str],
     *,
@@ -163,9 +147,9 @@ def _attach(
     attach(builder, step, ip_id, vm_runs=vm_runs, from_jump_vm=True)
 
 
-def _refuse_outbound_pools(observed: Observed, nic: NetworkInterface, field: str) -> None:
+def _refuse_outbound_pools(observed: Observed, nic: azure.NetworkInterface, field: str) -> None:
     for pool_id in (pool_id for config in nic.ip_configurations for pool_id in config.pool_ids):
-        balancer = observed.resource(LoadBalancer, ids.top(pool_id))
+        balancer = observed.resource(azure.LoadBalancer, ids.top(pool_id))
         if balancer and any(ids.same(rule.pool_id, pool_id) for rule in balancer.outbound_rules):
             pool = ids.last(pool_id)
             cause = f"{nic.name} is in the outbound pool {pool}, so Azure refuses it a public IP"

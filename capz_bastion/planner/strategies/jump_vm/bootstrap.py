@@ -108,9 +108,7 @@ def _ensure_host_key(
     """The replica's host key, and its epoch: a value that changes when the VM needs a new key."""
     name = f"{replica}-host-key"
     source = builder.find_object(Secret, name) or Secret()
-    booted = (
-        builder.our_object(Secret, deployed.revision.secret) if deployed else None
-    ) or Secret()
+    booted = builder.our_object(Secret, deployed.revision.secret if deployed else "") or Secret()
     key = HostKey.load(source.decoded(manifests.HOST_KEY_FIELD))
     if key is None:
         # The key's Secret was deleted, but the cloud-init that the VM booted with has a copy.

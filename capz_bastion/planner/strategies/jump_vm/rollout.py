@@ -78,11 +78,8 @@ def _ensure_deployment(
         return
     revision = manifests.deployment_revision(inputs, one.revision, one.derived_from)
     changes = _combined(settings, revision)
-    depends_on = [
-        subnet_id.lower(),
-        key_of("Secret", one.revision.secret),
-        key_of("AzureMachineTemplate", one.revision.template),
-    ]
+    secret = key_of("Secret", one.revision.secret)
+    depends_on = [subnet_id.lower(), secret, key_of("AzureMachineTemplate", one.revision.template)]
     builder.ensure_object(
         "MachineDeployment",
         merged(manifests.deployment(inputs, name), changes),

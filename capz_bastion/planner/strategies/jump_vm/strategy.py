@@ -111,9 +111,8 @@ def _ensure_secrets_and_templates(
     observed, cluster, at = builder.observed, builder.cluster, builder.path
     keys, bases = login_keys(builder, spec), _users_templates(observed, spec, at)
     deployments = [replica.deployment for replica in replicas]
-    origins = spread(
-        list(bases), [d.annotations.get(marks.DERIVED_FROM) if d else None for d in deployments]
-    )
+    derived_from = [d.annotations.get(marks.DERIVED_FROM) if d else None for d in deployments]
+    origins = spread(list(bases), derived_from)
     secrets, templates, sizes = [], [], set[str]()
     for replica, origin in zip(replicas, origins, strict=True):
         base = bases.get(origin, VmSpec())
@@ -181,11 +180,8 @@ def outgoing_ranges(builder: BastionBuilder, nsg_id: str) -> AddressSet:
     for subnet in builder.vnet().subnets:
         entry = builder.recorded(subnet.id)
         listed = entry is not None and entry.component == Component.JUMP_VM
-        if (
-            listed
-            and ids.same(subnet.security_group_id, nsg_id)
-            and is_marked_as_ours(builder, subnet)
-        ):
+        behind_nsg = ids.same(subnet.security_group_id, nsg_id)
+        if listed and behind_nsg and is_marked_as_ours(builder, subnet):
             ranges |= subnet.ranges
     return ranges
 
@@ -194,18 +190,15 @@ def _hosts_condition(builder: BastionBuilder, desired: list[DesiredReplica]) -> 
     if builder.inputs.suspended:
         if left := len(builder.our_objects(Machine)):
             return condition_false(Reason.SUSPENDING, f"{left} jump Machine(s) are being deleted")
-        return condition_false(
-            Reason.SUSPENDED, "the jump VMs are gone", "run `capz-bastion resume`"
-        )
+        fix = "run `capz-bastion resume`"
+        return condition_false(Reason.SUSPENDED, "the jump VMs are gone", fix)
     if not desired:
-        return ConditionResult(
-            True, Finding(Reason.SCALED_TO_ZERO, "the bastion is scaled to zero")
-        )
+        cause = "the bastion is scaled to zero"
+        return ConditionResult(True, Finding(Reason.SCALED_TO_ZERO, cause))
     for one in desired:
         if not one.replica.ready:
             return ConditionResult(False, one.replica.why_not_ready(builder.cluster.group))
         if one.in_progress:
-            return condition_false(
-                Reason.WAITING_FOR_HOSTS, f"{one.replica.name} is being replaced"
-            )
+            cause = f"{one.replica.name} is being replaced"
+            return condition_false(Reason.WAITING_FOR_HOSTS, cause)
     return HOSTS_READY
