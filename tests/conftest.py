@@ -1,4 +1,7 @@
+import gc
+from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -46,6 +49,41 @@ def site(lab):
     from tests.support.site import Site
 
     return Site(lab)
+
+
+@pytest.fixture
+def virtual_loop(monkeypatch):
+    """An event loop on which waiting takes no time. The reconciler reads its clock."""
+    from tests.support.memory.clock import VirtualTimeLoop
+
+    with closing(VirtualTimeLoop()) as loop:
+        clock = SimpleNamespace(monotonic=loop.time, now=loop.now)
+        monkeypatch.setattr("capz_bastion.reconcile.executor.time", clock)
+        monkeypatch.setattr("capz_bastion.reconcile.reconciler.datetime", clock)
+        yield loop
+
+
+@pytest.fixture
+def cluster(virtual_loop, caplog):
+    """A cluster in memory, which the test starts. Nothing in it may log a traceback."""
+    from tests.support.memory.cluster import MemoryCluster
+
+    cluster = MemoryCluster(virtual_loop)
+    yield cluster
+    cluster.stop()
+    assert [record for record in caplog.get_records("call") if record.exc_info] == []
+
+
+def pytest_collection():
+    # Importing the Azure SDK makes very many objects that live on, and each full garbage
+    # collection would visit them all.
+    gc.disable()
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
 
 
 def pytest_collection_modifyitems(items):

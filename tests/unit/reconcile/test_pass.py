@@ -1,0 +1,75 @@
+"""The order of a pass's own writes, and how it ends when something goes wrong."""
+
+import pytest
+
+from capz_bastion.api import marks
+from tests.support.memory.cluster import control_plane_node, jump_vm
+
+
+def test_the_inventory_and_the_finalizer_are_stored_before_the_first_write(cluster):
+    seen = []
+    cluster.start().azure.before_next_write.append(lambda: seen.append(cluster.get("Bastion")))
+
+    cluster.converge(jump_vm())
+
+    metadata = seen[0]["metadata"]
+    assert metadata["finalizers"] == [marks.FINALIZER]
+    assert "demo-bastion-pip" in metadata["annotations"][marks.RECORD]
+
+
+def test_a_bug_in_the_planner_does_not_leave_ready_standing(cluster, monkeypatch):
+    cluster.start(control_plane_node())
+    monkeypatch.setattr("capz_bastion.planner.action.plan_bastion", lambda *_: 1 / 0)
+
+    with pytest.raises(ZeroDivisionError):
+        cluster.reconcile()
+
+    assert cluster.reason() == "InternalError"
+
+
+def selector(**terms):
+    return {"allowedNamespaces": {"selector": terms}}
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"allowedNamespaces": None}, "IdentityNotAllowed"),
+        ({"allowedNamespaces": {"list": []}}, "IdentityNotAllowed"),
+        ({"allowedNamespaces": {"list": ["other"]}}, "IdentityNotAllowed"),
+        ({"allowedNamespaces": {"list": ["default"]}}, "Ready"),
+        (selector(), "IdentityNotAllowed"),
+        (selector(matchLabels={"team": "a"}), "Ready"),
+        (selector(matchLabels={"team": "b"}), "IdentityNotAllowed"),
+        (selector(matchExpressions=[{"key": "team", "operator": "Exists"}]), "Ready"),
+        (
+            selector(matchExpressions=[{"key": "team", "operator": "NotIn", "values": ["a"]}]),
+            "IdentityNotAllowed",
+        ),
+        ({"clientSecret": {"name": "missing"}}, "IdentityNotFound"),
+        ({"type": "WorkloadIdentity", "clientSecret": None}, "Ready"),
+        ({"type": "UserAssignedIdentityCredential"}, "UnsupportedIdentity"),
+    ],
+)
+def test_the_identity_is_checked_on_every_pass(cluster, change, reason):
+    cluster.start(control_plane_node())
+    cluster.create("Namespace", "default", {"namespace": None, "labels": {"team": "a"}})
+
+    cluster.patch("AzureClusterIdentity", "sandbox", spec=change)
+    cluster.reconcile()
+
+    assert cluster.reason() == reason
+
+
+def test_a_missing_identity_holds_up_a_removal_unless_the_namespace_is_being_deleted(cluster):
+    cluster.start(control_plane_node())
+    namespace = cluster.create("Namespace", "default", {"namespace": None, "finalizers": ["x"]})
+    cluster.delete("AzureClusterIdentity", "sandbox")
+
+    cluster.delete("Bastion")
+    cluster.settle()
+    assert cluster.reason() == "IdentityNotFound"
+
+    cluster.api.delete(namespace)
+    assert cluster.converge().get("Bastion") is None
+    assert "demo-controlplane-nsg" in cluster.events("LeftBehind")[0]
