@@ -1,7 +1,6 @@
 PYTHON ?= python3
 CLUSTERS ?= 2000
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -q -n 3 --dist loadgroup
 
 .PHONY: setup demo test quick e2e bench lint generate release
 
@@ -12,10 +11,11 @@ demo: .venv/installed  ## Show all three strategies on this machine
 	$(BIN)/capz-bastion demo
 
 test: setup lint  ## Run every check but e2e
-	$(PYTEST) -m "not e2e"
+	$(BIN)/pytest -q -n 3 --dist loadgroup -m "not e2e"
 
+# These tests compute and hardly wait, so more workers than cores would only repeat the imports.
 quick: .venv/installed  ## Run the tests that need no API server
-	$(PYTEST) -m "not sandbox and not e2e"
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not sandbox and not e2e"
 
 e2e: setup  ## Run against the real Cluster API controller and clusterctl
 	$(BIN)/pytest -q -m e2e tests/e2e

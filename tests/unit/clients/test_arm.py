@@ -82,6 +82,11 @@ async def azure(tls, tmp_path):
             yield azure
 
 
+@pytest.fixture(autouse=True)
+def no_pause_between_retries(monkeypatch):
+    monkeypatch.setattr("capz_bastion.clients.azure.client._backoff", lambda state: 0)
+
+
 @pytest.fixture
 def no_raw_requests(monkeypatch):
     monkeypatch.delattr(operations, "HttpRequest")
@@ -232,7 +237,7 @@ async def test_a_link_to_another_host_is_not_followed(azure, tls):
         assert other.requests == []
 
 
-async def test_the_fence_stops_writes_but_not_reads(azure):
+async def test_losing_the_lease_stops_writes_but_not_reads(azure):
     def fence():
         raise Transient("LeaseLost", "another controller leads")
 

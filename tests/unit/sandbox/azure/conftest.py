@@ -6,24 +6,25 @@ from azure.mgmt.compute.aio import ComputeManagementClient
 from azure.mgmt.network.aio import NetworkManagementClient
 
 from capz_bastion.sandbox.azure import FakeAzure
-from tests.unit.sandbox.azure.support import GROUP, SUBSCRIPTION, Arm, credential_options
+from tests.unit.sandbox.azure.support import (
+    SUBSCRIPTION,
+    Arm,
+    admin_client,
+    credential_options,
+    running_fake,
+)
 
 
 @pytest.fixture
 async def fake(tmp_path) -> AsyncIterator[FakeAzure]:
-    fake = FakeAzure(tmp_path, operation_seconds=0, page_size=3)
-    await fake.start()
-    yield fake
-    await fake.stop()
+    async with running_fake(tmp_path) as fake:
+        yield fake
 
 
 @pytest.fixture
 async def arm(fake) -> AsyncIterator[Arm]:
-    """Plain HTTP as the admin, with one resource group in place."""
-    arm = Arm(fake)
-    await arm.create(GROUP, {"location": "eastus"})
-    yield arm
-    await arm.close()
+    async with admin_client(fake) as arm:
+        yield arm
 
 
 @pytest.fixture

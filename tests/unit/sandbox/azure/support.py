@@ -2,10 +2,13 @@
 
 import asyncio
 import ssl
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
+
+from capz_bastion.sandbox.azure import FakeAzure
 
 SUBSCRIPTION = "00000000-0000-0000-0000-000000000001"
 GROUP = f"/subscriptions/{SUBSCRIPTION}/resourceGroups/prod"
@@ -96,6 +99,23 @@ class Arm:
                 if report["status"] != "InProgress":
                     return report
                 await asyncio.sleep(0.01)
+
+
+@asynccontextmanager
+async def running_fake(directory):
+    fake = FakeAzure(directory, operation_seconds=0, page_size=3)
+    await fake.start()
+    yield fake
+    await fake.stop()
+
+
+@asynccontextmanager
+async def admin_client(fake):
+    """Plain HTTP as the admin, with one resource group in place."""
+    arm = Arm(fake)
+    await arm.create(GROUP, {"location": "eastus"})
+    yield arm
+    await arm.close()
 
 
 def ref(id):

@@ -3,6 +3,7 @@
 import base64
 
 import pytest
+import pytest_asyncio
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
@@ -17,8 +18,7 @@ ROUTES = f"{a.NETWORK}/routeTables/routes"
 NODES = a.subnet(networkSecurityGroup=ref(a.NSG))
 
 
-@pytest.fixture(autouse=True)
-async def cluster(arm):
+async def create_resources(arm):
     label = {"domainNameLabel": "taken"}
     for path, body in {
         a.VNET: a.vnet(),
@@ -35,6 +35,14 @@ async def cluster(arm):
         a.VM: a.machine(customData="YQ=="),
     }.items():
         await arm.create(path, body)
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def shared_arm(tmp_path_factory):
+    """A refused request changes nothing, so all of them can go to one fake."""
+    async with a.running_fake(tmp_path_factory.mktemp("fake")) as fake, a.admin_client(fake) as arm:
+        await create_resources(arm)
+        yield arm
 
 
 def sources(*prefixes):
@@ -182,16 +190,18 @@ REFUSALS = [
 @pytest.mark.parametrize(
     ("status", "code", "method", "path", "body"), REFUSALS, ids=[case[1] for case in REFUSALS]
 )
-async def test_refusal(arm, status, code, method, path, body):
-    before = await arm.get("/_fake/resources")
+@pytest.mark.asyncio(loop_scope="module")
+async def test_refusal(shared_arm, status, code, method, path, body):
+    before = await shared_arm.get("/_fake/resources")
 
-    answer = await arm.send(method, path, body)
+    answer = await shared_arm.send(method, path, body)
 
     assert answer.refusal == (status, code)
-    assert await arm.get("/_fake/resources") == before
+    assert await shared_arm.get("/_fake/resources") == before
 
 
-async def test_every_resource_takes_back_what_a_get_returned(arm):
+async def test_every_resource_accepts_a_put_of_what_a_get_returned(arm):
+    await create_resources(arm)
     await arm.create(a.BASTION, host())
 
     for resource in await arm.get("/_fake/resources"):
@@ -199,5 +209,6 @@ async def test_every_resource_takes_back_what_a_get_returned(arm):
 
 
 async def test_ed25519_and_strong_rsa_keys_are_accepted(arm):
+    await create_resources(arm)
     for key in ed25519.Ed25519PrivateKey.generate(), rsa.generate_private_key(65537, 2048):
         assert (await arm.send("PUT", a.VM, with_key(key))).status == 200
