@@ -1,4 +1,4 @@
-"""Each way in which a kubeconfig can log in, against an HTTPS server that notes what it is sent."""
+"""Each way in which a kubeconfig can log in, against an HTTPS server that records each login."""
 
 import ssl
 import sys

@@ -76,7 +76,7 @@ async def test_a_shard_that_hangs_delays_no_other(passes):
     assert passes.started[-1] == "healthy"
 
 
-async def test_events_during_a_pass_bring_exactly_one_more(passes):
+async def test_events_during_a_pass_cause_exactly_one_more_pass(passes):
     for urgency in (Urgency.CHANGE, Urgency.URGENT, Urgency.CHANGE):
         await passes.add("a", urgency)
     assert passes.started == ["a"]

@@ -1,4 +1,4 @@
-"""The whole way in: public IPs, NAT ports, the subnet's NSG and the NIC's."""
+"""Who reaches a NIC from the internet, through public IPs, NAT rules and both of its NSGs."""
 
 from ipaddress import ip_address
 
@@ -11,12 +11,12 @@ from capz_bastion.model.azure import NetworkInterface
 from capz_bastion.network.reachability import frontends
 from tests.support.network import Network, allow
 from tests.unit.planner.support import seeded
-from tests.unit.planner.test_properties import VNET, names, rules
+from tests.unit.planner.test_properties import VNET, matches, rules
 
-OUTSIDERS = ["203.0.113.1", "203.0.113.200", "8.8.8.8", "2001:db8::1", "2600::1"]
+INTERNET_CALLERS = ["203.0.113.1", "203.0.113.200", "8.8.8.8", "2001:db8::1", "2600::1"]
 OUTER_PORTS = [22, 2201, 2202, 3389]
 
-generous = st.builds(
+allow_rules = st.builds(
     lambda rule, source: (
         rule
         | {"access": "Allow", "direction": "Inbound", "protocol": "*"}
@@ -25,7 +25,7 @@ generous = st.builds(
     rules,
     st.sampled_from(["*", "Internet", "203.0.113.0/25", "2001:db8::/32"]),
 )
-groups = st.none() | st.lists(rules | generous, max_size=5)
+optional_nsgs = st.none() | st.lists(rules | allow_rules, max_size=5)
 forwards = st.fixed_dictionaries(
     {
         "family": st.sampled_from([4, 6]),
@@ -39,8 +39,8 @@ forwards = st.fixed_dictionaries(
 )
 
 
-def passes(written, source, target, port, unfamiliar):
-    """One TCP packet from the internet, which no default rule admits, through one NSG."""
+def admits(written, source, target, port, unknown_tag):
+    """Whether one NSG admits a TCP packet from the internet. No default rule does."""
 
     def holds(ports):
         low, _, high = ports.replace("*", "0-65535").partition("-")
@@ -51,8 +51,8 @@ def passes(written, source, target, port, unfamiliar):
             rule["direction"] == "Inbound"
             and rule["protocol"] != "Udp"
             and any(map(holds, rule["destinationPortRanges"]))
-            and any(names(p, source, unfamiliar) for p in rule["sourceAddressPrefixes"])
-            and any(names(p, target, unfamiliar) for p in rule["destinationAddressPrefixes"])
+            and any(matches(p, source, unknown_tag) for p in rule["sourceAddressPrefixes"])
+            and any(matches(p, target, unknown_tag) for p in rule["destinationAddressPrefixes"])
         ):
             return rule["access"] == "Allow"
     return False
@@ -60,39 +60,41 @@ def passes(written, source, target, port, unfamiliar):
 
 @seeded
 @given(
-    groups,
-    groups,
+    optional_nsgs,
+    optional_nsgs,
     st.sets(st.sampled_from([4, 6])),
     st.lists(forwards, max_size=4, unique_by=lambda f: (f["family"], f["outer"])),
     st.sampled_from(["Basic", "Standard"]),
 )
-def test_entrances_agree_with_a_packet_by_packet_check(on_subnet, on_nic, direct, forwarded, sku):
+def test_frontends_agree_with_a_packet_by_packet_check(on_subnet, on_nic, direct, forwarded, sku):
     network = Network(on_subnet, on_nic, sku=sku, space=VNET)
-    # Where a packet to a public address and port lands: the address that NSGs see, and the port.
-    landings = {}
+    # For each public address and port, the destination address and port that the NSGs see.
+    destinations = {}
     for family in direct:
         address = network.attach(family)
-        landings |= {(address, port): (network.private[family], port) for port in OUTER_PORTS}
+        destinations |= {(address, port): (network.private[family], port) for port in OUTER_PORTS}
     for forward in forwarded:
         address = network.forward(**forward)
         if forward["joined"] and forward["protocol"] != "Udp":
             target = address if forward["floating"] else network.private[forward["family"]]
-            landings[address, forward["outer"]] = target, forward["inner"]
+            destinations[address, forward["outer"]] = target, forward["inner"]
     nsgs = [written for written in (on_subnet, on_nic) if written is not None]
 
     for port in (22, 3389):
         found = frontends(NetworkInterface(network.nic), port, network.look_up)
-        expected = [outer for outer, (_, inner) in landings.items() if inner == port]
+        expected = [outer for outer, (_, inner) in destinations.items() if inner == port]
         assert sorted((e.address, e.port) for e in found) == sorted(expected)
-        for entrance in found:
-            target = ip_address(landings[entrance.address, entrance.port][0])
-            for source in (s for s in map(ip_address, OUTSIDERS) if s.version == target.version):
-                (flow,) = (f for f in entrance.flows if AddressSet.of([str(source)]) <= f.sources)
+        for frontend in found:
+            target = ip_address(destinations[frontend.address, frontend.port][0])
+            for source in (
+                s for s in map(ip_address, INTERNET_CALLERS) if s.version == target.version
+            ):
+                (flow,) = (f for f in frontend.flows if AddressSet.of([str(source)]) <= f.sources)
                 if flow.verdict == "unknown":
                     assert "Storage" in str(nsgs)
                     continue
-                for unfamiliar in (False, True):
-                    through = all(passes(nsg, source, target, port, unfamiliar) for nsg in nsgs)
+                for unknown_tag in (False, True):
+                    through = all(admits(nsg, source, target, port, unknown_tag) for nsg in nsgs)
                     assert (through and (bool(nsgs) or sku == "Basic")) == (flow.verdict == "open")
 
 
@@ -103,21 +105,21 @@ def test_what_cannot_be_read_is_unknown(unreadable):
     assert frontends(NetworkInterface(network.nic), 22, network.look_up)[0].exposure.opened_by
 
     network.hide(unreadable)
-    (entrance,) = frontends(NetworkInterface(network.nic), 22, network.look_up)
-    assert entrance.exposure.maybe_opened_by and {flow.verdict for flow in entrance.flows} == {
+    (frontend,) = frontends(NetworkInterface(network.nic), 22, network.look_up)
+    assert frontend.exposure.maybe_opened_by and {flow.verdict for flow in frontend.flows} == {
         "unknown"
     }
 
 
-def test_a_readable_deny_settles_it_whatever_the_other_nsg_says():
+def test_a_deny_in_one_nsg_closes_the_port_even_if_the_other_cannot_be_read():
     network = Network([allow("*")], [])
     network.attach(4)
     network.hide("subnet-nsg")
-    (entrance,) = frontends(NetworkInterface(network.nic), 22, network.look_up)
-    assert [(f.verdict, f.rule) for f in entrance.flows] == [("closed", "DenyAllInBound")]
+    (frontend,) = frontends(NetworkInterface(network.nic), 22, network.look_up)
+    assert [(f.verdict, f.rule) for f in frontend.flows] == [("closed", "DenyAllInBound")]
 
 
-def test_a_nic_without_an_address_is_not_closed():
+def test_a_nic_without_a_private_address_is_unknown_rather_than_closed():
     network = Network([allow("*", to="10.0.0.0/24")])
     network.attach(4)
     del network.configs[4]["privateIPAddress"]

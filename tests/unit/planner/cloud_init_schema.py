@@ -19,7 +19,7 @@ def load_schema():
             with tempfile.TemporaryDirectory(dir=cache) as scratch:
                 _unpack(Path(scratch)).replace(cache / _NAME)
     except (OSError, subprocess.SubprocessError, StopIteration) as error:
-        pytest.skip(f"Debian's cloud-init package can't be had: {error!r}")
+        pytest.skip(f"Debian's cloud-init package can't be downloaded: {error!r}")
     return json.loads((cache / _NAME).read_text())
 
 
@@ -30,7 +30,7 @@ def _unpack(scratch):
     try:
         run("apt-get", "download", "cloud-init")
     except subprocess.CalledProcessError:
-        # The machine may have no package lists, and they aren't ours to update.
+        # The machine may have no package lists. Fetch a private copy, and leave its own alone.
         for folder in ("lists/partial", "cache/archives/partial"):
             (scratch / folder).mkdir(parents=True)
         private = ("-o", f"Dir::State::Lists={scratch}/lists", "-o", f"Dir::Cache={scratch}/cache")

@@ -1,4 +1,4 @@
-"""Running the planner on literals."""
+"""Calling the planner directly, for a default cluster. `tests/support/memory` runs whole passes."""
 
 from datetime import UTC, datetime
 
@@ -22,11 +22,11 @@ AZURE_CLUSTER, _ = as_built(
 CLUSTER = AzureClusterInfo.of(AzureCluster(AZURE_CLUSTER))
 
 
-def subject_of(union, **fields):
-    spec, now = parse(BastionConfig, union, "spec"), datetime(2026, 1, 1, tzinfo=UTC)
+def plan_input(config, **fields):
+    spec, now = parse(BastionConfig, config, "spec"), datetime(2026, 1, 1, tzinfo=UTC)
     return PlanInput(ClusterKey("default", "prod"), spec, CLUSTER, now, copied=False, **fields)
 
 
-def assumed_plan(union):
+def assumed_plan(config):
     """The plan for a default cluster in which nothing of ours exists."""
-    return Assumptions(subject_of(union), AZURE_CLUSTER, lambda kind, name: None).plan()
+    return Assumptions(plan_input(config), AZURE_CLUSTER, lambda kind, name: None).plan()

@@ -55,7 +55,7 @@ def test_every_kind_of_key_is_installed():
     "comment",
     ['"], "runcmd": ["reboot', "it's #1: a", "Zoë 😀", "\\", "{{ v1.region }} *a &b !!c %d"],
 )
-def test_a_comment_stays_text(comment):
+def test_a_keys_comment_cannot_change_the_rest_of_the_config(comment):
     config, expected = cloud_config([f"{ED25519} {comment}"]), cloud_config([ED25519])
 
     assert installed(config) == [f"{installed(expected)[0]} {comment}"]

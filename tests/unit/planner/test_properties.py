@@ -1,4 +1,4 @@
-"""The planner's arithmetic, against slow and obvious versions of it."""
+"""Property tests of address sets, priorities and NSG evaluation, against naive versions."""
 
 from collections import Counter
 from ipaddress import ip_address, ip_network
@@ -16,7 +16,7 @@ from tests.unit.planner.support import assumed_plan, seeded
 
 
 def blocks(prefix, bits):
-    """Ranges among 64 addresses, so that they often touch."""
+    """CIDR ranges among only 64 addresses, so that they often overlap or adjoin."""
     return st.builds(
         lambda host, size: str(ip_network(f"{prefix}{host}/{bits - size}", strict=False)),
         st.integers(0, 63),
@@ -24,7 +24,7 @@ def blocks(prefix, bits):
     )
 
 
-# The two families start at the same number, and must still stay apart.
+# These IPv4 and IPv6 ranges have the same numeric values, and must not be confused.
 ranges = st.lists(blocks("0.0.0.", 32) | blocks("::", 128), max_size=8)
 
 
@@ -48,8 +48,8 @@ priorities = st.integers(FIRST, FIRST + 24)
 
 
 @st.composite
-def groups(draw):
-    """Tiers of our rules, some of them live, and the priorities of others' rules."""
+def nsg_layouts(draw):
+    """Tiers of our rules, some already in Azure, the priorities of foreign rules, and a ceiling."""
     in_use = draw(st.lists(priorities, unique=True, max_size=14))
     tiers = [
         [
@@ -65,15 +65,15 @@ def groups(draw):
     return tiers, set(in_use), draw(priorities | st.just(2200))
 
 
-def held_by(tiers):
+def our_priorities(tiers):
     return {slot.current: slot.name for tier in tiers for slot in tier if slot.current}
 
 
 @seeded
-@given(groups())
-def test_priorities_are_free_and_in_order(group):
-    tiers, taken, ceiling = group
-    ours = held_by(tiers)
+@given(nsg_layouts())
+def test_priorities_are_free_and_in_order(layout):
+    tiers, taken, ceiling = layout
+    ours = our_priorities(tiers)
     chosen = assign(tiers, taken, ours, ceiling)
 
     if chosen is None:
@@ -93,18 +93,18 @@ def next_pass(tiers, chosen, taken, ceiling):
 
 
 @seeded
-@given(groups())
-def test_priorities_reach_a_fixed_point(group):
-    tiers, taken, ceiling = group
-    if chosen := assign(tiers, taken, held_by(tiers), ceiling):
-        # A rule may have to wait a pass for another of ours to vacate the priority it wishes for.
+@given(nsg_layouts())
+def test_priorities_reach_a_fixed_point(layout):
+    tiers, taken, ceiling = layout
+    if chosen := assign(tiers, taken, our_priorities(tiers), ceiling):
+        # A rule may have to wait a pass for another of ours to vacate its requested priority.
         for _ in (slot for tier in tiers for slot in tier if slot.requested):
             chosen = next_pass(tiers, chosen, taken, ceiling)
         assert next_pass(tiers, chosen, taken, ceiling) == chosen
 
 
-def test_new_rules_in_a_tight_spot_do_not_move_on_the_next_pass():
-    tiers = [[Slot("deny")], [Slot("allow"), Slot("wished", requested=101)]]
+def test_new_rules_with_few_free_priorities_do_not_move_on_the_next_pass():
+    tiers = [[Slot("deny")], [Slot("allow"), Slot("requested", requested=101)]]
     chosen = assign(tiers, (), (), 105)
     assert next_pass(tiers, chosen, (), 105) == chosen
 
@@ -114,7 +114,7 @@ def test_new_rules_in_a_tight_spot_do_not_move_on_the_next_pass():
     st.lists(st.sampled_from("123"), min_size=1, max_size=4),
     st.lists(st.sampled_from(["1", "2", "3", "4", None]), max_size=10),
 )
-def test_spreading_is_even_and_moves_the_fewest_replicas(choices, current):
+def test_spreading_over_zones_is_even_and_moves_the_fewest_replicas(choices, current):
     chosen = spread(choices, current)
     counts = [chosen.count(choice) for choice in set(choices)]
 
@@ -170,30 +170,30 @@ rules = st.fixed_dictionaries(
 )
 
 
-def names(prefix, address, unfamiliar):
+def matches(prefix, address, unknown_tag):
     in_vnet = any(address in ip_network(cidr) for cidr in VNET)
     tags = {
         "*": True,
         "Internet": not in_vnet and str(address) != PROBE,
         "VirtualNetwork": in_vnet,
         "AzureLoadBalancer": str(address) == PROBE,
-        "Storage": unfamiliar,
+        "Storage": unknown_tag,
     }
     return tags[prefix] if prefix in tags else address in ip_network(prefix)
 
 
-def admits(written, source, target, unfamiliar):
-    """One packet to port 22. `unfamiliar` is whether the tag that we don't know matches."""
+def admits(written, source, target, unknown_tag):
+    """Whether a packet reaches port 22. `unknown_tag` says whether the tag Storage matches."""
     for rule in written:
         if (
             rule["direction"] == "Inbound"
             and rule["protocol"] != "Udp"
             and rule["destinationPortRanges"] != ["23-99"]
-            and any(names(p, source, unfamiliar) for p in rule["sourceAddressPrefixes"])
-            and any(names(p, target, unfamiliar) for p in rule["destinationAddressPrefixes"])
+            and any(matches(p, source, unknown_tag) for p in rule["sourceAddressPrefixes"])
+            and any(matches(p, target, unknown_tag) for p in rule["destinationAddressPrefixes"])
         ):
             return rule["access"] == "Allow"
-    return any(names(tag, source, False) for tag in ("VirtualNetwork", "AzureLoadBalancer"))
+    return any(matches(tag, source, False) for tag in ("VirtualNetwork", "AzureLoadBalancer"))
 
 
 @seeded
@@ -211,6 +211,6 @@ def test_flows_agree_with_a_packet_by_packet_check(written, target):
         if flow.verdict == "unknown":
             assert "Storage" in str(written)
             continue
-        for unfamiliar in (False, True):
-            admitted = admits(written, ip_address(source), ip_address(target), unfamiliar)
+        for unknown_tag in (False, True):
+            admitted = admits(written, ip_address(source), ip_address(target), unknown_tag)
             assert admitted == (flow.verdict == "open")

@@ -1,4 +1,4 @@
-"""Specs whose verdict depends on an Azure Bastion that already runs."""
+"""Plans that depend on an existing Azure Bastion host, or on a write that is under way."""
 
 import pytest
 
@@ -11,13 +11,13 @@ from capz_bastion.planner.builder import PlanBuilder
 from capz_bastion.planner.observed import Observed, ResourceQuery
 from capz_bastion.planner.plan import Step
 from capz_bastion.planner.planner import plan_bastion
-from tests.unit.planner.support import CLUSTER, subject_of
+from tests.unit.planner.support import CLUSTER, plan_input
 
 HOST = CLUSTER.group.network("bastionHosts", "prod-azure-bastion")
 ADDRESS = CLUSTER.group.network("publicIPAddresses", "prod-azure-bastion-pip")
 
 
-def world_with_host(prefix):
+def observed_with_host(prefix):
     subnet = {
         "name": "AzureBastionSubnet",
         "properties": {
@@ -43,7 +43,9 @@ def world_with_host(prefix):
 
 def test_standard_cannot_become_basic():
     with pytest.raises(SpecError) as refusal:
-        plan_bastion(subject_of({"azureBastion": {"sku": "Basic"}}), world_with_host("10.9.0.0/26"))
+        plan_bastion(
+            plan_input({"azureBastion": {"sku": "Basic"}}), observed_with_host("10.9.0.0/26")
+        )
 
     (found,) = refusal.value.findings
     assert (found.reason, found.field) == ("Immutable", "spec.azureBastion.sku")
@@ -51,19 +53,21 @@ def test_standard_cannot_become_basic():
 
 
 def test_a_small_subnet_that_already_works_is_only_a_warning():
-    plan = plan_bastion(subject_of({"azureBastion": {}}), world_with_host("10.9.0.0/27"))
+    plan = plan_bastion(plan_input({"azureBastion": {}}), observed_with_host("10.9.0.0/27"))
 
     assert [warning.reason for warning in plan.warnings] == ["SubnetTooSmall"]
     assert not {"Subnet", "BastionHost"} & {step.kind for step in plan.steps}
 
 
 def test_a_subnet_waits_while_one_of_our_rules_in_its_nsg_is_being_written():
-    draft = PlanBuilder(ClusterKey("default", "prod"), Inventory(), Observed())
+    builder = PlanBuilder(ClusterKey("default", "prod"), Inventory(), Observed())
     group = ResourceGroup("s", "g")
     nsg = group.network("networkSecurityGroups", "ours")
     subnet = group.network("virtualNetworks", "v") + "/subnets/new"
-    draft.add(Step("create", "Subnet", subnet, "jump", "", {}, depends_on=frozenset([nsg.lower()])))
-    draft.wait_if_busy(
+    builder.add(
+        Step("create", "Subnet", subnet, "jump", "", {}, depends_on=frozenset([nsg.lower()]))
+    )
+    builder.wait_if_busy(
         f"{nsg}/securityRules/allow", SecurityRule(properties={"provisioningState": "Updating"})
     )
-    assert [step.blocked_by for step in draft.ordered_steps()] == ["allow to settle"]
+    assert [step.blocked_by for step in builder.ordered_steps()] == ["allow to settle"]

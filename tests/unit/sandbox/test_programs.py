@@ -1,4 +1,4 @@
-"""Finding the sandbox's programs, and keeping them on a leash."""
+"""Finding the sandbox's programs, and running them as children that end with their parent."""
 
 import asyncio
 import os
@@ -12,7 +12,7 @@ from capz_bastion.sandbox.binaries import ASSETS, KUBERNETES, ensure_binaries
 from capz_bastion.sandbox.processes import Child, PortTaken
 
 
-async def test_a_folder_of_the_users_must_hold_every_program(tmp_path, monkeypatch):
+async def test_a_folder_that_the_user_names_must_hold_every_program(tmp_path, monkeypatch):
     monkeypatch.setenv(ASSETS, str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
     with pytest.raises(BastionError, match="etcd is neither in"):
@@ -24,7 +24,7 @@ async def test_a_folder_of_the_users_must_hold_every_program(tmp_path, monkeypat
     assert (await ensure_binaries()).path("kubectl") == tmp_path / "kubectl"
 
 
-async def test_another_platform_is_told_to_bring_its_own(monkeypatch):
+async def test_an_unsupported_platform_is_told_to_supply_the_programs(monkeypatch):
     monkeypatch.delenv(ASSETS, raising=False)
     monkeypatch.setattr(platform, "system", lambda: "Darwin")
 
@@ -43,7 +43,7 @@ async def test_a_missing_extra_is_named(tmp_path, monkeypatch):
         await ensure_binaries()
 
 
-async def test_a_child_that_lost_its_port_says_so(tmp_path):
+async def test_a_child_whose_port_is_taken_raises_port_taken(tmp_path):
     command = ["sh", "-c", "echo bind: address already in use; exit 1"]
     child = await Child.start(command, tmp_path / "server.log")
 

@@ -13,7 +13,7 @@ async def statuses(arm, count, **options):
     return [(await arm.send("GET", a.GROUP, **options)).status for _ in range(count)]
 
 
-async def test_a_fault_skips_then_fires_then_is_spent(arm):
+async def test_a_fault_can_start_late_and_fire_a_set_number_of_times(arm):
     await arm.fault(method="get", path="/PROD$", skip=1, times=2, status=503)
 
     assert await statuses(arm, 4) == [200, 503, 503, 200]
@@ -31,7 +31,7 @@ async def test_an_endless_fault_lasts_until_it_is_removed(arm):
     assert await statuses(arm, 1) == [200]
 
 
-async def test_the_stand_in_meets_only_faults_that_name_it(fake, arm):
+async def test_a_fault_hits_the_stand_in_only_if_it_names_that_caller(fake, arm):
     await arm.fault(status=500)
     assert await statuses(arm, 1, token=fake.stand_in_token) == [200]
 
@@ -39,7 +39,7 @@ async def test_the_stand_in_meets_only_faults_that_name_it(fake, arm):
     assert await statuses(arm, 1, token=fake.stand_in_token) == [503]
 
 
-async def test_sign_in_meets_only_faults_that_name_it(arm):
+async def test_a_fault_hits_sign_in_only_if_it_names_that_path(arm):
     await arm.fault(status=500)
     assert await arm.sign_in("app")
 
@@ -48,14 +48,14 @@ async def test_sign_in_meets_only_faults_that_name_it(arm):
 
 
 @pytest.mark.parametrize(("when", "afterwards"), [("before", 404), ("after", 200)])
-async def test_a_write_lands_only_if_the_fault_comes_after(arm, when, afterwards):
+async def test_a_write_takes_effect_only_if_the_fault_comes_after_it(arm, when, afterwards):
     await arm.fault(when=when, method="PUT", status=500)
 
     assert (await arm.send("PUT", a.NSG, a.located())).status == 500
     assert (await arm.send("GET", a.NSG)).status == afterwards
 
 
-async def test_a_dropped_connection_hides_a_write_that_landed(arm):
+async def test_a_dropped_connection_hides_a_write_that_took_effect(arm):
     await arm.fault(when="after", method="PUT", times=None)
 
     with pytest.raises(aiohttp.ClientConnectionError):
@@ -82,7 +82,7 @@ async def test_delay_and_latency_add_up(arm):
     assert time.monotonic() - started >= 0.1
 
 
-async def test_a_held_request_does_not_hold_up_stopping(fake, arm):
+async def test_a_delayed_request_does_not_delay_shutdown(fake, arm):
     await arm.fault(delay=60, method="PATCH")
     held = asyncio.create_task(arm.send("PATCH", a.GROUP, {}))
     while not (await arm.get("/_fake/faults"))[0]["hits"]:

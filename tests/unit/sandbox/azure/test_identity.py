@@ -88,7 +88,7 @@ async def test_a_role_limits_actions_and_scopes(arm):
     assert (await arm.ok("GET", path, token=token))["value"][0]["actions"] == actions
 
 
-async def test_a_put_needs_join_even_on_an_unchanged_reference(arm):
+async def test_a_put_needs_the_join_permission_even_on_an_unchanged_reference(arm):
     body = a.subnet(networkSecurityGroup=a.ref(a.NSG))
     for path, content in (a.NSG, a.located()), (a.VNET, a.vnet()), (a.SUBNET, body):
         await arm.create(path, content)

@@ -73,7 +73,7 @@ async def test_a_dual_stack_nic_gets_an_address_of_each_family(arm):
     assert private_addresses(await arm.create(a.NIC, body)) == ["10.0.0.4", "fd00::4"]
 
 
-async def test_the_public_ip_quota_counts_per_region_and_spares_updates(arm):
+async def test_the_public_ip_quota_counts_per_region_and_does_not_block_updates(arm):
     await arm.configure(publicIPQuota={a.SUBSCRIPTION: 1})
 
     second = await arm.send("PUT", f"{a.IP}2", a.public_ip())
@@ -85,7 +85,7 @@ async def test_the_public_ip_quota_counts_per_region_and_spares_updates(arm):
     assert elsewhere.status == 201
 
 
-async def test_a_nat_rule_holds_its_port_and_names_its_nic(arm):
+async def test_a_nat_rule_reserves_its_port_and_refers_to_its_nic(arm):
     rule = f"{a.BALANCER}/inboundNatRules/node"
     body = a.child("node", frontendIPConfiguration=ref(a.FRONTEND), frontendPort=22, backendPort=22)
     await arm.create(a.BALANCER, a.balancer(a.IP))
@@ -110,7 +110,7 @@ async def test_an_outbound_rule_cannot_join_a_pool_whose_nic_has_a_public_ip(arm
     assert answer.refusal == (400, "NicWithPublicIpCannotReferencePoolWithOutboundRule")
 
 
-async def test_a_nat_gateway_holds_its_ip_and_is_held_by_its_subnets(arm):
+async def test_a_nat_gateway_uses_its_ip_and_cannot_be_deleted_while_a_subnet_uses_it(arm):
     gateway = f"{a.NETWORK}/natGateways/nat"
     await arm.create(gateway, a.located(publicIpAddresses=[ref(a.IP)]))
     await arm.create(a.SUBNET, a.subnet(natGateway=ref(gateway)))
@@ -119,7 +119,7 @@ async def test_a_nat_gateway_holds_its_ip_and_is_held_by_its_subnets(arm):
     assert (await arm.send("DELETE", gateway)).refusal == (400, "InUseNatGatewayCannotBeDeleted")
 
 
-async def test_a_peering_connects_only_while_both_sides_stand(arm):
+async def test_a_peering_connects_only_while_both_sides_exist(arm):
     hub, peering = f"{a.VNET}-hub", f"{a.VNET}/virtualNetworkPeerings/hub"
     await arm.create(hub, a.vnet("10.9.0.0/16") | {"location": "westus2"})
     states = []
@@ -160,7 +160,7 @@ async def test_the_nsg_of_a_bastion_subnet_must_keep_all_eight_flows(arm):
     assert (await arm.send("PUT", path, a.rule(priority=4000, **deny))).status == 201
 
 
-async def test_a_bastion_host_is_alone_in_its_vnet_and_only_upgrades(arm, network):
+async def test_a_vnet_has_one_bastion_host_whose_sku_can_only_go_up(arm, network):
     await arm.create(a.BASTION_SUBNET, a.subnet("10.0.1.0/26"))
     await arm.create(f"{a.IP}2", a.public_ip())
     basic = await arm.create(a.BASTION, a.bastion("Basic"))

@@ -16,7 +16,7 @@ async def network_in_place(arm):
     await arm.create(a.NSG, a.located())
 
 
-async def test_writes_to_one_vnet_or_one_nsg_go_in_turn(arm):
+async def test_writes_to_one_vnet_or_one_nsg_run_one_at_a_time(arm):
     await arm.configure(operationSeconds={"subnets": 60, "networkSecurityGroups": 60})
     accepted = await arm.send("PUT", f"{a.VNET}/subnets/one", a.subnet("10.0.1.0/24"))
     await arm.create(f"{a.NSG}/securityRules/one", a.rule())
@@ -40,7 +40,7 @@ async def test_a_busy_load_balancer_asks_for_a_retry(arm):
     assert answer.details == ["RetryableErrorDueToAnotherOperation"]
 
 
-async def test_a_resource_cannot_be_joined_until_it_is_provisioned(arm):
+async def test_a_resource_cannot_be_referred_to_until_it_is_provisioned(arm):
     await arm.configure(operationSeconds={"publicIPAddresses": 60})
     await arm.create(a.IP, a.public_ip())
 
@@ -62,7 +62,7 @@ async def test_a_later_write_to_a_nic_cancels_the_earlier(arm):
     assert (await arm.outcome(second))["status"] == "Succeeded"
 
 
-async def test_a_resource_lingers_while_it_is_deleted(arm):
+async def test_a_resource_stays_visible_while_it_is_being_deleted(arm):
     await arm.create(a.NIC, a.nic())
     await arm.configure(operationSeconds={"default": 60})
 
@@ -98,7 +98,7 @@ async def test_a_group_being_deleted_takes_no_writes(arm):
         assert (await arm.send("PUT", path, body)).refusal == (409, "ResourceGroupBeingDeleted")
 
 
-async def test_a_group_goes_whole_unless_another_group_uses_it(arm):
+async def test_a_group_is_deleted_with_its_contents_unless_another_group_uses_it(arm):
     other = a.GROUP.replace("prod", "other")
     await arm.create(other, a.located())
     await arm.create(a.NIC.replace(a.GROUP, other), a.nic())
@@ -124,7 +124,7 @@ async def test_a_delete_lock_is_inherited_and_still_allows_creation(arm):
     assert (await arm.send("DELETE", rule)).status == 202
 
 
-async def test_a_read_only_lock_guards_one_resource_and_the_group_around_it(arm):
+async def test_a_read_only_lock_protects_a_resource_and_blocks_deleting_its_group(arm):
     locks = "providers/Microsoft.Authorization/locks"
     lock = await arm.create(f"{a.NSG}/{locks}/freeze", {"properties": {"level": "ReadOnly"}})
 

@@ -80,7 +80,7 @@ async def test_a_rule_write_makes_the_groups_etag_stale(arm, network):
     assert after.security_rules == []
 
 
-async def test_tags_are_patched_without_moving_the_address(arm, network):
+async def test_tags_are_patched_without_changing_the_ip_address(arm, network):
     before = await arm.create(a.IP, a.public_ip() | {"tags": {"old": "1"}})
 
     after = await network.public_ip_addresses.update_tags("prod", "ip", {"tags": {"new": "2"}})
