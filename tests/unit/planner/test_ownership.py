@@ -230,8 +230,9 @@ def test_a_foreign_rule_keeps_the_priority_that_we_would_have_taken(cluster):
 
 
 def test_a_resource_that_someone_creates_during_our_pass_is_not_overwritten(cluster):
-    # The IP appears after the pass's read, which the injected 404 stands for.
-    theirs = cluster.start().azure.put(OUR_IP, STATIC_IP)
+    # It has the zones that ours would have, so only our precondition can make Azure refuse.
+    theirs = cluster.start().azure.put(OUR_IP, STATIC_IP | {"zones": ["1", "2", "3"]})
+    # The pass reads before the IP exists.
     cluster.azure.fault("demo-bastion-pip", method="GET", status=404, times=1)
 
     cluster.apply(jump_vm()).settle()
