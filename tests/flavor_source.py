@@ -462,11 +462,11 @@ def patch(name, target, *operations, condition=""):
     )
 
 
-def strategy_patch(strategy, union, *fields):
+def strategy_patch(strategy, bastion_spec, *fields):
     return patch(
         strategy,
         INFRASTRUCTURE,
-        put("bastionSpec", union),
+        put("bastionSpec", bastion_spec),
         *(put(f"bastionSpec/{strategy}/{field}", variable(f"bastion.{field}")) for field in fields),
         condition=f"enabledIf: '{{{{ eq .bastion.strategy \"{strategy}\" }}}}'\n",
     )

@@ -14,7 +14,7 @@ from tests.e2e.workload import expect, names
 from tests.support.keys import OTHER_KEY
 from tests.support.lab import eventually
 from tests.support.objects import annotations_of, labels_of, name_of
-from tests.support.site import TRIO, union
+from tests.support.site import JUMP_VM_KINDS, spec_for
 
 pytestmark = pytest.mark.e2e
 
@@ -22,7 +22,7 @@ HEALTH_CHECK = Kind(f"{marks.CAPI_GROUP}/v1beta2", "MachineHealthCheck")
 
 
 def jump(**fields):
-    return union("azureMachine", **fields)
+    return spec_for("azureMachine", **fields)
 
 
 def deployment_writes(lab):
@@ -78,7 +78,9 @@ def test_jump_vms_roll_one_at_a_time_and_go_with_a_cluster_that_stays_available(
     site.delete("Cluster")
     site.gone("Cluster")
     site.gone("Bastion")
-    eventually(lambda: not any(site.ours(kind) for kind in (*TRIO, "Machine", "AzureMachine")))
+    eventually(
+        lambda: not any(site.ours(kind) for kind in (*JUMP_VM_KINDS, "Machine", "AzureMachine"))
+    )
     assert site.resources() == []
 
 
@@ -111,7 +113,9 @@ def test_metadata_changes_in_place_and_a_converged_pass_writes_nothing(site):
     assert site.writes() == in_azure
 
     site.remove()
-    eventually(lambda: not any(site.ours(kind) for kind in (*TRIO, "MachineSet", "Machine")))
+    eventually(
+        lambda: not any(site.ours(kind) for kind in (*JUMP_VM_KINDS, "MachineSet", "Machine"))
+    )
     assert site.resources("virtualMachines") == []
 
 

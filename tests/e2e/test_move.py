@@ -9,7 +9,7 @@ from tests.e2e import workload
 from tests.e2e.cluster_api import management_cluster
 from tests.e2e.workload import names
 from tests.support.lab import eventually
-from tests.support.site import HOME, Site, union
+from tests.support.site import HOME, Site, spec_for
 
 pytestmark = pytest.mark.e2e
 
@@ -37,8 +37,8 @@ def test_a_suspended_bastion_moves_and_keeps_its_addresses_and_host_keys(
     site, target, clusterctl, written
 ):
     workload.start(site)
-    write = site.write if written == "as a Bastion" else site.write_union
-    write(union("azureMachine", replicas=2))
+    write = site.write if written == "as a Bastion" else site.write_bastion_spec
+    write(spec_for("azureMachine", replicas=2))
     before = identities(site.ready())
     site.condition("PublicSSHClosed", status="True")
     grant = {"clusterName": site.name, "cidrs": [f"{HOME}/32"], "reason": "a move"}
@@ -79,6 +79,6 @@ def test_a_suspended_bastion_moves_and_keeps_its_addresses_and_host_keys(
     if written == "as a Bastion":
         moved.remove()
     else:
-        moved.write_union({})
+        moved.write_bastion_spec({})
         moved.gone("Bastion")
     assert not [r["id"] for r in moved.resources() if marks.OWNER_TAG in (r.get("tags") or {})]

@@ -11,7 +11,7 @@ from capz_bastion.sandbox.standin.kinds import Kind
 from capz_bastion.text import timestamp
 from tests.support.keys import KEY, OTHER_KEY, public_key
 from tests.support.lab import eventually
-from tests.support.site import HOME, MEMBERS, OFFICE, Site, union
+from tests.support.site import HOME, OFFICE, WORKING_SPECS, Site, spec_for
 
 AUDITOR = "auditor"
 LOGIN = {"AZURE_CLIENT_ID": AUDITOR, "AZURE_CLIENT_SECRET": "secret", "AZURE_TENANT_ID": TENANT_ID}
@@ -56,8 +56,8 @@ def test_a_stock_cluster_is_open_to_the_world_and_every_strategy_closes_it(site)
     urls = [call["path"].partition("?")[0] for call in auditor_calls(site)]
     assert len(urls) == len(set(urls)) == 7
 
-    for strategy in MEMBERS:
-        site.converge(union(strategy))
+    for strategy in WORKING_SPECS:
+        site.converge(spec_for(strategy))
         site.condition("PublicSSHClosed", status="True")
         (cluster,) = audit(site)["clusters"]
         admitted = {
@@ -76,7 +76,7 @@ def test_a_stock_cluster_is_open_to_the_world_and_every_strategy_closes_it(site)
 def test_overdue_grants_leftovers_and_unreadable_clusters_are_reported(lab, site):
     broken = Site(lab, "broken", namespace=site.namespace).start(wait=False)
     broken.fault("networkInterfaces", caller=AUDITOR, status=403, times=None)
-    site.start().converge(union("controlPlaneNode"))
+    site.start().converge(spec_for("controlPlaneNode"))
     expires = timestamp(datetime.now(UTC) + timedelta(hours=1))
     spec = {"clusterName": "demo", "cidrs": [HOME], "expiresAt": expires, "reason": "test"}
     site.create("BastionGrant", "alice", spec=spec)
@@ -117,7 +117,7 @@ def test_overdue_grants_leftovers_and_unreadable_clusters_are_reported(lab, site
 
 def test_a_key_is_found_on_jump_vms_and_nodes_while_they_run(lab, site):
     site.start(ssh_public_key=OTHER_KEY).converge(
-        union("azureMachine", sshPublicKeys=[KEY, public_key(3)])
+        spec_for("azureMachine", sshPublicKeys=[KEY, public_key(3)])
     )
     (jump,) = (m["metadata"]["name"] for m in site.ours("AzureMachine"))
     (machine,) = site.all("Machine", marks.CONTROL_PLANE)

@@ -16,9 +16,9 @@ from aiohttp import web
 
 from capz_bastion.controller.lease import lease_name
 from capz_bastion.sandbox.processes import Child, free_port
-from tests.integration.connect.test_grants import verdict, write_grant
+from tests.integration.connect.test_grants import wait_for_reason, write_grant
 from tests.support.lab import UNHURRIED, eventually
-from tests.support.site import HOME, IN_OFFICE, STRANGER, union
+from tests.support.site import HOME, IN_OFFICE, STRANGER, spec_for
 
 ALERTS = Path(__file__).parents[2] / "templates/monitoring/alerts.yaml"
 
@@ -76,27 +76,27 @@ def test_one_of_two_leads_and_sigterm_hands_over_without_waiting_for_the_lease(s
     first = start(*election)
     eventually(lambda: first.sample("leader"))
     second = start(*election)
-    site.start().converge(union("controlPlaneNode"))
+    site.start().converge(spec_for("controlPlaneNode"))
     eventually(lambda: "waiting for Lease" in second.log.read_text())
     assert second.get(second.health, "/readyz").status_code == 200
     assert (second.sample("leader"), second.sample('pass_seconds_count{result="ok"}')) == (0, 0)
 
     first.child.process.send_signal(signal.SIGTERM)
     assert first.exit_status() == 0
-    site.converge(union("controlPlaneNode", allowedCIDRs=[HOME]))
+    site.converge(spec_for("controlPlaneNode", allowedCIDRs=[HOME]))
     assert second.sample("leader") == 1
 
 
 def test_a_leader_that_was_frozen_past_its_lease_writes_nothing_more(site, start):
     election = "--leader-elect", "--lease-duration", "6"
     first = start(*election)
-    site.start().converge(union("controlPlaneNode"))
+    site.start().converge(spec_for("controlPlaneNode"))
     site.quiet()
     first.child.process.send_signal(signal.SIGSTOP)
     second = start(*election)
     eventually(lambda: second.sample("leader"))
     second.child.process.send_signal(signal.SIGSTOP)
-    site.write(union("controlPlaneNode", allowedCIDRs=[HOME]))
+    site.write(spec_for("controlPlaneNode", allowedCIDRs=[HOME]))
     writes, versions = site.writes(), site.versions()
 
     first.child.process.send_signal(signal.SIGCONT)
@@ -162,13 +162,13 @@ async def test_a_watch_that_is_never_opened_again_fails_the_liveness_probe(
 
 def test_metrics_and_logs_show_what_the_alerts_need(site, start):
     controller = start()
-    site.start().converge(union("controlPlaneNode", allowedCIDRs=None))
+    site.start().converge(spec_for("controlPlaneNode", allowedCIDRs=None))
     eventually(lambda: controller.sample("clusters_ssh_open") == 1)
     assert controller.sample('bastions{state="Ready",strategy="controlPlaneNode"}') == 1
 
     site.fault("securityRules", method="PUT", status=429, code="TooManyRequests", retryAfter=1)
     write_grant(site, "mine", IN_OFFICE)
-    verdict(site, "mine", "InForce")
+    wait_for_reason(site, "mine", "InForce")
     eventually(lambda: controller.sample("clusters_ssh_open") == 0)
     assert controller.sample('grants{state="open"}') == 1
     assert controller.sample("azure_throttles_total") == 1
@@ -178,7 +178,7 @@ def test_metrics_and_logs_show_what_the_alerts_need(site, start):
 
     site.fault("securityRules", method="DELETE", status=409, code="ScopeLocked", times=None)
     site.delete("BastionGrant", "mine")
-    eventually(lambda: "ScopeLocked" in verdict(site, "mine", "Closing")["message"])
+    eventually(lambda: "ScopeLocked" in wait_for_reason(site, "mine", "Closing")["message"])
     assert controller.sample('grants{state="overdue"}') == 1
     assert not site.admits(STRANGER)
 
@@ -197,4 +197,4 @@ def test_the_leader_recreates_a_deleted_lease_and_keeps_working(lab, site, start
     lease = "lease", lease_name(site.namespace, None), "-n", "capz-bastion-system"
     assert lab.kubectl("delete", *lease, "--wait=false").returncode == 0
     eventually(lambda: lab.kubectl("get", *lease).returncode == 0)
-    assert site.start().converge(union("controlPlaneNode"))["endpoints"]
+    assert site.start().converge(spec_for("controlPlaneNode"))["endpoints"]

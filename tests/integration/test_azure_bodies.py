@@ -1,6 +1,6 @@
 """Makes the controller create and update every kind of resource, so that each body is checked."""
 
-from tests.support.site import HOME, union
+from tests.support.site import HOME, spec_for
 
 CREATED, UPDATED = 201, 200
 OWNED = ["bastionHosts", "networkSecurityGroups", "publicIPAddresses", "securityRules", "subnets"]
@@ -9,14 +9,14 @@ OWNED = ["bastionHosts", "networkSecurityGroups", "publicIPAddresses", "security
 def test_creates_and_updates_of_every_kind_match_the_sdks_models(lab, site):
     site.start()
     site.put(site.network("routeTables/egress"), {"location": "eastus"})
-    site.converge(union("controlPlaneNode"))
-    site.converge(union("controlPlaneNode", allowedCIDRs=[HOME]))
-    site.converge(union("azureMachine"))
+    site.converge(spec_for("controlPlaneNode"))
+    site.converge(spec_for("controlPlaneNode", allowedCIDRs=[HOME]))
+    site.converge(spec_for("azureMachine"))
     edits = {"subnet": {"routeTable": {"name": "egress"}}, "publicIP": {"dnsName": site.namespace}}
-    site.converge(union("azureMachine", **edits))
-    site.converge(union("azureBastion"))
+    site.converge(spec_for("azureMachine", **edits))
+    site.converge(spec_for("azureBastion"))
     site.patch("AzureCluster", "demo", {"spec": {"additionalTags": {"team": "platform"}}})
-    site.converge(union("azureBastion", allowedCIDRs=[HOME]))
+    site.converge(spec_for("azureBastion", allowedCIDRs=[HOME]))
 
     puts = {(w["path"].split("/")[-2], w["status"]) for w in site.writes() if w["method"] == "PUT"}
     # CAPZ creates the NIC, and we only update it.

@@ -15,7 +15,7 @@ from tests.support.flavors import UPSTREAM, flavor
 from tests.support.keys import OTHER_KEY
 from tests.support.lab import eventually
 from tests.support.plan import INTERNET, Result, bastion, dump, plan
-from tests.support.site import MEMBERS, OFFICE, TRIO, union
+from tests.support.site import JUMP_VM_KINDS, OFFICE, WORKING_SPECS, spec_for
 
 FLAVORS = ["default", "private", "ipv6", "dual-stack", "machinepool", "azure-bastion"]
 KINDS = {
@@ -31,7 +31,9 @@ KINDS = {
 def written_since(site, start):
     """What the controller wrote to Azure, from the fake's log, and its Kubernetes objects."""
     found = {
-        (kind, None, None, obj["metadata"]["name"]) for kind in TRIO for obj in site.ours(kind)
+        (kind, None, None, obj["metadata"]["name"])
+        for kind in JUMP_VM_KINDS
+        for obj in site.ours(kind)
     }
     for request in site.writes()[start:]:
         parts = request["path"].partition("?")[0].split("/")
@@ -52,8 +54,8 @@ def test_the_offline_plan_names_exactly_what_the_controller_creates(site, name):
     if has_host:
         site.ready()
         assert (plan(*objects).steps(), site.writes()) == ([], [])
-    for strategy in MEMBERS:
-        written = bastion("written", clusterName="demo", **union(strategy))
+    for strategy in WORKING_SPECS:
+        written = bastion("written", clusterName="demo", **spec_for(strategy))
         written["metadata"]["namespace"] = site.namespace
         result, start = plan(*objects, written), len(site.writes())
         if has_host and strategy == "azureBastion":
@@ -61,7 +63,7 @@ def test_the_offline_plan_names_exactly_what_the_controller_creates(site, name):
             continue
         steps = result.json["bastions"][-1]["steps"]
 
-        site.write(union(strategy), "written")
+        site.write(spec_for(strategy), "written")
         site.ready("written")
         site.condition("PublicSSHClosed", status="True", name="written")
 
@@ -96,7 +98,7 @@ def test_a_live_plan_shows_drift_and_edits_and_writes_nothing(lab, site):
     assert (stock.bastion["strategy"], stock.steps()) == (None, [])
     assert stock.access("controlPlane", "after")[0] == "open"
 
-    site.write_union(union("azureMachine"))
+    site.write_bastion_spec(spec_for("azureMachine"))
     site.ready()
     site.condition("PublicSSHClosed", status="True")
     granted = "198.51.100.0/24"
@@ -119,7 +121,7 @@ def test_a_live_plan_shows_drift_and_edits_and_writes_nothing(lab, site):
     assert drift.access("controlPlane", "after")[0] == "closed"
     assert drift.access("jumpVMs", "after") == ("closed", {OFFICE, granted})
 
-    rekeyed = live(lab, site, edited(union("azureMachine", sshPublicKeys=[OTHER_KEY])))
+    rekeyed = live(lab, site, edited(spec_for("azureMachine", sshPublicKeys=[OTHER_KEY])))
     assert rekeyed.bastion["replaces"] == ["demo-bastion-0"]
     secrets = [step["body"]["data"] for step in rekeyed.steps("Secret") if step["body"]]
     assert {value for data in secrets for value in data.values()} == {"(hidden)"}
@@ -129,7 +131,7 @@ def test_a_live_plan_shows_drift_and_edits_and_writes_nothing(lab, site):
     assert dropped.steps("MachineDeployment") and dropped.access("jumpVMs", "after") is None
     assert dropped.bastion["cost"]["monthlyBefore"] > dropped.bastion["cost"]["monthly"] == 0
 
-    wrong = live(lab, site, edited(union("azureMachine", replica=2))).error
+    wrong = live(lab, site, edited(spec_for("azureMachine", replica=2))).error
     assert (wrong["reason"], wrong["file"]) == ("UnknownField", "<stdin>")
     assert (site.versions(), site.writes()) == before
 

@@ -113,7 +113,7 @@ class Result:
 
 def run(*arguments, stdin=None, output="json"):
     words = ["plan", *map(str, arguments), "-o", output]
-    result = CliRunner().invoke(build_app(), words, input=stdin, catch_exceptions=False)
+    result = CliRunner().invoke(build_app("plan"), words, input=stdin, catch_exceptions=False)
     return Result(result.exit_code, result.output)
 
 

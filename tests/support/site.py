@@ -15,17 +15,19 @@ from tests.support.objects import condition_of
 OFFICE, HOME, STRANGER = "203.0.113.0/24", "198.51.100.7", "192.0.2.99"
 IN_OFFICE = "203.0.113.10"
 
-# A working member of the union for each strategy.
-MEMBERS = {
+# A working spec for each strategy.
+WORKING_SPECS = {
     "azureMachine": {"allowedCIDRs": [OFFICE], "sshPublicKeys": [KEY]},
     "azureBastion": {"allowedCIDRs": [OFFICE]},
     "controlPlaneNode": {"allowedCIDRs": [OFFICE]},
 }
-TRIO = ("Secret", "AzureMachineTemplate", "MachineDeployment")
+JUMP_VM_KINDS = ("Secret", "AzureMachineTemplate", "MachineDeployment")
 
 
-def union(strategy, **fields):
-    return {strategy: {k: v for k, v in (MEMBERS[strategy] | fields).items() if v is not None}}
+def spec_for(strategy, **fields):
+    return {
+        strategy: {k: v for k, v in (WORKING_SPECS[strategy] | fields).items() if v is not None}
+    }
 
 
 class Site:
@@ -75,7 +77,7 @@ class Site:
 
     def versions(self):
         """The resourceVersion of everything that we might write to."""
-        kinds = ("Bastion", "BastionGrant", "AzureCluster", "Event", *TRIO)
+        kinds = ("Bastion", "BastionGrant", "AzureCluster", "Event", *JUMP_VM_KINDS)
         found = ((kind, obj["metadata"]) for kind in kinds for obj in self.all(kind))
         return {(kind, meta["name"]): meta["resourceVersion"] for kind, meta in found}
 
@@ -143,7 +145,7 @@ class Site:
             return self.patch("Bastion", name, {"spec": replacing(live["spec"], spec)})
         return self.create("Bastion", name, spec=spec)
 
-    def write_union(self, spec):
+    def write_bastion_spec(self, spec):
         """Replace the AzureCluster's `bastionSpec`."""
         live = dig(self.get("AzureCluster"), "spec", "bastionSpec") or {}
         self.patch("AzureCluster", self.name, {"spec": {"bastionSpec": replacing(live, spec)}})

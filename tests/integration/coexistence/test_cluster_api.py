@@ -12,11 +12,11 @@ from tests.support.flavors import UPSTREAM
 from tests.support.keys import OTHER_KEY
 from tests.support.lab import Lab, eventually
 from tests.support.objects import annotations_of, labels_of
-from tests.support.site import STRANGER, TRIO, Site, union
+from tests.support.site import JUMP_VM_KINDS, STRANGER, Site, spec_for
 
 
 def jump(**fields):
-    return union("azureMachine", **fields)
+    return spec_for("azureMachine", **fields)
 
 
 def lasting(status):
@@ -86,7 +86,7 @@ def test_a_controller_with_a_watch_filter_serves_only_its_clusters(lab, site):
         each.start(manifests)
     site.ready()
     assert green.get("Bastion") is None
-    made = [obj for kind in (*TRIO, "Machine", "AzureMachine") for obj in site.ours(kind)]
+    made = [obj for kind in (*JUMP_VM_KINDS, "Machine", "AzureMachine") for obj in site.ours(kind)]
     assert {labels_of(obj).get(marks.WATCH_FILTER) for obj in made} == {"blue"}
 
 

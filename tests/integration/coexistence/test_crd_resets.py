@@ -11,11 +11,11 @@ from capz_bastion.sandbox.crds import stock_crds
 from tests.support.flavors import UPSTREAM
 from tests.support.lab import Lab, eventually
 from tests.support.objects import condition_of
-from tests.support.site import HOME, STRANGER, Site, union
+from tests.support.site import HOME, STRANGER, Site, spec_for
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.xdist_group("crd-resets")]
 
-NODES = union("controlPlaneNode")
+NODES = spec_for("controlPlaneNode")
 STOCK = [
     crd
     for crd in stock_crds("v1beta2", UPSTREAM and UPSTREAM / "crds")
@@ -129,9 +129,9 @@ def test_no_reset_removes_a_bastion(site, controller):
     assert_standing(site, snapshot, lost=True)
     assert site.writes() == writes
 
-    site.write_union(union("controlPlaneNode", allowedCIDRs=[HOME]))
+    site.write_bastion_spec(spec_for("controlPlaneNode", allowedCIDRs=[HOME]))
     eventually(lambda: site.admits(HOME))
-    site.write_union({})
+    site.write_bastion_spec({})
     site.gone("Bastion")
 
 
@@ -156,7 +156,7 @@ def test_a_reset_of_the_template_crd_is_not_taken_for_an_edit(site, namespace):
     extend(site)
     site.pass_again()
     # What the topology controller does next, having found the template empty.
-    site.write_union({})
+    site.write_bastion_spec({})
     assert_standing(site, snapshot, lost=True)
 
 

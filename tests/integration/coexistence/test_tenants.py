@@ -13,9 +13,9 @@ from capz_bastion.clients.azure import credentials
 from capz_bastion.clients.azure.clouds import CLOUDS, Endpoints
 from capz_bastion.clients.azure.principal import Principal
 from tests.support.lab import eventually
-from tests.support.site import IN_OFFICE, STRANGER, Site, union
+from tests.support.site import IN_OFFICE, STRANGER, Site, spec_for
 
-NODES = union("controlPlaneNode")
+NODES = spec_for("controlPlaneNode")
 
 
 def certificate(password=None):
@@ -132,7 +132,7 @@ def test_on_a_shared_nsg_a_tenant_cannot_write_rules_for_the_subnet_of_another(s
     site.start_in_own_vnet()
     for destination in ("172.16.1.0/24", "172.16.0.0/16", "Internet"):
         rule = {"name": "in", "source": "*", "destination": destination}
-        site.write(union("controlPlaneNode", securityGroup={"ingressRules": [rule]}))
+        site.write(spec_for("controlPlaneNode", securityGroup={"ingressRules": [rule]}))
         assert "172.16.0.0/24" in site.condition(reason="RuleOutsideBastion")["message"]
     assert site.writes() == []
 

@@ -11,9 +11,9 @@ from capz_bastion.api.grant import MOST_GRANTS
 from capz_bastion.text import timestamp
 from tests.support.lab import eventually
 from tests.support.objects import condition_of
-from tests.support.site import HOME, IN_OFFICE, STRANGER, union
+from tests.support.site import HOME, IN_OFFICE, STRANGER, spec_for
 
-CLOSED_NODES = union("controlPlaneNode", allowedCIDRs=None)
+CLOSED_NODES = spec_for("controlPlaneNode", allowedCIDRs=None)
 ENDPOINT_NSGS = {
     "azureMachine": {"nsg": "demo-bastion-nsg"},
     "azureBastion": {"nsg": "demo-azure-bastion-nsg", "port": 443},
@@ -42,7 +42,7 @@ def cli(site, *arguments, **options):
 
 @pytest.mark.parametrize("strategy", ENDPOINT_NSGS)
 def test_grant_returns_when_the_rule_is_in_force_and_revoke_when_it_is_gone(site, strategy):
-    first = site.start().converge(union(strategy))
+    first = site.start().converge(spec_for(strategy))
     before, reason = site.snapshot(), 'etcd is "down"\nWARNING forged'
     granted = cli(site, "grant", "--from", HOME, "--for", "30m", "--reason", reason, "-o", "json")
     assert granted.returncode == 0, granted.stderr
@@ -66,7 +66,7 @@ def test_grants_expire_under_an_invalid_spec_a_pause_and_a_restart(lab, site):
     site.start().converge(CLOSED_NODES)
 
     def break_the_spec():
-        site.write(union("controlPlaneNode", allowedCIDRs=["nonsense"]))
+        site.write(spec_for("controlPlaneNode", allowedCIDRs=["nonsense"]))
 
     def pause():
         site.patch("Cluster", "demo", {"spec": {"paused": True}})
@@ -148,10 +148,10 @@ def test_a_grant_that_cannot_take_effect_says_why(site):
 
 
 def test_a_grant_follows_a_switch_and_ends_with_an_orphaned_bastion(site):
-    site.start().converge(union("controlPlaneNode"))
+    site.start().converge(spec_for("controlPlaneNode"))
     write_grant(site, "mine", HOME)
     wait_for_reason(site, "mine", "InForce")
-    site.converge(union("azureMachine") | {"deletionPolicy": "Orphan"})
+    site.converge(spec_for("azureMachine") | {"deletionPolicy": "Orphan"})
     assert site.admits(HOME, "demo-bastion-nsg")
     assert not site.admits(HOME)
     site.remove()

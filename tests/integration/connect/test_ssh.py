@@ -14,7 +14,7 @@ import yaml
 
 from tests.integration.connect.support import OnCallUser, new_key
 from tests.support.lab import eventually
-from tests.support.site import HOME, union
+from tests.support.site import HOME, spec_for
 
 FIRST, SECOND = "demo-bastion-0", "demo-bastion-1"
 
@@ -56,7 +56,7 @@ WHERE = ("--", "echo", "$HOME")
 
 def test_ssh_through_jump_vms_fails_over_and_checks_host_keys(site, on_call, tmp_path):
     old_key = new_key(tmp_path / "old")
-    site.converge(union("azureMachine", replicas=2, sshPublicKeys=[on_call.key, old_key]))
+    site.converge(spec_for("azureMachine", replicas=2, sshPublicKeys=[on_call.key, old_key]))
     targets = by_role(on_call)
     assert set(targets) == {"bastion", "control-plane", "worker"}
     worker = targets["worker"]["name"]
@@ -95,7 +95,7 @@ def test_ssh_through_jump_vms_fails_over_and_checks_host_keys(site, on_call, tmp
     assert "Host key verification failed" in refusal(on_call.cli("ssh", worker, *WHERE), 255)
 
     # A new VM keeps the host key, and drops the removed user key.
-    site.converge(union("azureMachine", replicas=2, sshPublicKeys=[old_key]))
+    site.converge(spec_for("azureMachine", replicas=2, sshPublicKeys=[old_key]))
     site.condition("UpToDate", status="True")
     on_call.route({FIRST: on_call.jump_host("replaced", FIRST)})
     assert "Permission denied" in refusal(on_call.cli("ssh", *WHERE), 255)
@@ -104,7 +104,7 @@ def test_ssh_through_jump_vms_fails_over_and_checks_host_keys(site, on_call, tmp
 
 
 def test_tunnels_and_grants_end_with_the_command(site, on_call, lab):
-    site.converge(union("azureMachine", sshPublicKeys=[on_call.key]))
+    site.converge(spec_for("azureMachine", sshPublicKeys=[on_call.key]))
     node = on_call.node("node")
     on_call.route({FIRST: on_call.jump_host("jump", FIRST)})
 
@@ -145,7 +145,7 @@ def test_tunnels_and_grants_end_with_the_command(site, on_call, lab):
 
 
 def test_ssh_through_a_control_plane_node_and_shell_completion(site, on_call):
-    (endpoint,) = site.converge(union("controlPlaneNode"))["endpoints"]
+    (endpoint,) = site.converge(spec_for("controlPlaneNode"))["endpoints"]
     targets = by_role(on_call)
     worker, control_plane = targets["worker"]["name"], targets["control-plane"]["name"]
     on_call.route({endpoint["name"]: on_call.node("control-plane"), worker: on_call.node("node")})
@@ -168,7 +168,7 @@ def test_ssh_through_a_control_plane_node_and_shell_completion(site, on_call):
 
 
 def test_ssh_and_tunnels_through_azure_bastion(site, on_call, tmp_path):
-    site.converge(union("azureBastion", sku="Standard", enableTunneling=True))
+    site.converge(spec_for("azureBastion", sku="Standard", enableTunneling=True))
     worker, node = by_role(on_call)["worker"], on_call.node("node")
     on_call.env |= {"CAPZ_BASTION_SSH_OVERRIDES": "", "AZ_LEADS_TO": str(node.port)}
     login = ("-i", on_call.identity, "-l", node.user)

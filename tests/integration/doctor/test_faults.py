@@ -13,7 +13,7 @@ from capz_bastion.sandbox.examples import IDENTITY_REF, TENANT_ID
 from capz_bastion.sandbox.standin.kinds import AZURE_CLUSTER_IDENTITY, Kind
 from tests.integration.doctor.support import DoctorRunner
 from tests.support.keys import KEY
-from tests.support.site import HOME, IN_OFFICE, STRANGER, union
+from tests.support.site import HOME, IN_OFFICE, STRANGER, spec_for
 
 WORKER = "demo-md-0"
 
@@ -31,7 +31,7 @@ def change(site, resource_id, edit):
 
 def test_key_host_nsg_and_route_faults_of_a_jump_vm_are_found_and_fixed(site, doctor):
     site.start(workers=1, ssh_public_key=KEY)
-    site.write_union(union("azureMachine"))
+    site.write_bastion_spec(spec_for("azureMachine"))
     (endpoint,) = site.ready()["endpoints"]
     site.condition("PublicSSHClosed", status="True")
     site.condition("UpToDate", status="True")
@@ -158,12 +158,14 @@ def test_identity_spec_and_sku_faults_are_found_and_fixed(site, doctor):
     doctor.assert_fixes("identity", "MissingAction", cluster=None, mentions=f"demo: {lacking}")
     lab.fake("PUT", f"principals/{client}", {})
 
-    site.write(union("controlPlaneNode", allowedCIDRs=["203.0.113.7/24"]))
+    site.write(spec_for("controlPlaneNode", allowedCIDRs=["203.0.113.7/24"]))
     site.condition(reason="InvalidCIDR")
     doctor.env["KUBE_EDITOR"] = "perl -pi -e s/113.7/113.0/"
     doctor.assert_fixes("conditions", "InvalidCIDR", mentions="203.0.113.0/24")
 
-    (host,) = site.converge(union("azureBastion", sku="Basic", enableTunneling=False))["endpoints"]
+    (host,) = site.converge(spec_for("azureBastion", sku="Basic", enableTunneling=False))[
+        "endpoints"
+    ]
     doctor.assert_fixes("sku", "PortalOnly", "demo-control-plane", mentions="Basic")
     site.ready()
     doctor.assert_fails("nsg", "SourceNotAllowed", source=STRANGER, mentions="port 443")
@@ -206,7 +208,7 @@ def test_rbac_and_controller_faults_of_a_namespaced_install_are_found_and_fixed(
 
 def test_the_command_works_with_only_the_on_call_role(site, doctor):
     lab = site.lab
-    site.start().converge(union("controlPlaneNode"))
+    site.start().converge(spec_for("controlPlaneNode"))
     site.condition("PublicSSHClosed", status="True")
     site.create("ServiceAccount", "staff")
     role = f"--clusterrole={manifests.ON_CALL}", f"--serviceaccount={site.namespace}:staff"

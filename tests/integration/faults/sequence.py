@@ -19,7 +19,7 @@ from tests.integration.faults.write_checker import (
 )
 from tests.support.keys import KEY, OTHER_KEY
 from tests.support.objects import condition_of, is_deleting
-from tests.support.site import STRANGER, TRIO, rule
+from tests.support.site import JUMP_VM_KINDS, STRANGER, rule
 
 SUBNETS = {"controlPlaneNode": CONTROL_PLANE, "azureMachine": JUMP, "azureBastion": HOST}
 OWNED = {
@@ -258,7 +258,7 @@ class Sequence:
         self._check_azure(site.resources())
         with api_server:
             bastion = site.get("Bastion")
-            objects = [obj["metadata"]["name"] for kind in TRIO for obj in site.ours(kind)]
+            objects = [obj["metadata"]["name"] for kind in JUMP_VM_KINDS for obj in site.ours(kind)]
             grants = {g["metadata"]["name"]: g for g in site.all("BastionGrant")}
         # Two Secrets, a template and a deployment.
         assert len(objects) == (4 if "azureMachine" in (self.spec or {}) else 0), objects

@@ -14,16 +14,16 @@ from tests.integration.faults.controller import CrashPoints
 from tests.integration.faults.write_checker import SOURCES
 from tests.support.keys import OTHER_KEY
 from tests.support.lab import eventually
-from tests.support.site import TRIO, replacing, union
+from tests.support.site import JUMP_VM_KINDS, replacing, spec_for
 
 FIRST, SECOND = {"allowedCIDRs": SOURCES[:1]}, {"allowedCIDRs": SOURCES[1:2]}
 
 
 def journey(strategy, successor, **replacement):
     return {
-        "create": union(strategy, **FIRST),
-        "replace": union(strategy, **SECOND, **replacement),
-        "switch": union(successor, **FIRST),
+        "create": spec_for(strategy, **FIRST),
+        "replace": spec_for(strategy, **SECOND, **replacement),
+        "switch": spec_for(successor, **FIRST),
         "delete": None,
     }
 
@@ -80,7 +80,7 @@ def normalized(text):
 def state(site):
     """All that Azure holds, our objects, and what each Bastion records and reports."""
     found = [*site.snapshot().values()]
-    found += [[kind, obj["metadata"]["name"]] for kind in TRIO for obj in site.all(kind)]
+    found += [[kind, obj["metadata"]["name"]] for kind in JUMP_VM_KINDS for obj in site.all(kind)]
     for bastion in site.all("Bastion"):
         metadata, status = bastion["metadata"], bastion["status"]
         found += [json.loads(metadata["annotations"][marks.RECORD]), metadata["finalizers"]]

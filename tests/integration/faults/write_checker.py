@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from functools import cache
 from ipaddress import ip_address, ip_network
 
-from tests.support.site import STRANGER, TRIO
+from tests.support.site import JUMP_VM_KINDS, STRANGER
 
 # Addresses that a spec or a grant may name. Nothing valid ever names the last two.
 SOURCES = [f"198.51.100.{number}" for number in range(1, 7)]
@@ -17,7 +17,9 @@ CONTROL_PLANE, JUMP, HOST = "demo-controlplane-subnet", "demo-bastion-subnet", "
 class WriteChecker:
     def __init__(self, site, look):
         self._look = look
-        self._their_objects = {(k, o["metadata"]["name"]) for k in TRIO for o in site.all(k)}
+        self._their_objects = {
+            (k, o["metadata"]["name"]) for k in JUMP_VM_KINDS for o in site.all(k)
+        }
         self.named, self.may_reopen = set(), False
         # Whether someone has widened a rule of ours since the running plan was made.
         self.widened_unseen = False
@@ -37,7 +39,7 @@ class WriteChecker:
             self.violations.append(f"{write} deleted or changed {lost}")
 
     def check_object(self, write):
-        ours = write.kind in ("Bastion", "BastionGrant", "Event", *TRIO)
+        ours = write.kind in ("Bastion", "BastionGrant", "Event", *JUMP_VM_KINDS)
         if not ours or (write.kind, write.name) in self._their_objects:
             self.violations.append(f"{write} is on an object that isn't ours")
 

@@ -1,7 +1,7 @@
 """The Azure role is enough for every strategy, and a missing action is named."""
 
 from capz_bastion.install.azure_role import ACTIONS
-from tests.support.site import IN_OFFICE, STRANGER, union
+from tests.support.site import IN_OFFICE, STRANGER, spec_for
 
 
 def test_every_strategy_and_removal_works_under_the_role(site):
@@ -22,19 +22,19 @@ def test_every_strategy_and_removal_works_under_the_role(site):
 
     dropped = "Microsoft.Network/networkSecurityGroups/securityRules/write"
     allow([action for action in ACTIONS if action != dropped])
-    site.write(union("controlPlaneNode"))
+    site.write(spec_for("controlPlaneNode"))
     assert dropped in site.condition(reason="AuthorizationFailed")["message"]
     assert site.admits(STRANGER)
 
     allow(ACTIONS)
     site.quiet()
     earlier = len(site.requests())
-    site.write(union("controlPlaneNode", allowedCIDRs=[f"{IN_OFFICE}/32"]))
+    site.write(spec_for("controlPlaneNode", allowedCIDRs=[f"{IN_OFFICE}/32"]))
     site.ready()
     assert site.admits(IN_OFFICE) and not site.admits(STRANGER)
     for spec in (
-        union("azureMachine", subnet={"routeTable": {"name": "egress"}}),
-        union("azureBastion"),
+        spec_for("azureMachine", subnet={"routeTable": {"name": "egress"}}),
+        spec_for("azureBastion"),
     ):
         assert [site.converge(spec)["strategy"]] == list(spec)
     site.remove()

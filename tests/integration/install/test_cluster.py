@@ -11,7 +11,7 @@ from capz_bastion.install.manifests import NAME, NAMESPACE, ON_CALL
 from capz_bastion.sandbox.standin.kinds import Kind
 from tests.generated import ROOT
 from tests.support.lab import Lab, eventually, refusals
-from tests.support.site import HOME, IN_OFFICE, STRANGER, Site, union
+from tests.support.site import HOME, IN_OFFICE, STRANGER, Site, spec_for
 
 pytestmark = pytest.mark.sandbox
 
@@ -110,10 +110,10 @@ def test_a_namespaced_install_works_and_keeps_a_bastion_whose_field_vanishes(own
     site.create("AzureClusterIdentity", "own", spec=identity)
     site.start(spec={"identityRef": {"name": "own"}})
     before = site.snapshot()
-    site.write_union(union("azureMachine"))
+    site.write_bastion_spec(spec_for("azureMachine"))
     site.ready()
 
-    site.write_union({})
+    site.write_bastion_spec({})
     site.condition("SourceLost", status="True")
     assert site.ours("MachineDeployment") and not site.admits(STRANGER)
     site.remove()
@@ -122,7 +122,7 @@ def test_a_namespaced_install_works_and_keeps_a_bastion_whose_field_vanishes(own
 
     elsewhere = {"identityRef": {"namespace": "default", "name": "sandbox"}}
     site.patch("AzureCluster", site.name, {"spec": elsewhere})
-    site.write(union("controlPlaneNode"))
+    site.write(spec_for("controlPlaneNode"))
     site.condition(reason="KubernetesForbidden")
     eventually(lambda: refusals(lab.controller_log))
     lab.stop_controller()
@@ -137,16 +137,16 @@ def test_removal_in_the_documented_order_leaves_no_finalizer(own_lab):
     host = {"azureBastion": {"subnet": subnet | {"securityGroup": {"name": "host-nsg"}}}}
     of_capz.start(bastion=host | {"closePublicSSH": True})
     before = [site.start().snapshot() for site in (written, copied)]
-    written.write(union("azureMachine"))
-    copied.write_union(union("controlPlaneNode"))
-    kept.start().write(union("controlPlaneNode") | {"deletionPolicy": "Orphan"})
+    written.write(spec_for("azureMachine"))
+    copied.write_bastion_spec(spec_for("controlPlaneNode"))
+    kept.start().write(spec_for("controlPlaneNode") | {"deletionPolicy": "Orphan"})
     for site in sites:
         site.condition("PublicSSHClosed", status="True")
     kubectl(lab, "-n", kept.namespace, "create", "-f", "-", stdin=json.dumps(grant(kept)))
     eventually(lambda: kept.admits(HOME))
 
     wait = "--timeout=90s"
-    copied.write_union({})
+    copied.write_bastion_spec({})
     kubectl(lab, "delete", "bastiongrants", "--all", "-A", wait)
     # While its CRD terminates nobody can create a Bastion, so no copy comes back.
     kubectl(lab, "delete", "crd", f"bastions.{marks.GROUP}", wait)

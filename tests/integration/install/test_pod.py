@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from capz_bastion.sandbox.processes import Child
-from tests.support.site import union
+from tests.support.site import spec_for
 
 IN_A_POD = """
 import getpass, pathlib, sys
@@ -37,7 +37,7 @@ def test_it_runs_on_the_service_accounts_token_as_a_user_without_a_name(lab, sit
 
     controller = lab.run(Child.start(command, tmp_path / "log", env=env))
     try:
-        assert site.start().converge(union("controlPlaneNode"))["endpoints"]
+        assert site.start().converge(spec_for("controlPlaneNode"))["endpoints"]
     finally:
         lab.run(controller.stop())
     assert "OS signals are ignored" not in (tmp_path / "log").read_text()

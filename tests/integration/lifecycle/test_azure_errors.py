@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.site import IN_OFFICE, union
+from tests.support.site import IN_OFFICE, spec_for
 
-NODES = union("controlPlaneNode")
+NODES = spec_for("controlPlaneNode")
 
 
 def test_transient_errors_are_retried(site):
@@ -37,7 +37,7 @@ def test_transient_errors_are_retried(site):
         ("bastionHosts", "DELETE", {"status": 503, "code": "ServiceUnavailable", "when": "after"}),
     ]:
         site.fault(path, method=method, **fault)
-    site.converge(union("azureBastion"))
+    site.converge(spec_for("azureBastion"))
     assert {r["properties"]["provisioningState"] for r in site.resources()} == {"Succeeded"}
     site.remove()
     assert site.snapshot() == before
@@ -58,7 +58,7 @@ def test_a_refusal_is_reported_and_retried_with_backoff_until_it_ends(site, stat
     lift = site.fault(
         "publicIPAddresses", method="PUT", status=status, code=code, message="So sorry", times=None
     )
-    site.write(union("azureBastion"))
+    site.write(spec_for("azureBastion"))
     message = site.condition(reason=code)["message"]
     assert "So sorry" in message
     assert fix in message.partition("Fix: ")[2]

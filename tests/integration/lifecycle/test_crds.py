@@ -10,7 +10,7 @@ from capz_bastion.sandbox.standin.kinds import CRD
 from capz_bastion.sandbox.standin.kube import KubeError
 from tests.generated import ROOT
 from tests.support.keys import KEY
-from tests.support.site import OFFICE, union
+from tests.support.site import OFFICE, spec_for
 
 
 def jump(**fields):
@@ -61,7 +61,7 @@ def try_out(site, kind, fields):
 
 @pytest.mark.parametrize("kind", ["Bastion", "AzureCluster", "AzureClusterTemplate"])
 def test_the_api_server_refuses_plain_mistakes(site, kind):
-    for good in (union("azureMachine"), rule(source=OFFICE), {"azureBastion": {}}):
+    for good in (spec_for("azureMachine"), rule(source=OFFICE), {"azureBastion": {}}):
         assert try_out(site, kind, good)["kind"] == kind
 
     for mistake, refusal in MISTAKES + (MISTAKES_IN_A_BASTION if kind == "Bastion" else []):
@@ -70,7 +70,7 @@ def test_the_api_server_refuses_plain_mistakes(site, kind):
 
 
 def test_cluster_name_is_immutable(site):
-    site.write(union("controlPlaneNode"))
+    site.write(spec_for("controlPlaneNode"))
     grant = {"clusterName": "demo", "cidrs": [OFFICE], "expiresAt": "2020-01-01T00:00:00Z"}
     site.lab.stop_controller()  # It might clear the expired grant away.
     site.create("BastionGrant", "demo", spec=grant)
@@ -91,9 +91,9 @@ def test_kubectl_takes_the_crds_folder_and_the_examples(lab):
 
 
 def test_kubectl_and_status_show_a_bastion(lab, site):
-    [endpoint] = site.start().converge(union("controlPlaneNode"))["endpoints"]
+    [endpoint] = site.start().converge(spec_for("controlPlaneNode"))["endpoints"]
     address, here = endpoint["address"], ("-n", site.namespace)
-    site.create("Bastion", "stray", spec={"clusterName": "absent", **union("controlPlaneNode")})
+    site.create("Bastion", "stray", spec={"clusterName": "absent", **spec_for("controlPlaneNode")})
     why = site.condition(status="False", name="stray")
 
     header, row = map(str.split, lab.kubectl("get", "bastions", "demo", *here).stdout.splitlines())

@@ -10,7 +10,7 @@ from capz_bastion.api.raw import dig
 from capz_bastion.model.keys import parse_keys
 from tests.support.keys import KEY, OTHER_KEY
 from tests.support.lab import eventually
-from tests.support.site import HOME, IN_OFFICE, OFFICE, STRANGER, TRIO, union
+from tests.support.site import HOME, IN_OFFICE, JUMP_VM_KINDS, OFFICE, STRANGER, spec_for
 
 DEBIAN = {
     "marketplace": {"publisher": "Debian", "offer": "debian-13", "sku": "13", "version": "latest"}
@@ -18,7 +18,7 @@ DEBIAN = {
 
 
 def jump(**fields):
-    return union("azureMachine", **fields)
+    return spec_for("azureMachine", **fields)
 
 
 def each(status, *fields):
@@ -55,7 +55,7 @@ def test_replicas_spread_over_zones_and_scale_without_touching_each_other(site):
     assert not site.admits("10.1.0.4", "demo-bastion-nsg"), "Azure admits the vnet by default"
 
     assert site.converge(jump(replicas=0))["endpoints"] == []
-    assert [obj for kind in TRIO for obj in site.ours(kind)] == []
+    assert [obj for kind in JUMP_VM_KINDS for obj in site.ours(kind)] == []
     left = {key.rpartition("/")[2] for key in site.snapshot().keys() - before.keys()}
     assert left == {"demo-bastion-nsg"}
 
@@ -79,7 +79,7 @@ def test_a_change_of_keys_size_or_image_replaces_each_vm_once_in_turn(site):
         assert each(status, "keyFingerprints") == [([fingerprint(OTHER_KEY)],)] * 2
     vm = site.azure(site.vm(status["endpoints"][0]["machine"]))["properties"]
     assert vm["hardwareProfile"]["vmSize"] == "Standard_D2s_v5"
-    assert [len(site.ours(kind)) for kind in TRIO] == [4, 2, 2]
+    assert [len(site.ours(kind)) for kind in JUMP_VM_KINDS] == [4, 2, 2]
 
 
 def test_sources_labels_and_order_replace_no_vm(site):
@@ -231,7 +231,7 @@ def test_bad_input_is_a_condition_and_builds_nothing(site):
         message = site.condition(reason=reason, status="False")["message"]
         assert all(word in message for word in (*words, "Fix: ")), message
     assert site.writes() == []
-    assert [obj for kind in TRIO for obj in site.ours(kind)] == []
+    assert [obj for kind in JUMP_VM_KINDS for obj in site.ours(kind)] == []
 
 
 def test_a_private_key_is_not_copied_from_the_azure_cluster(site):
@@ -297,7 +297,7 @@ def test_a_machine_of_the_users_gets_an_ip_and_rules_for_its_address_alone(site)
         assert site.admits(IN_OFFICE, "demo-node-nsg", to=address[chosen])
         assert not site.admits(IN_OFFICE, "demo-node-nsg", to=address[other])
         assert site.admits("10.0.0.4", "demo-node-nsg", to=address[other])
-    assert [obj for kind in TRIO for obj in site.ours(kind)] == []
+    assert [obj for kind in JUMP_VM_KINDS for obj in site.ours(kind)] == []
 
     (node,) = site.all("AzureMachine", marks.CONTROL_PLANE)
     site.write(jump(sshPublicKeys=None, machineRef={"name": node["metadata"]["name"]}))

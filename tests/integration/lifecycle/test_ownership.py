@@ -4,7 +4,7 @@ import json
 
 from capz_bastion.api import marks
 from tests.support.lab import eventually
-from tests.support.site import IN_OFFICE, STRANGER, TRIO, Site, union
+from tests.support.site import IN_OFFICE, JUMP_VM_KINDS, STRANGER, Site, spec_for
 
 EAST = {"location": "eastus"}
 STATIC_IP = {
@@ -15,7 +15,7 @@ STATIC_IP = {
 
 
 def jump(**fields):
-    return union("azureMachine", **fields)
+    return spec_for("azureMachine", **fields)
 
 
 def test_what_the_user_names_is_borrowed_and_survives(site):
@@ -68,9 +68,9 @@ def test_an_existing_azure_bastion_subnet_is_borrowed(site):
     subnet = site.network("virtualNetworks/demo-vnet/subnets/AzureBastionSubnet")
     site.put(subnet, {"properties": {"addressPrefix": "10.9.0.0/26"}})
     before = site.snapshot()
-    site.converge(union("azureBastion", sku="Standard"))
+    site.converge(spec_for("azureBastion", sku="Standard"))
     writes = site.writes()
-    site.write(union("azureBastion", sku="Basic"))
+    site.write(spec_for("azureBastion", sku="Basic"))
     assert "remove" in site.condition(reason="Immutable")["message"]
     assert site.writes() == writes
     site.remove()
@@ -126,7 +126,7 @@ def test_a_forged_inventory_deletes_nothing(lab, site):
     ]
     metadata = {"annotations": {marks.RECORD: json.dumps(victims)}}
     forger.create(
-        "Bastion", "demo", metadata, spec={"clusterName": "demo", **union("controlPlaneNode")}
+        "Bastion", "demo", metadata, spec={"clusterName": "demo", **spec_for("controlPlaneNode")}
     )
     forger.ready()
     forger.remove()
@@ -135,7 +135,7 @@ def test_a_forged_inventory_deletes_nothing(lab, site):
 
 
 def test_an_inventory_of_a_newer_release_stops_everything(site):
-    site.start().converge(union("controlPlaneNode"))
+    site.start().converge(spec_for("controlPlaneNode"))
     writes = site.writes()
     site.patch("Bastion", "demo", {"metadata": {"annotations": {marks.RECORD: '{"version":2}'}}})
     site.write(jump())
@@ -144,7 +144,7 @@ def test_an_inventory_of_a_newer_release_stops_everything(site):
 
 
 def test_a_second_bastion_gets_a_conflict_and_touches_nothing(site):
-    site.start().converge(union("controlPlaneNode"))
+    site.start().converge(spec_for("controlPlaneNode"))
     converged = site.snapshot()
     site.write(jump(), "a-second")
     assert "Bastion demo" in site.condition(reason="Conflict", name="a-second")["message"]
@@ -227,7 +227,7 @@ def test_a_pause_and_a_copy_with_new_uids_keep_addresses_and_host_keys(site):
 
 def test_nothing_is_created_for_a_paused_cluster(site):
     site.start().patch("Cluster", "demo", {"spec": {"paused": True}})
-    site.patch("AzureCluster", "demo", {"spec": {"bastionSpec": union("controlPlaneNode")}})
+    site.patch("AzureCluster", "demo", {"spec": {"bastionSpec": spec_for("controlPlaneNode")}})
     site.quiet()
     assert site.all("Bastion") == []
     site.patch("Cluster", "demo", {"spec": {"paused": False}})
@@ -252,7 +252,7 @@ def test_applying_the_same_azure_cluster_again_causes_no_write(site):
     assert site.writes() == writes
     changed = {key for key, version in site.versions().items() if version != versions.get(key)}
     assert changed == {("AzureCluster", "demo")}
-    assert [len(site.ours(kind)) for kind in TRIO] == [2, 1, 1]
+    assert [len(site.ours(kind)) for kind in JUMP_VM_KINDS] == [2, 1, 1]
 
 
 def test_a_new_subnet_behind_a_borrowed_nsg_leaves_no_old_one(site):
@@ -281,4 +281,4 @@ def test_orphan_counts_also_in_the_edit_that_removes_the_strategy(site):
     site.gone("Bastion")
     eventually(lambda: len(site.ours("Secret")[0]["metadata"]["ownerReferences"]) == 1)
     assert site.snapshot() == standing
-    assert [len(site.ours(kind)) for kind in TRIO] == [2, 1, 1]
+    assert [len(site.ours(kind)) for kind in JUMP_VM_KINDS] == [2, 1, 1]

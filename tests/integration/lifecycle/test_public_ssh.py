@@ -1,11 +1,11 @@
 """Closing the control plane's port 22, among other writers' rules."""
 
 from tests.support.lab import eventually
-from tests.support.site import HOME, IN_OFFICE, OFFICE, STRANGER, union
+from tests.support.site import HOME, IN_OFFICE, OFFICE, STRANGER, spec_for
 
 
 def nodes(**fields):
-    return union("controlPlaneNode", **fields)
+    return spec_for("controlPlaneNode", **fields)
 
 
 def priorities(site):
@@ -141,7 +141,7 @@ def test_a_source_that_cannot_connect_is_no_other_way_in(site):
 def test_the_deny_does_not_overtake_the_strategy_that_we_are_leaving(site):
     site.start().converge(nodes(allowedCIDRs=["*"]))
     site.fault("bastionHosts", method="PUT", status=403, code="AuthorizationFailed", times=None)
-    site.write(union("azureBastion"))
+    site.write(spec_for("azureBastion"))
     site.condition(reason="AuthorizationFailed")
     assert site.admits(STRANGER)
 
@@ -149,10 +149,10 @@ def test_the_deny_does_not_overtake_the_strategy_that_we_are_leaving(site):
 def test_the_deny_is_put_back_whatever_else_is_failing(site):
     site.start().create("Secret", "mine", stringData={"value": "#cloud-config\n"})
     spec = {"sshPublicKeys": None, "bootstrapDataSecretName": "mine"}
-    site.converge(union("azureMachine", **spec))
+    site.converge(spec_for("azureMachine", **spec))
     deny = site.rule_id(site.our_rules()["close_deny"]["name"])
     site.fault("jump_allow", method="PUT", status=403, code="AuthorizationFailed", times=None)
-    site.write(union("azureMachine", **spec, allowedCIDRs=[HOME]))
+    site.write(spec_for("azureMachine", **spec, allowedCIDRs=[HOME]))
     site.condition(reason="AuthorizationFailed")
     for _ in ("a write is refused", "nothing can be planned"):
         site.destroy(deny)
@@ -162,5 +162,5 @@ def test_the_deny_is_put_back_whatever_else_is_failing(site):
             site.delete("Secret", "mine")
 
     site.fault("demo-bastion-nsg", status=403, code="AuthorizationFailed", times=None)
-    site.write(union("azureMachine", **spec) | {"closePublicSSH": False})
+    site.write(spec_for("azureMachine", **spec) | {"closePublicSSH": False})
     eventually(lambda: site.admits(STRANGER))

@@ -8,7 +8,15 @@ from capz_bastion.api import marks
 from capz_bastion.api.raw import dig
 from tests.support.flavors import UPSTREAM, flavor
 from tests.support.lab import eventually
-from tests.support.site import HOME, IN_OFFICE, MEMBERS, STRANGER, TRIO, Site, union
+from tests.support.site import (
+    HOME,
+    IN_OFFICE,
+    JUMP_VM_KINDS,
+    STRANGER,
+    WORKING_SPECS,
+    Site,
+    spec_for,
+)
 
 
 @pytest.fixture(params=["managed-vnet", "own-vnet"])
@@ -30,12 +38,12 @@ def let_in(site, strategy):
     return [source for source in (IN_OFFICE, HOME, STRANGER) if site.admits(source, nsg, port=port)]
 
 
-@pytest.mark.parametrize("strategy", MEMBERS)
+@pytest.mark.parametrize("strategy", WORKING_SPECS)
 def test_create_edit_drift_and_delete(cluster, strategy):
     before = cluster.snapshot()
     assert cluster.admits(STRANGER)
 
-    status = cluster.converge(union(strategy))
+    status = cluster.converge(spec_for(strategy))
     assert status["strategy"] == strategy
     assert [(bool(e["address"]), e["ready"]) for e in status["endpoints"]] == [(True, True)]
     assert {c["type"]: c["status"] for c in status["conditions"]} == dict.fromkeys(
@@ -46,7 +54,7 @@ def test_create_edit_drift_and_delete(cluster, strategy):
     written = [request["path"].lower() for request in cluster.writes()]
     assert len(written) == len(set(written))
 
-    edited = cluster.converge(union(strategy, allowedCIDRs=[HOME]))
+    edited = cluster.converge(spec_for(strategy, allowedCIDRs=[HOME]))
     assert let_in(cluster, strategy) == [HOME]
     assert edited["endpoints"] == status["endpoints"]
 
@@ -61,22 +69,26 @@ def test_create_edit_drift_and_delete(cluster, strategy):
 
     cluster.remove()
     assert cluster.snapshot() == before
-    assert [obj for kind in (*TRIO, "Machine") for obj in cluster.ours(kind)] == []
+    assert [obj for kind in (*JUMP_VM_KINDS, "Machine") for obj in cluster.ours(kind)] == []
     assert cluster.writes()[-1]["path"].endswith("_close_deny")
     assert cluster.events("ReopensSSH")
 
 
 def test_every_switch_is_one_edit_that_leaves_nothing_over(cluster):
     before = cluster.snapshot()
-    machine, host, node = MEMBERS
+    machine, host, node = WORKING_SPECS
     tour = [machine, host, node, machine, node, host, machine]
-    assert set(pairwise(tour)) == set(permutations(MEMBERS, 2))
+    assert set(pairwise(tour)) == set(permutations(WORKING_SPECS, 2))
     held = {}
     for strategy in tour:
-        cluster.converge(union(strategy))
+        cluster.converge(spec_for(strategy))
         assert let_in(cluster, strategy) == [IN_OFFICE]
         lasting = {key for key in cluster.snapshot() if "demo-bastion-0-" not in key}
-        holding = lasting, set(cluster.our_rules()), [len(cluster.ours(kind)) for kind in TRIO]
+        holding = (
+            lasting,
+            set(cluster.our_rules()),
+            [len(cluster.ours(kind)) for kind in JUMP_VM_KINDS],
+        )
         assert held.setdefault(strategy, holding) == holding
     assert held[node] == (set(before), {"nodes_allow", "close_deny"}, [0, 0, 0])
     deny = [w["method"] for w in cluster.writes() if w["path"].endswith("_close_deny")]
@@ -86,11 +98,11 @@ def test_every_switch_is_one_edit_that_leaves_nothing_over(cluster):
 
 
 def test_the_old_strategy_stays_until_the_new_one_is_ready(site):
-    site.start().converge(union("controlPlaneNode"))
+    site.start().converge(spec_for("controlPlaneNode"))
     lift = site.fault(
         "bastionHosts", method="PUT", status=403, code="RequestDisallowedByPolicy", times=None
     )
-    site.write(union("azureBastion"))
+    site.write(spec_for("azureBastion"))
     site.condition(reason="RequestDisallowedByPolicy")
     assert site.admits(IN_OFFICE)
     lift()
@@ -102,11 +114,11 @@ def test_the_old_strategy_stays_until_the_new_one_is_ready(site):
 def test_bastion_spec_can_be_added_removed_and_added_again(cluster, strategy):
     before = cluster.snapshot()
     for _ in range(2):
-        cluster.write_union(union(strategy))
+        cluster.write_bastion_spec(spec_for(strategy))
         assert cluster.ready()["strategy"] == strategy
         owners = cluster.get("Bastion")["metadata"]["ownerReferences"]
         assert [(owner["kind"], owner["name"]) for owner in owners] == [("Cluster", "demo")]
-        cluster.write_union({})
+        cluster.write_bastion_spec({})
         cluster.gone("Bastion")
         assert cluster.snapshot() == before
     managers = {
@@ -125,12 +137,12 @@ def test_an_empty_bastion_spec_builds_nothing(site):
 def test_we_build_the_azure_bastion_of_a_cluster_that_capz_does_not_manage(site):
     before = site.start().snapshot()
     site.patch("AzureCluster", "demo", {"metadata": {"annotations": {marks.MANAGED_BY: "us"}}})
-    site.write_union(CAPZ_HOST)
+    site.write_bastion_spec(CAPZ_HOST)
     assert site.ready()["endpoints"][0]["tunneling"]
     assert [host["tags"][marks.OWNER_TAG] for host in site.resources("bastionHosts")] == [
         f"{site.namespace}/demo"
     ]
-    site.write_union({})
+    site.write_bastion_spec({})
     site.gone("Bastion")
     assert site.snapshot() == before
 
@@ -164,7 +176,7 @@ def test_where_capz_builds_the_host_we_create_only_its_nsg(site):
 
 
 def test_a_bastion_can_coexist_with_the_host_that_capz_builds(site):
-    site.write(union("azureMachine"))
+    site.write(spec_for("azureMachine"))
     site.start(bastion={"azureBastion": {}})
     site.ready()
     copy = eventually(lambda: [b for b in site.all("Bastion") if "azureBastion" in b["spec"]])[0]
@@ -174,9 +186,9 @@ def test_a_bastion_can_coexist_with_the_host_that_capz_builds(site):
     assert not site.admits(STRANGER)
 
 
-@pytest.mark.parametrize("strategy", MEMBERS)
+@pytest.mark.parametrize("strategy", WORKING_SPECS)
 def test_deleting_the_cluster_leaves_only_what_was_not_its_own(cluster, strategy):
-    cluster.converge(union(strategy))
+    cluster.converge(spec_for(strategy))
     cluster.delete("Cluster")
     cluster.gone("Cluster")
     cluster.gone("Bastion")
@@ -202,11 +214,11 @@ def test_each_upstream_flavor_converges_with_each_strategy(site, name):
     written = "written" if name in WITH_CAPZ_HOST else "demo"
     if name in WITH_CAPZ_HOST:
         assert site.ready()["strategy"] == "azureBastion"
-    for strategy in MEMBERS:
+    for strategy in WORKING_SPECS:
         if name not in WITH_CAPZ_HOST and strategy != "azureBastion":
-            site.write_union(union(strategy))
+            site.write_bastion_spec(spec_for(strategy))
         elif strategy != "azureBastion" or name not in WITH_CAPZ_HOST:
-            site.write(union(strategy), written)
+            site.write(spec_for(strategy), written)
         else:
             continue
         (endpoint,) = site.ready(written)["endpoints"]
@@ -216,7 +228,7 @@ def test_each_upstream_flavor_converges_with_each_strategy(site, name):
         if name in ("ipv6", "dual-stack"):
             assert not site.admits("2001:db8::1", to="2001:1234:5678:9abc::4")
         if dig(site.get("AzureCluster"), "spec", "bastionSpec", strategy):
-            site.write_union({})
+            site.write_bastion_spec({})
             site.gone("Bastion")
         else:
             site.remove(written)
@@ -224,10 +236,10 @@ def test_each_upstream_flavor_converges_with_each_strategy(site, name):
 
 def test_converged_bastions_write_nothing_on_resync_or_restart(lab, site):
     sites = [site, Site(lab), Site(lab), Site(lab)]
-    sites[0].start(bastion=union("azureMachine", replicas=2))
-    sites[1].start(bastion=union("controlPlaneNode"))
+    sites[0].start(bastion=spec_for("azureMachine", replicas=2))
+    sites[1].start(bastion=spec_for("controlPlaneNode"))
     sites[2].start(bastion=CAPZ_HOST)
-    sites[3].start_in_own_vnet().write(union("azureBastion"))
+    sites[3].start_in_own_vnet().write(spec_for("azureBastion"))
     for each in sites:
         each.ready()
         each.quiet()
