@@ -82,21 +82,23 @@ class _OldModule(ModuleType):
     __getattr__ = _look_up
 
     def __setattr__(self, name: str, value: Any) -> None:
-        for variables, key in self._places(name):
+        for variables, key, _ in self._places(name):
             variables[key] = value
 
     def __delattr__(self, name: str) -> None:
-        for variables, key in self._places(name):
-            del variables[key]
+        """mock and pytest undo a patch this way, because the name isn't in our `__dict__`."""
+        for variables, key, original in self._places(name):
+            variables[key] = original
 
-    @cache  # noqa: B019 (modules are never freed, and mock deletes a name before restoring it)
-    def _places(self, name: str) -> list[tuple[dict[str, Any], str]]:
-        """Where a write goes: to each new module that has the name, or else to this one."""
-        entry = entry_for(self.__name__.removeprefix(ROOT)) or Entry()
-        is_own = name.startswith("__") or entry_for(f"{self.__name__}.{name}".removeprefix(ROOT))
-        modules = () if is_own else map(import_module, entry.modules)
-        key = entry.names.get(name, name)
-        return [(vars(m), key) for m in modules if key in vars(m)] or [(vars(self), name)]
+    @cache  # noqa: B019 (modules are never freed)
+    def _places(self, name: str) -> list[tuple[dict[str, Any], str, Any]]:
+        """Where a write goes, and what was there: each new module with the name, or this one."""
+        path = self.__name__.removeprefix(ROOT)
+        is_own = name.startswith("__") or entry_for(f"{path}.{name}")
+        entry = Entry() if is_own else entry_for(path) or Entry()
+        key, modules = entry.names.get(name, name), map(import_module, entry.modules)
+        found = [(vars(m), key, vars(m)[key]) for m in modules if key in vars(m)]
+        return found or [(vars(self), name, None if is_own else getattr(self, name, None))]
 
 
 class _OldModuleLoader(Loader):

@@ -34,7 +34,7 @@ def test_an_old_program_prints_what_it_printed_with_the_first_release():
 
 def test_old_modules_can_be_patched_starred_and_unpickled():
     program = """
-import inspect, pickle
+import pickle, pytest
 from unittest.mock import patch
 from capz_bastion.api.spec import *
 from capz_bastion.planning.names import *
@@ -45,7 +45,11 @@ assert pickle.loads(b"ccapz_bastion.planning.names\\nOwner\\n.") is ClusterKey
 before = executor.pause_after
 with patch("capz_bastion.reconcile.runner.pause_after", "patched"):
     assert executor.pause_after == "patched"
-assert inspect.unwrap(executor.pause_after) is before
+assert executor.pause_after is before
+with pytest.MonkeyPatch.context() as monkeypatch:
+    monkeypatch.setattr("capz_bastion.reconcile.runner.pause_after", "patched")
+    assert executor.pause_after == "patched"
+assert executor.pause_after is before
 """
     python("-c", program)
 
