@@ -26,7 +26,7 @@ from azure.mgmt.network.aio import NetworkManagementClient
 
 from capz_bastion.api.raw import Json
 from capz_bastion.clients.azure.budget import Allowance
-from capz_bastion.clients.azure.clouds import Endpoints
+from capz_bastion.clients.azure.clouds import CloudUrls
 from capz_bastion.clients.azure.polling import PollTimer
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.azure.principal import Principal
@@ -166,7 +166,7 @@ def _fake_azure() -> Iterator[FakeAzure]:
 
 
 async def _measure(fake: FakeAzure) -> None:
-    endpoints = Endpoints(fake.endpoint, fake.endpoint, fake.ca_file)
+    endpoints = CloudUrls(fake.endpoint, fake.endpoint, fake.ca_file)
     connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=fake.ca_file))
     async with (
         ArmPool(endpoints, Allowance(share=1, refill=1000)) as pool,

@@ -8,7 +8,7 @@ from azure.mgmt.network.aio import NetworkManagementClient
 from benchmarks.fleet.clusters import Member
 from benchmarks.fleet.rig import Rig
 from capz_bastion.api import marks
-from capz_bastion.clients.azure.clouds import Endpoints
+from capz_bastion.clients.azure.clouds import CloudUrls
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.azure.principal import Principal
 from capz_bastion.model import capi
@@ -31,7 +31,7 @@ _OPERATIONS = {
 
 async def apply_in_sequence(rig: Rig, member: Member, steps: Iterable[Step]) -> None:
     fake = rig.sandbox.azure
-    endpoints = Endpoints(fake.endpoint, fake.endpoint, fake.ca_file)
+    endpoints = CloudUrls(fake.endpoint, fake.endpoint, fake.ca_file)
     cloud, who = endpoints.cloud(PUBLIC_CLOUD), Principal("secret", TENANT_ID, "baseline", b"any")
     async with ArmPool(endpoints) as pool:
         network = NetworkManagementClient(

@@ -8,7 +8,7 @@ from capz_bastion.api.meta import KubeObject
 from capz_bastion.api.parse import parse
 from capz_bastion.api.raw import View, one, text
 from capz_bastion.api.spec import BastionSpec, spec_path
-from capz_bastion.api.status import BastionStatus
+from capz_bastion.api.status import BastionStatus, ConditionType
 
 
 class Bastion(KubeObject):
@@ -42,6 +42,12 @@ class Bastion(KubeObject):
     def is_copy(self) -> bool:
         """Whether the controller made this Bastion from an AzureCluster's `bastionSpec`."""
         return marks.SOURCE in self.annotations
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether the current generation is ready."""
+        is_current = self.status.observed_generation == self.generation
+        return is_current and self.is_true(ConditionType.READY)
 
     @property
     def suspended(self) -> bool:

@@ -57,10 +57,8 @@ def _structural(node: Json, definitions: Json, model: type[Model] | None) -> Jso
             for name, field in node["properties"].items()
         }
         if model.constraints:
-            schema["x-kubernetes-validations"] = [
-                {"rule": constraint.cel, "message": constraint.message}
-                for constraint in model.constraints
-            ]
+            rules = [{"rule": one.cel, "message": one.message} for one in model.constraints]
+            schema["x-kubernetes-validations"] = rules
     return schema
 
 
@@ -186,9 +184,8 @@ def kustomize_component() -> Json:
 def config_schemas(crd: Json) -> list[Json]:
     """The schema of `bastionSpec` in each version of one of CAPZ's CRDs."""
     path = [key for field in EXTENDED[crd["metadata"]["name"]] for key in ("properties", field)]
-    found = (
-        dig(version, "schema", "openAPIV3Schema", *path) for version in crd["spec"]["versions"]
-    )
+    versions = crd["spec"]["versions"]
+    found = (dig(version, "schema", "openAPIV3Schema", *path) for version in versions)
     return [schema for schema in found if schema]
 
 

@@ -48,6 +48,11 @@ class Component(StrEnum):
     SSH_DENY = "close"
     CAPZ_SSH_DENY = "close-capz"
 
+    @property
+    def is_permanent(self) -> bool:
+        """CAPZ never removes a host that it built, so we must leave what that host needs."""
+        return self is Component.CAPZ_HOST
+
 
 DENY_COMPONENTS = (Component.SSH_DENY, Component.CAPZ_SSH_DENY)
 
@@ -57,13 +62,13 @@ class InventoryEntry(Model):
     id: str
     component: Component = Field(alias="part")
     # What is ours: the resource itself, some rules in this NSG, or something attached to it.
-    holds: Literal["owned", "rules", "attachment"] = "owned"
+    ownership: Literal["owned", "rules", "attachment"] = Field("owned", alias="holds")
     # What we attached. We attach only to an empty field, so emptying it again undoes that.
     linked: str = ""
 
     @property
     def key(self) -> tuple[str, str, str, str]:
-        return self.kind, self.id.lower(), self.component, self.holds
+        return self.kind, self.id.lower(), self.component, self.ownership
 
 
 class IdentityRef(Model):

@@ -1,7 +1,7 @@
 """What users write: `bastionSpec` on an AzureCluster, or the spec of a Bastion.
 
-No default is stored: VMs are replaced when a hash of this input changes, and a default that
-reached the hash would replace them all when a release changed it.
+The CRD has no defaults, so none is stored. VMs are replaced when a hash of this input changes, and
+a new default of ours must not change that hash.
 """
 
 from collections.abc import Container
@@ -56,8 +56,8 @@ class IngressRule(Model):
     action: Literal["Allow", "Deny"] = Field("Allow", description="Defaults to Allow.")
     priority: Annotated[StrictInt, Field(ge=100, le=4096)] | None = Field(
         None,
-        description="Orders your rules. The number itself is used when it is free and lies "
-        "ahead of our final deny; otherwise a free one in the same order is.",
+        description="Orders your rules. We use the number if it is free and ahead of our final "
+        "deny. Otherwise we renumber the rules and keep their order.",
     )
     source: Source | None = Field(None, description="One address, CIDR range or service tag.")
     sources: Annotated[list[Source], Field(min_length=1, max_length=200)] | None = Field(

@@ -49,7 +49,7 @@ class Endpoint(StatusModel):
     tunneling: bool = Field(False, description="Whether that host lets native clients in.")
 
 
-class Notice(StatusModel):
+class StatusWarning(StatusModel):
     reason: str = Field(description="A stable word for scripts.")
     field: str = Field("", description="The field that it is about.")
     message: str = Field(description="What deserves a look.")
@@ -83,4 +83,4 @@ class BastionStatus(Status):
         description="Ready, NetworkReady, HostsReady, UpToDate and PublicSSHClosed; and "
         "SourceLost while the AzureCluster's field is missing without proof of an edit.",
     )
-    warnings: list[Notice] = Field([], description="What works, but deserves a look.")
+    warnings: list[StatusWarning] = Field([], description="What works, but deserves a look.")

@@ -94,4 +94,4 @@ class ClusterReader:
                 return self.observer.observed.azure(resource_id)
             return None
 
-        return await self.observer.decide(lambda _: function(look_up))
+        return await self.observer.run(lambda _: function(look_up))

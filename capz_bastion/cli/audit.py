@@ -71,10 +71,10 @@ def audit(
 
     from capz_bastion.audit import formats
     from capz_bastion.audit.fleet import Audit, AuditScope
-    from capz_bastion.clients.azure.clouds import Endpoints
+    from capz_bastion.clients.azure.clouds import CloudUrls
     from capz_bastion.reconcile.reader import open_reader
 
-    endpoints = Endpoints(arm_endpoint, authority_host, azure_ca_file)
+    endpoints = CloudUrls(arm_endpoint, authority_host, azure_ca_file)
 
     async def read() -> "AuditReport":
         async with open_reader(

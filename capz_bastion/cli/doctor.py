@@ -62,7 +62,7 @@ def doctor(
 
     import asyncio
 
-    from capz_bastion.clients.azure.clouds import Endpoints
+    from capz_bastion.clients.azure.clouds import CloudUrls
     from capz_bastion.connect.own_address import resolve_sources
     from capz_bastion.doctor.commands import FixCommands
     from capz_bastion.doctor.diagnose import DoctorOptions, diagnose
@@ -70,7 +70,7 @@ def doctor(
     from capz_bastion.reconcile.reader import open_reader
 
     async def main() -> DoctorReport:
-        endpoints = Endpoints(arm_endpoint, authority_host, azure_ca_file)
+        endpoints = CloudUrls(arm_endpoint, authority_host, azure_ca_file)
         async with open_reader(
             kubeconfig, context, endpoints, use_cluster_identity=use_cluster_identity
         ) as live:

@@ -69,7 +69,7 @@ def plan(
     else:
         import asyncio
 
-        from capz_bastion.clients.azure.clouds import Endpoints
+        from capz_bastion.clients.azure.clouds import CloudUrls
         from capz_bastion.preview.live import plan_live
 
         try:
@@ -79,7 +79,7 @@ def plan(
                 files or [],
                 kubeconfig=kubeconfig,
                 context=context,
-                endpoints=Endpoints(arm_endpoint, authority_host, azure_ca_file),
+                endpoints=CloudUrls(arm_endpoint, authority_host, azure_ca_file),
                 use_cluster_identity=use_cluster_identity,
             )
             report = asyncio.run(planned)

@@ -67,7 +67,7 @@ def run(
     import asyncio
 
     from capz_bastion.clients.azure.budget import Allowance
-    from capz_bastion.clients.azure.clouds import Endpoints
+    from capz_bastion.clients.azure.clouds import CloudUrls
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.controller import logs
     from capz_bastion.controller.manager import Manager, Settings
@@ -78,7 +78,7 @@ def run(
     async def main() -> None:
         async with Kube.connect(kubeconfig, context) as kube:
             settings = Settings(
-                endpoints=Endpoints(arm_endpoint, authority_host, azure_ca_file),
+                endpoints=CloudUrls(arm_endpoint, authority_host, azure_ca_file),
                 allowance=Allowance(azure_budget, azure_refill),
                 namespace=namespace or None,
                 watch_filter=watch_filter or None,

@@ -23,10 +23,6 @@ def _is_current(bastion: Bastion) -> bool:
     return bastion.status.observed_generation == bastion.generation
 
 
-def _is_ready(bastion: Bastion) -> bool:
-    return _is_current(bastion) and bastion.is_true(ConditionType.READY)
-
-
 def as_json(bastion: Bastion) -> Json:
     # The lists are passed on as stored, with any fields that a newer controller wrote.
     stored = bastion.get("status") or {}
@@ -35,7 +31,7 @@ def as_json(bastion: Bastion) -> Json:
         "name": bastion.name,
         "cluster": bastion.cluster_name,
         "strategy": bastion.status.strategy,
-        "ready": _is_ready(bastion),
+        "ready": bastion.is_ready,
         "current": _is_current(bastion),
         **{key: stored.get(key) or [] for key in ("endpoints", "conditions", "warnings")},
     }
@@ -46,7 +42,7 @@ def _row(bastion: Bastion) -> tuple[object, ...]:
     closed = status.condition(ConditionType.PUBLIC_SSH_CLOSED)
     ssh = {"True": "closed", "False": "open"}.get(closed.status if closed else "", "unknown")
     ready = ",".join(f"{e.address}:{e.port}" for e in status.endpoints if e.ready)
-    return bastion.namespace, bastion.cluster_name, status.strategy, _is_ready(bastion), ssh, ready
+    return bastion.namespace, bastion.cluster_name, status.strategy, bastion.is_ready, ssh, ready
 
 
 def _print_details(bastion: Bastion, *, in_full: bool) -> None:

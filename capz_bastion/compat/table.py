@@ -31,10 +31,13 @@ api.record  api.inventory  Kind=ResourceKind Part=Component CLOSING_PARTS=DENY_C
 api.spec  api.spec  Strategy=StrategyName SecurityGroup=SecurityGroupSpec RouteTable=RouteTableSpec
     ControlPlaneNode=ControlPlaneNodeSpec Subnet=SubnetSpec PublicIP=PublicIPSpec
     AzureMachine=AzureMachineSpec AzureBastion=AzureBastionSpec Union=BastionConfig
+api.status  api.status  Notice=StatusWarning
 arm  clients.azure
 arm.budget  clients.azure.budget
+arm.clouds  clients.azure.clouds  Endpoints=CloudUrls
 arm.pace  clients.azure.polling  Pace=PollTimer
 arm.refusals  clients.azure.errors  refusal=translate_error login_refusal=translate_login_error
+    Busy=NotAttempted
 cli.audit  cli.audit  Format=AuditFormat
 cli.demo  cli.demo
 cli.demo.doors  sandbox.demo.exposure  Door=SubnetPort doors=subnet_ports
@@ -84,7 +87,7 @@ inspection.doctor.install  doctor.install  check_kinds=check_crds locate=find_in
 inspection.doctor.path  doctor.path  doors_to=endpoints_for
 inspection.doctor.probe  doctor.probe  check_answer=probe_ssh
 inspection.doctor.remedies  doctor.commands  Tools=FixCommands
-inspection.doctor.report  doctor.report  Report=DoctorReport
+inspection.doctor.report  doctor.report  Report=DoctorReport Mark=CheckResult
 inspection.doctor.survey  doctor.inputs  Place=VnetHost Survey=PathInput
 inspection.doctor.walk  doctor.diagnose  Complaint=DoctorOptions
 inspection.live  reconcile.reader  Live=LiveReader connect=open_reader
@@ -139,7 +142,7 @@ planning.states  preview.projection  State=Projection
 planning.subject  planner.inputs  Grant=ActiveGrant Subject=PlanInput
 planning.subnets  planner.resources.subnets planner.strategies.jump_vm.strategy
     bears_our_mark=is_marked_as_ours place_subnet=ensure_subnet check_group_name=check_nsg_name
-    hold_security_group=ensure_security_group
+    hold_security_group=ensure_security_group outgoing_ranges=old_subnet_ranges
 planning.traps  preview.advisories preview.node_keys  traps=advisories keyless=no_key_warning
 planning.trio  planner.strategies.jump_vm.manifests text  encode=encode_base64 decode=decode_base64
 planning.world  planner.observed  World=Observed Question=Query Resource=ResourceQuery
@@ -150,7 +153,7 @@ reconcile.bastion  compat.reconcile  BastionPass=BastionPass
 reconcile.census  reconcile.stats  Census=ClusterStats
 reconcile.events  reconcile.events api.bastion  announce=record_event
 reconcile.grants  compat.reconcile  Grants=Grants
-reconcile.identity  reconcile.identity  access_of=cluster_access
+reconcile.identity  reconcile.identity  access_of=azure_access
 reconcile.reconciler  reconcile.reconciler  Result=ReconcileResult shard_of=shard_key
 reconcile.runner  reconcile.executor  Runner=Executor Lanes=ResourceLocks
 reconcile.scene  model.cluster_objects clients.kube.cluster_objects api.meta  Scene=ClusterObjects
@@ -168,11 +171,12 @@ CLASSES = """
 ApiServer authority=ca_data
 ArmPool pace=poll_timer
 BastionBuilder own=ensure_resource own_object=ensure_object subject=inputs at=path
+Bootstrap revision=content_hash
 ClusterAccess identity_of=host_key_name
 ClusterAudit doors=paths unjudged=not_audited
 ClusterKey jump=jump_vm_prefix host=azure_bastion_name replica=replica_name rule=rule_name
 ClusterObjects clients.kube.cluster_objects  holder=active going=deleting way_in=serving
-    stands_aside=is_built_by_capz
+    stands_aside=may_coexist
 ClusterReader listings=cache groups=group_ids noting=recording_errors note=record listed=read_list
     network=read_network judge=evaluate
 DesiredBastion site=cluster
@@ -185,15 +189,15 @@ Frontend opener=exposure.opened_by doubt=exposure.maybe_opened_by admitted=expos
 Grants objects=current.grants active=current.review.active next_deadline=current.next_deadline
     hold=current.add_finalizers
 Inventory claims=entries
-InventoryEntry part=component
+InventoryEntry part=component holds=ownership
 Manifest problems=errors
 Observed checkpoint=stop_if_incomplete settle=rounds
-Observer world=observed
+Observer world=observed decide=run
 PathInput world=observed scene=objects tools=fixes nudge=reconcile_command place_of_vm=locate_vm
     place_of_host=locate_azure_bastion place_of_address=locate_address
 Plan claims=entries unread=read_errors
 PlanBuilder claim=track claims=entries hold_off=wait_if_busy standing_object=our_object_confirmed
-    record=inventory world=observed
+    record=inventory world=observed recorded=stored_entry
 PlanInput record=inventory member_path=strategy_path
 PollTimer learn=record
 PortAccess world=to_world
@@ -222,7 +226,7 @@ KEYWORDS = """asked=options claim=entry door=bastion entrance=access entrance=en
     explained=host_failed firewall=rules holds=condition objects=grants patience=timeout place=host
     question=query ring=keyring say=notify scenes=clusters seen_namespace=namespace shape=annotation
     shape=model sites=clusters survey=inputs survey=reader text=query unsure=writes_in_flight
-    way=result"""
+    news=changed way=result"""
 
 _URGENT = ContextVar("urgent", default=False)
 

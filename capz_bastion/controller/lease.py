@@ -77,9 +77,8 @@ class Lease:
             spec: Json = (live.get("spec") if live else None) or {}
             # The leader recreates a Lease that was deleted.
             ours = spec.get("holderIdentity") == self._identity or (live is None and not acquire)
-            may_write = (
-                (self._is_free(spec) or ours) if acquire else (ours and began < self._held_until)
-            )
+            may_renew = ours and began < self._held_until
+            may_write = (self._is_free(spec) or ours) if acquire else may_renew
             if not may_write:
                 self._held_until = 0
                 return False

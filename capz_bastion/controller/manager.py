@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from capz_bastion.clients.azure.budget import Allowance
-from capz_bastion.clients.azure.clouds import Endpoints
+from capz_bastion.clients.azure.clouds import CloudUrls
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.controller import logs
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Settings:
-    endpoints: Endpoints
+    endpoints: CloudUrls
     allowance: Allowance
     namespace: str | None
     watch_filter: str | None
@@ -90,7 +90,7 @@ class Manager:
 
         def deliver(trigger: Trigger) -> None:
             if trigger.primary or trigger.owner in queue:
-                queue.add(trigger.owner, trigger.urgency, trigger.shard, news=True)
+                queue.add(trigger.owner, trigger.urgency, trigger.shard, changed=True)
 
         async def measured_pass(owner: ClusterKey) -> ReconcileResult:
             logs.cluster.set(str(owner))

@@ -74,11 +74,11 @@ class WorkQueue:
             self.add(owner, Urgency.RESYNC)
 
     def add(
-        self, owner: ClusterKey, urgency: Urgency, shard: str = "", *, news: bool = False
+        self, owner: ClusterKey, urgency: Urgency, shard: str = "", *, changed: bool = False
     ) -> None:
-        """Request a pass. `news` means that an object changed, which resets the backoff."""
+        """Request a pass. `changed` means that an object changed, which resets the backoff."""
         entry = self._entries.setdefault(owner, _Entry(shard))
-        if news:
+        if changed:
             entry.failures = 0
         if entry.wanted is not None and entry.wanted <= urgency and (entry.shard or not shard):
             return
@@ -106,11 +106,8 @@ class WorkQueue:
     def _dispatch(self) -> None:
         for urgency, shards in self._waiting.items():
             while not self._stopped and self._load(urgency) < self._limit(urgency):
-                free = (
-                    clusters
-                    for shard, clusters in shards.items()
-                    if self._busy[shard] < _SHARD_LIMIT[urgency]
-                )
+                limit = _SHARD_LIMIT[urgency]
+                free = (clusters for shard, clusters in shards.items() if self._busy[shard] < limit)
                 if (clusters := next(free, None)) is None:
                     break
                 self._start(next(iter(clusters)))

@@ -6,14 +6,13 @@ acts on a cached copy.
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from capz_bastion.api import marks
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.meta import KubeObject
 from capz_bastion.api.raw import Json
-from capz_bastion.api.status import ConditionType
 from capz_bastion.clients.kube import kinds
 from capz_bastion.clients.kube.kinds import Kind
 from capz_bastion.controller.queue import Urgency
@@ -67,14 +66,8 @@ def _azure_machine_fields(machine: AzureMachine) -> object:
 
 
 def _jump_vm_watch(kind: Kind[KubeObject], *, spec_matters: bool) -> Watch[KubeObject]:
-    return Watch(
-        kind,
-        _named_in_label,
-        lambda obj: obj.get("data"),
-        marks.OWNER_LABEL,
-        ignore_creation=True,
-        spec_matters=spec_matters,
-    )
+    watch = Watch(kind, _named_in_label, lambda obj: obj.get("data"), marks.OWNER_LABEL)
+    return replace(watch, ignore_creation=True, spec_matters=spec_matters)
 
 
 WATCHES: tuple[Watch[Any], ...] = (
@@ -120,17 +113,10 @@ class Triggers:
         first_listing = event is None and before is None
         if watch.kind is kinds.GRANT or removal:
             urgency = Urgency.URGENT
-        elif first_listing and (not isinstance(view, Bastion) or _is_ready(view)):
+        elif first_listing and (not isinstance(view, Bastion) or view.is_ready):
             urgency = Urgency.RESYNC
         else:
             urgency = Urgency.CHANGE
         has_spec = isinstance(view, AzureCluster) and bool(view.bastion_spec)
         primary = has_spec or watch.kind in (kinds.BASTION, kinds.GRANT)
         return Trigger(ClusterKey(view.namespace, cluster), urgency, shard_key(view), primary)
-
-
-def _is_ready(bastion: Bastion) -> bool:
-    ready = bastion.status.condition(ConditionType.READY)
-    return bool(
-        ready and ready.status == "True" and ready.observed_generation == bastion.generation
-    )

@@ -22,7 +22,7 @@ def check_conditions(
         yield _no_bastion(objects, source, fixes)
         return
     name, status = f"Bastion {bastion.name}", bastion.status
-    if objects.paused or bastion.paused:
+    if objects.is_paused(bastion):
         cause = f"{name} is paused: nothing is repaired and no grant opens"
         yield hop.warning(Reason.PAUSED, cause)
     if (lost := status.condition(ConditionType.SOURCE_LOST)) and lost.status == "True":

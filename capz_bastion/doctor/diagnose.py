@@ -94,7 +94,7 @@ async def _check_bastion(
     checks = await asyncio.gather(*map(probe_ssh, to_probe))
     observer = live.observer(objects)
     try:
-        await observer.decide(lambda observed: observed.azure(info.vnet_id))
+        await observer.run(lambda observed: observed.azure(info.vnet_id))
     except BastionError as error:
         # This must fail. Otherwise every check in Azure would be "unknown", and the exit status 0.
         cause, fix = f"Azure is unreadable: {error.findings[0].cause}", error.findings[0].fix
@@ -104,5 +104,5 @@ async def _check_bastion(
         return [*checks, Hop.IDENTITY.failed(error.reason, cause, fix)]
     observed, keyring = observer.observed, options.keyring
     inputs = PathInput(observed, objects, bastion, info, options.source, options.fixes, options.now)
-    checks += await observer.decide(lambda _: list(check_path(inputs, endpoints, target, keyring)))
+    checks += await observer.run(lambda _: list(check_path(inputs, endpoints, target, keyring)))
     return checks

@@ -15,7 +15,7 @@ from capz_bastion.install.azure_role import ACTIONS, definition
 from capz_bastion.model.capi import AzureCluster, AzureClusterIdentity
 from capz_bastion.model.ids import ResourceGroup
 from capz_bastion.reasons import Reason
-from capz_bastion.reconcile.identity import cluster_access, principal_for
+from capz_bastion.reconcile.identity import azure_access, principal_for
 from capz_bastion.reconcile.reader import LiveReader
 
 
@@ -24,7 +24,7 @@ async def check_identity(
 ) -> Check:
     namespace, edit = azure_cluster.namespace, fixes.kubectl_on("edit", azure_cluster)
     try:
-        access = cluster_access(azure_cluster)
+        access = azure_access(azure_cluster)
         identity = await live.kube.get(IDENTITY, access.identity.namespace, access.identity.name)
     except Forbidden:
         return Hop.IDENTITY.unknown("you may not read the cluster's identity, so it is unchecked")

@@ -8,13 +8,13 @@ from typing import Literal, Self
 from capz_bastion.api.raw import Json
 from capz_bastion.reasons import Reason
 
-Mark = Literal["ok", "warning", "unknown", "failed"]
+CheckResult = Literal["ok", "warning", "unknown", "failed"]
 
 
 @dataclass(frozen=True)
 class Check:
     hop: "Hop"
-    mark: Mark
+    mark: CheckResult
     message: str
     reason: Reason | Literal[""] = ""
     fix: str = ""

@@ -53,11 +53,8 @@ def _effective_route(inputs: PathInput, host: VnetHost, to: AddressSet) -> Route
     table = inputs.observed.resource(RouteTable, host.subnet.route_table_id) or RouteTable()
     peered = (prefix for peering in host.vnet.peerings for prefix in peering.remote_prefixes)
     system = [AddressSet.of([prefix]) for prefix in (*host.vnet.prefixes, *peered)]
-    matching = [
-        route
-        for route in table.routes
-        if to <= _range(route) and all(_range(route) <= local for local in system if to <= local)
-    ]
+    covering = (route for route in table.routes if to <= _range(route))
+    matching = [r for r in covering if all(_range(r) <= local for local in system if to <= local)]
     return min(matching, key=lambda route: _range(route).size, default=None)
 
 

@@ -45,7 +45,7 @@ class ClusterObjects:
     def active(self) -> Bastion | None:
         """The one Bastion that may build: one with an inventory, then the oldest, then by name."""
         return min(
-            (bastion for bastion in self.bastions if not self.is_built_by_capz(bastion)),
+            (bastion for bastion in self.bastions if not self.may_coexist(bastion)),
             key=lambda b: (marks.RECORD not in b.annotations, b.created_at, b.name),
             default=None,
         )
@@ -55,14 +55,17 @@ class ClusterObjects:
         """The Bastion that users connect through, and that grants open."""
         return self.active or self.copy
 
+    def is_paused(self, bastion: Bastion) -> bool:
+        return self.paused or bastion.paused
+
     def is_serving(self, bastion: Bastion) -> bool:
         return (serving := self.serving) is not None and serving.name == bastion.name
 
     def is_duplicate(self, bastion: Bastion) -> bool:
         """Whether the Bastion may not build, because another one is active."""
-        return not self.is_serving(bastion) and not self.is_built_by_capz(bastion)
+        return not self.is_serving(bastion) and not self.may_coexist(bastion)
 
-    def is_built_by_capz(self, bastion: Bastion) -> bool:
+    def may_coexist(self, bastion: Bastion) -> bool:
         """CAPZ never removes an Azure Bastion that it built, so a second Bastion may be active."""
         managed = self.azure_cluster is None or self.azure_cluster.managed_by_capz
         if not (managed and bastion.is_copy and "azureBastion" in bastion.raw_spec):

@@ -44,9 +44,8 @@ class Action(Enum):
 
 def choose_action(objects: ClusterObjects, bastion: Bastion) -> Action:
     action = action_when_unpaused(objects, bastion)
-    paused = objects.paused or bastion.paused
     writes_to_azure = action in (Action.BUILD, Action.REMOVE, Action.ORPHAN)
-    return Action.PAUSE if paused and writes_to_azure else action
+    return Action.PAUSE if objects.is_paused(bastion) and writes_to_azure else action
 
 
 def action_when_unpaused(objects: ClusterObjects, bastion: Bastion) -> Action:
@@ -68,7 +67,7 @@ def inventory_or_empty(bastion: Bastion) -> Inventory:
 
 
 @dataclass(frozen=True)
-class Request:
+class ActionInput:
     """An action on one Bastion, and everything that is known before Azure is read."""
 
     action: Action
@@ -88,11 +87,11 @@ class Decision:
     error: BastionError | None = None
     # The spec in effect: the Bastion's own, or else the last good one.
     spec: Json | None = None
-    # Set if the plan is a whole one, for that spec.
+    # None if the plan only removes, closes grants or keeps the SSH deny.
     inputs: PlanInput | None = None
 
 
-def decide(request: Request, observed: Observed) -> Decision:
+def decide(request: ActionInput, observed: Observed) -> Decision:
     """Raises if a removal can't be planned."""
     objects, bastion = request.objects, request.bastion
     owner, inventory = objects.owner, inventory_or_empty(bastion)
@@ -121,7 +120,7 @@ def decide(request: Request, observed: Observed) -> Decision:
             return Decision(error=_inventory_error(bastion))
 
 
-def _build(request: Request, observed: Observed) -> Decision:
+def _build(request: ActionInput, observed: Observed) -> Decision:
     """An edit that can't be built changes nothing: the last good spec stays in effect."""
     objects, bastion, inventory = request.objects, request.bastion, request.bastion.inventory
     spec: Json = dict(bastion.raw_spec)
@@ -153,7 +152,7 @@ def _build(request: Request, observed: Observed) -> Decision:
 
 
 def _plan_spec(
-    request: Request, spec: Json, observed: Observed, error: BastionError | None = None
+    request: ActionInput, spec: Json, observed: Observed, error: BastionError | None = None
 ) -> Decision:
     objects, bastion = request.objects, request.bastion
     grants = request.grants.active if objects.is_serving(bastion) else ()

@@ -41,12 +41,13 @@ class PlanBuilder:
 
     def track_attachment(self, kind: ResourceKind, to: str, by: Component, what: str) -> None:
         """Track the ID of `what` a component has attached `to` a borrowed resource."""
-        self.track(InventoryEntry(kind=kind, id=to, component=by, holds="attachment", linked=what))
+        entry = InventoryEntry(kind=kind, id=to, component=by, ownership="attachment", linked=what)
+        self.track(entry)
 
-    def recorded(self, resource_id: str, holds: str = "owned") -> InventoryEntry | None:
+    def stored_entry(self, resource_id: str, ownership: str = "owned") -> InventoryEntry | None:
         """The resource's entry in the stored inventory."""
-        entries = self.inventory.entries
-        return next((e for e in entries if e.holds == holds and ids.same(e.id, resource_id)), None)
+        entries = (entry for entry in self.inventory.entries if entry.ownership == ownership)
+        return next((entry for entry in entries if ids.same(entry.id, resource_id)), None)
 
     def warn(self, reason: Reason, cause: str, fix: str = "", field: str = "") -> None:
         self.warnings.append(Finding(reason, cause, fix, field))
@@ -59,7 +60,7 @@ class PlanBuilder:
         if ids.type_of(resource_id) == "networkinterfaces":
             name, prefix = ids.last(resource_id).lower(), f"{self.owner.jump_vm_prefix}-"
             return name.startswith(prefix) and name.removeprefix(prefix)[:1].isdigit()
-        return self.recorded(resource_id) is not None
+        return self.stored_entry(resource_id) is not None
 
     def our_objects(self, kind: type[K]) -> list[K]:
         return self.observed.objects(kind, {marks.OWNER_LABEL: self.owner.cluster})
@@ -96,11 +97,8 @@ class PlanBuilder:
                 earlier = [visit(other) for other in self._dependencies(step)]
                 busy = (f"{name} to settle" for key, name in self.busy.items() if _uses(step, key))
                 blockers = (step.blocked_by, *busy, *(other.blocked_by for other in earlier))
-                done[step.key] = replace(
-                    step,
-                    depends_on=frozenset(other.key for other in earlier),
-                    blocked_by=next(filter(None, blockers), ""),
-                )
+                keys, blocker = frozenset(s.key for s in earlier), next(filter(None, blockers), "")
+                done[step.key] = replace(step, depends_on=keys, blocked_by=blocker)
             return done[step.key]
 
         for step in self.steps.values():
@@ -108,7 +106,10 @@ class PlanBuilder:
         return tuple(done.values())
 
     def _dependencies(self, step: Step) -> list[Step]:
-        """A step that depends on an NSG also depends on its component's rules in that NSG."""
+        """A step that depends on an NSG also depends on its component's rules in that NSG.
+
+        A subnet doesn't wait for rules that need a VM's address, because the VM needs the subnet.
+        """
         if not step.depends_on:
             return []
         return [
@@ -121,6 +122,7 @@ class PlanBuilder:
                 and other.lock_key in step.depends_on
                 and other.component == step.component
                 and not other.for_grant
+                and not (other.blocked_by and step.kind == "Subnet")
             )
         ]
 

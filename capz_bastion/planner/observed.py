@@ -69,7 +69,7 @@ class Observed:
     # An answer may be the error with which the read failed: asking then raises it.
     answers: dict[Query, Any] = field(default_factory=dict)
     unanswered: dict[Query, None] = field(default_factory=dict)
-    _will_rerun: bool = False
+    _will_rerun: bool = False  # It stays false for a subclass that answers each query at once.
 
     def ask(self, query: Query) -> Any:
         if query not in self.answers:

@@ -73,7 +73,7 @@ def plan_removal(
         left_to_capz = [e for e in in_azure if ids.group_of(e.id).id.lower() in groups]
         entries = [entry for entry in entries if entry not in left_to_capz]
     for entry in entries:
-        if entry.holds == "rules":
+        if entry.ownership == "rules":
             close_grants(builder, entry, lambda rule: True)
     Pruner(builder, cluster_deleting=cluster_deleting).prune(entries)
     return builder.finish()
@@ -107,7 +107,7 @@ def plan_safety(
                 # The inventory lists the deny, so the strategy's default no longer matters.
                 deny = SshDeny(builder, on_by_default=True)
                 public_ssh = deny.restore(is_missing=not any(our_rules(owner, observed, entry)))
-            elif entry.holds == "rules" and not is_deny:
+            elif entry.ownership == "rules" and not is_deny:
                 close_grants(builder, entry, has_ended)
         except BastionError as error:
             read_errors.append(error)
@@ -129,22 +129,26 @@ def _prune(builder: BastionBuilder, result: StrategyResult) -> None:
 
     def blocked_by(entry: InventoryEntry) -> str:
         if inputs.suspended and entry.kind == "MachineDeployment":
-            return ""
+            return ""  # Suspension removes every jump VM, also that of an old strategy.
         # This strategy's rules in an earlier NSG still protect hosts that aren't replaced yet.
-        is_old = entry.component != result.component or entry.holds == "rules"
+        is_old = entry.component != result.component or entry.ownership == "rules"
         is_replaced = is_old and entry.component not in DENY_COMPONENTS
         return "its replacement to be ready" if is_replaced and unfinished else ""
 
     # A resource that the new strategy has taken over, such as a public IP, is not removed.
-    kept = {(e.kind, e.id.lower(), e.holds) for e in builder.entries.values() if e.holds != "rules"}
+    kept = {
+        (e.kind, e.id.lower(), e.ownership)
+        for e in builder.entries.values()
+        if e.ownership != "rules"
+    }
     untracked = (e for e in in_removal_order(builder.inventory) if e.key not in builder.entries)
-    unwanted = [e for e in untracked if (e.kind, e.id.lower(), e.holds) not in kept]
+    unwanted = [e for e in untracked if (e.kind, e.id.lower(), e.ownership) not in kept]
 
     def has_ended(rule: SecurityRule) -> bool:
         return not any(is_rule_of(rule.name, grant.name) for grant in inputs.grants)
 
     for entry in unwanted:
-        if entry.holds == "rules":
+        if entry.ownership == "rules":
             close_grants(builder, entry, has_ended)
     Pruner(builder, blocked_by).prune(unwanted)
 
@@ -169,7 +173,7 @@ def _groups_that_capz_deletes(
 
 def _tags_still_to_remove(builder: PlanBuilder) -> list[str]:
     """A tag that the AzureCluster has dropped stays in the inventory while a resource has it."""
-    owned = [e.id for e in builder.entries.values() if e.holds == "owned" and ids.is_id(e.id)]
+    owned = [e.id for e in builder.entries.values() if e.ownership == "owned" and ids.is_id(e.id)]
     found = [builder.observed.resource(AzureResource, ids.top(owned_id)) for owned_id in owned]
     ours = [resource for resource in found if resource and builder.is_ours(resource)]
     return [name for name in builder.inventory.tags if any(r.tag(name) is not None for r in ours)]

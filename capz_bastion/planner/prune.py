@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from capz_bastion.api import marks
-from capz_bastion.api.inventory import DENY_COMPONENTS, Component, Inventory, InventoryEntry
+from capz_bastion.api.inventory import DENY_COMPONENTS, Inventory, InventoryEntry
 from capz_bastion.api.raw import Json, merged
 from capz_bastion.errors import Finding
 from capz_bastion.model import azure, ids
@@ -46,12 +46,11 @@ def in_removal_order(inventory: Inventory) -> list[InventoryEntry]:
     valid = [
         entry
         for entry in inventory.entries
-        if (expected := _TYPES.get((entry.kind, entry.holds))) is not None
+        if (expected := _TYPES.get((entry.kind, entry.ownership))) is not None
         and (not expected or (ids.is_id(entry.id) and ids.type_of(entry.id) == expected))
     ]
-    return sorted(
-        valid, key=lambda e: (e.component in DENY_COMPONENTS, order.index((e.kind, e.holds)))
-    )
+    valid.sort(key=lambda e: (e.component in DENY_COMPONENTS, order.index((e.kind, e.ownership))))
+    return valid
 
 
 def our_rules(
@@ -94,7 +93,7 @@ class Pruner:
     def _remove(self, entry: InventoryEntry) -> bool:
         if entry.kind in KUBERNETES_KINDS:
             return self._remove_object(entry)
-        if entry.holds == "rules":
+        if entry.ownership == "rules":
             return self._remove_rules(entry)
         if entry.kind == "NetworkInterface":
             return self._remove_ip_from_nic(entry)
@@ -119,11 +118,8 @@ class Pruner:
             return entry.id in templates
         # A host key stays as long as a VM of its replica has it.
         replica = entry.id.removesuffix("host-key")
-        return any(
-            name == entry.id or (replica != entry.id and name.startswith(replica))
-            for name in secrets
-            if self.builder.our_object(Secret, name)
-        )
+        used = (name for name in secrets if self.builder.our_object(Secret, name))
+        return any(n == entry.id or (replica != entry.id and n.startswith(replica)) for n in used)
 
     def _remove_tagged(self, entry: InventoryEntry) -> bool:
         live = self.builder.observed.resource(azure.AzureResource, entry.id)
@@ -133,7 +129,7 @@ class Pruner:
             return self._leave(entry, "it doesn't carry our tag")
         nsg, attached_to = azure.SecurityGroup(live), azure.PublicIP(live).attached_to
         users = list(filter(None, (*nsg.subnet_ids, *nsg.nic_ids, attached_to)))
-        if entry.component == Component.CAPZ_HOST and users and not self.cluster_deleting:
+        if entry.component.is_permanent and users and not self.cluster_deleting:
             return self._leave(entry, "CAPZ's Azure Bastion uses it, and can't be removed")
         if not self.builder.wait_if_busy(entry.id, live):
             self._delete(entry, self._blocking_user(entry, users))
@@ -145,7 +141,7 @@ class Pruner:
             return False
         if self.builder.wait_if_busy(entry.id, live):
             return True
-        if entry.holds == "attachment":
+        if entry.ownership == "attachment":
             return self._remove_nsg_from_subnet(entry, live)
         if not is_marked_as_ours(self.builder, live):
             return self._leave(entry, "its NSG doesn't mark it as ours")
@@ -185,7 +181,7 @@ class Pruner:
         rules = list(our_rules(builder.owner, builder.observed, entry))
         if any(e.kind == "SecurityGroup" and ids.same(e.id, entry.id) for e in self._kept):
             return bool(rules)  # They are deleted with the NSG.
-        if entry.component == Component.CAPZ_HOST:
+        if entry.component.is_permanent:
             return False  # They stay, because CAPZ's Azure Bastion stops working without them.
         why, blocker = self._reason_and_blocker(entry)
         for rule_id, rule in rules:
@@ -224,7 +220,7 @@ class Pruner:
     def _blocking_user(self, entry: InventoryEntry, users: list[str]) -> str:
         """What a deletion waits for. If it is something that we won't remove, report that."""
         builder = self.builder
-        for user in users if entry.component != Component.CAPZ_HOST else ():
+        for user in () if entry.component.is_permanent else users:
             listed = any(ids.same(user, other.id) for other in builder.inventory.entries)
             if not (listed or builder.is_our_host(user)):
                 cause = f"{entry.kind} {ids.last(entry.id)} is used by {ids.last(user)}, not ours"

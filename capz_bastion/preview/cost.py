@@ -44,7 +44,7 @@ def total(items: Sequence[CostItem]) -> float:
 
 def our_items(entries: Sequence[InventoryEntry], state: Projection) -> Iterator[CostItem]:
     """The billed items among the resources that we own and that exist in this state."""
-    for entry in {(e.kind, e.id.lower()): e for e in entries if e.holds == "owned"}.values():
+    for entry in {(e.kind, e.id.lower()): e for e in entries if e.ownership == "owned"}.values():
         if entry.kind == "MachineDeployment":
             yield from _machine(state, entry.id)
         elif entry.kind in ("PublicIP", "BastionHost") and ids.is_id(entry.id):

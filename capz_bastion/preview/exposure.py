@@ -61,7 +61,7 @@ def port_exposures(
     old, new = networks = _Network(cluster, before), _Network(cluster, after)
 
     def nsg_ids_of(component: Component) -> list[str]:
-        listed = (e.id for e in entries if e.holds == "rules" and e.component == component)
+        listed = (e.id for e in entries if e.ownership == "rules" and e.component == component)
         return list({nsg_id.lower(): nsg_id for nsg_id in listed}.values())
 
     found = [_azure_bastion(old, new, nsg_ids_of(Component.CAPZ_HOST))]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.spec import strategy_named_in
-from capz_bastion.clients.azure.clouds import Endpoints
+from capz_bastion.clients.azure.clouds import CloudUrls
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.cluster_objects import read_azure_cluster, read_cluster_objects
 from capz_bastion.clients.kube.kinds import CLUSTER
@@ -16,8 +16,8 @@ from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.cluster_objects import ClusterObjects
 from capz_bastion.planner.action import (
+    ActionInput,
     Decision,
-    Request,
     action_when_unpaused,
     decide,
     inventory_or_empty,
@@ -47,7 +47,7 @@ async def plan_live(
     *,
     kubeconfig: Path | None,
     context: str | None,
-    endpoints: Endpoints,
+    endpoints: CloudUrls,
     use_cluster_identity: bool,
 ) -> PlanReport:
     async with open_reader(
@@ -94,12 +94,12 @@ async def _plan(observer: Observer, edited: EditedCluster, bastion: Bastion) -> 
             return replace(result, plan=plan, errors=[*map(locate, decision.error.findings)])
         cluster, azure_cluster = objects.require_clusters()
         info, inventory = AzureClusterInfo.of(azure_cluster, cluster), inventory_or_empty(bastion)
-        effect = await observer.decide(partial(effect_of, owner, info, inventory, plan, inputs))
+        effect = await observer.run(partial(effect_of, owner, info, inventory, plan, inputs))
     except BastionError as error:
         return replace(result, errors=[*map(locate, error.findings)])
     warnings = [*map(locate, (*plan.warnings, *plan.stuck)), *edited.warnings]
     warnings += advisories(inputs) if inputs else ()
-    if plan.steps and (objects.paused or bastion.paused):
+    if plan.steps and objects.is_paused(bastion):
         warnings.append(_PAUSED)
     return replace(result, plan=plan, effect=effect, warnings=warnings)
 
@@ -107,5 +107,5 @@ async def _plan(observer: Observer, edited: EditedCluster, bastion: Bastion) -> 
 async def _decide(observer: Observer, objects: ClusterObjects, bastion: Bastion) -> Decision:
     now, action = datetime.now(UTC), action_when_unpaused(objects, bastion)
     await observer.read_ahead(inventory_or_empty(bastion))
-    request = Request(action, objects, bastion, GrantReview.of(objects, now), now)
-    return await observer.decide(partial(decide, request))
+    request = ActionInput(action, objects, bastion, GrantReview.of(objects, now), now)
+    return await observer.run(partial(decide, request))

@@ -1,4 +1,4 @@
-"""One pass over one Bastion: choose the action, plan, record, execute, write status."""
+"""One pass over one Bastion: choose the action, plan, save the inventory, execute, write status."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -16,8 +16,8 @@ from capz_bastion.model import ids
 from capz_bastion.model.cluster_objects import ClusterObjects
 from capz_bastion.planner.action import (
     Action,
+    ActionInput,
     Decision,
-    Request,
     choose_action,
     decide,
     inventory_or_empty,
@@ -29,9 +29,9 @@ from capz_bastion.reconcile.apply import apply_step
 from capz_bastion.reconcile.events import record_event
 from capz_bastion.reconcile.executor import Executor
 from capz_bastion.reconcile.identity import choose_access
+from capz_bastion.reconcile.metadata import next_inventory, remove_finalizer, save_metadata
 from capz_bastion.reconcile.observe import Login, Observer, cluster_login
 from capz_bastion.reconcile.outcome import Outcome
-from capz_bastion.reconcile.record import next_inventory, remove_finalizer, save_metadata
 from capz_bastion.reconcile.status import write_status
 
 log = logging.getLogger(__name__)
@@ -70,11 +70,13 @@ class BastionReconciler:
             subscription = access.subscription_id if access else ""
             urgent = self.urgent or action.is_removal
             observer = Observer(self.kube, self.pool, login, owner, subscription, urgent=urgent)
-            request = Request(action, self.objects, bastion, self.grants, self.now, identity_error)
+            request = ActionInput(
+                action, self.objects, bastion, self.grants, self.now, identity_error
+            )
             decision = await self._plan(request, observer)
 
-            # 3. Record what the plan will create before creating it, so a crash leaves no orphan.
-            if action in (Action.BUILD, Action.CONFLICT) and not self._is_paused(bastion):
+            # 3. Save the inventory before anything is created, so a crash leaves no orphan.
+            if action in (Action.BUILD, Action.CONFLICT) and not self.objects.is_paused(bastion):
                 inventory = next_inventory(bastion, decision, access, self.writes_in_flight)
                 bastion = await save_metadata(self.kube, self.objects, bastion, inventory)
             outcome = replace(outcome, bastion=bastion, decision=decision, error=decision.error)
@@ -99,11 +101,11 @@ class BastionReconciler:
         # 6. Write status.
         return await self._report(outcome, executor)
 
-    async def _plan(self, request: Request, observer: Observer) -> Decision:
+    async def _plan(self, request: ActionInput, observer: Observer) -> Decision:
         if request.action is Action.BUILD:
             await observer.read_ahead(request.bastion.inventory)
         try:
-            return await observer.decide(partial(decide, request))
+            return await observer.run(partial(decide, request))
         except BastionError as error:
             if not await self._must_give_up_removal(request.action, error):
                 raise
@@ -149,9 +151,6 @@ class BastionReconciler:
         if live is None or version(live) != version(bastion):
             raise Stale(Reason.OBJECT_CHANGED, f"Bastion {bastion.name} changed during the pass")
 
-    def _is_paused(self, bastion: Bastion) -> bool:
-        return self.objects.paused or bastion.paused
-
     def _is_removed(self, action: Action, plan: Plan) -> bool:
         pending = plan.steps or plan.busy or self.writes_in_flight
         return action is Action.RELEASE or (action.is_removal and not pending)
@@ -161,11 +160,11 @@ class BastionReconciler:
         for warning in plan.warnings:
             await record_event(self.kube, outcome.bastion, warning.reason, str(warning), warn=True)
         bastion = await remove_finalizer(self.kube, outcome.bastion)
-        return replace(outcome, bastion=bastion, released=bastion.deleting)
+        return replace(outcome, bastion=bastion, finalized=bastion.deleting)
 
     async def _report(self, outcome: Outcome, executor: Executor) -> Outcome:
         """The one place that writes a Bastion's status."""
         outcome = replace(outcome, step_errors=executor.errors(outcome.plan))
-        if outcome.released or self._is_paused(outcome.bastion):
+        if outcome.finalized or self.objects.is_paused(outcome.bastion):
             return outcome
         return replace(outcome, bastion=await write_status(self.kube, outcome, self.now))

@@ -158,7 +158,7 @@ class Executor:
         if error is None and execute is self._execute:
             self._succeeded.add(step.key)
         if error is None and attempts.count > _QUIET_ATTEMPTS:
-            cause = f"we have had to {step} {attempts.count} times in a row"
+            cause = f"the step '{step}' was needed {attempts.count} times in a row"
             fix = "find the policy or tool that changes it back"
             error = BastionError(Reason.WRITE_UNDONE, cause, fix)
         attempts.error = error

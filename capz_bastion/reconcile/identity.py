@@ -16,7 +16,7 @@ from capz_bastion.reasons import Reason
 _FIELD = "spec.identityRef"
 
 
-def cluster_access(azure_cluster: AzureCluster) -> AzureAccess:
+def azure_access(azure_cluster: AzureCluster) -> AzureAccess:
     cluster, reference = AzureClusterInfo.of(azure_cluster), azure_cluster.identity_ref
     if not reference.name:
         cause = f"AzureCluster {azure_cluster.name} names no identity, and we have none"
@@ -40,7 +40,7 @@ def choose_access(
     if objects.azure_cluster is None:
         return inventory.access, None
     try:
-        return cluster_access(objects.azure_cluster), None
+        return azure_access(objects.azure_cluster), None
     except BastionError as error:
         return inventory.access, error
 

@@ -68,7 +68,7 @@ class Observer:
         self.observed, self.login, self._urgent = Observed(), login, urgent
         self._kube, self._pool, self._owner, self._subscription = kube, pool, owner, subscription
 
-    async def decide(self, planner: Callable[[Observed], T]) -> T:
+    async def run(self, planner: Callable[[Observed], T]) -> T:
         """Run a pure function again and again, until all of its queries have been answered."""
         rounds = self.observed.rounds(lambda: planner(self.observed))
         try:

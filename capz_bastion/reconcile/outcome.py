@@ -14,7 +14,7 @@ class Outcome:
     action: Action
     # As it is stored now, after the pass's own writes.
     bastion: Bastion
-    # Empty unless the pass got as far as recording it.
+    # Empty unless the pass got as far as saving the inventory.
     decision: Decision = field(default_factory=Decision)
     # What stopped the pass, or else the decision's error.
     error: BastionError | None = None
@@ -23,7 +23,7 @@ class Outcome:
     # Set while our fields are missing from the AzureCluster that this Bastion was copied from.
     source_lost: Finding | None = None
     # Whether the Bastion is being deleted and we have finished with it.
-    released: bool = False
+    finalized: bool = False
 
     @property
     def plan(self) -> Plan | None:

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from capz_bastion.clients.azure.budget import Allowance
 from capz_bastion.clients.azure.client import Arm
-from capz_bastion.clients.azure.clouds import Endpoints
+from capz_bastion.clients.azure.clouds import CloudUrls
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.azure.principal import CALLER
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.model.capi import AzureCluster
 from capz_bastion.model.cluster_objects import ClusterObjects
-from capz_bastion.reconcile.identity import cluster_access
+from capz_bastion.reconcile.identity import azure_access
 from capz_bastion.reconcile.observe import Login, Observer, cluster_login
 
 
@@ -29,7 +29,7 @@ class LiveReader:
 
     def login(self, objects: ClusterObjects) -> Login:
         if self.use_cluster_identity:
-            access = cluster_access(objects.require_clusters()[1])
+            access = azure_access(objects.require_clusters()[1])
             return cluster_login(self.kube, self.pool, access, objects.owner.namespace)
 
         async def as_caller() -> Arm:
@@ -46,7 +46,7 @@ class LiveReader:
 async def open_reader(
     kubeconfig: Path | None,
     context: str | None,
-    endpoints: Endpoints,
+    endpoints: CloudUrls,
     *,
     use_cluster_identity: bool,
 ) -> AsyncIterator[LiveReader]:

@@ -19,7 +19,7 @@ from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.bastion import BastionReconciler
 from capz_bastion.reconcile.executor import Executor, ResourceLocks
 from capz_bastion.reconcile.grants import GrantReconciler
-from capz_bastion.reconcile.identity import cluster_access
+from capz_bastion.reconcile.identity import azure_access
 from capz_bastion.reconcile.outcome import Outcome
 from capz_bastion.reconcile.spec_copy import sync_copy
 from capz_bastion.reconcile.stats import ClusterStats
@@ -130,7 +130,7 @@ def shard_key(obj: KubeObject) -> str:
     """The subscription and identity of an AzureCluster or a Bastion, or "" if it has none."""
     try:
         is_cluster = obj.kind == "AzureCluster"
-        access = cluster_access(AzureCluster(obj)) if is_cluster else Bastion(obj).inventory.access
+        access = azure_access(AzureCluster(obj)) if is_cluster else Bastion(obj).inventory.access
     except BastionError:
         return ""
     if access is None:

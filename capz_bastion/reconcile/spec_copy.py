@@ -142,9 +142,8 @@ async def _current_version(
         if before and before.in_template and not found and before.crds != versions:
             # A reset emptied the template, and the topology controller is about to pass that on.
             return before
-    return SourceVersion(
-        uid=source.uid, generation=again.generation, crds=versions, in_template=in_template
-    )
+    uid, generation = source.uid, again.generation
+    return SourceVersion(uid=uid, generation=generation, crds=versions, in_template=in_template)
 
 
 async def _template_has_our_fields(

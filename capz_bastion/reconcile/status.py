@@ -6,7 +6,14 @@ from datetime import datetime
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.inventory import DENY_COMPONENTS
 from capz_bastion.api.spec import strategy_named_in
-from capz_bastion.api.status import BastionStatus, Condition, ConditionType, Notice, Status, Truth
+from capz_bastion.api.status import (
+    BastionStatus,
+    Condition,
+    ConditionType,
+    Status,
+    StatusWarning,
+    Truth,
+)
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import BASTION
 from capz_bastion.errors import BastionError, Finding
@@ -28,7 +35,7 @@ _OBSERVED = (
     ConditionType.PUBLIC_SSH_CLOSED,
 )
 _NOT_OBSERVED = ConditionResult(None, Finding(Reason.NOT_OBSERVED, "see the Ready condition"))
-_READY = ConditionResult(True, Finding(Reason.READY, "the bastion is as specified"))
+_READY = ConditionResult(True, Finding(Reason.READY, "the bastion matches the spec"))
 
 
 async def write_status(kube: Kube, outcome: Outcome, now: datetime) -> Bastion:
@@ -91,8 +98,8 @@ def as_finding(error: BastionError) -> Finding:
     return Finding(error.reason, str(error)) if more else first
 
 
-def _notice(finding: Finding) -> Notice:
-    return Notice(
+def _notice(finding: Finding) -> StatusWarning:
+    return StatusWarning(
         reason=finding.reason, field=finding.field, message=finding.cause, fix=finding.fix
     )
 
@@ -107,14 +114,14 @@ def _condition_results(outcome: Outcome) -> dict[ConditionType, ConditionResult]
     if plan.hosts:
         building = (s for s in steps if s.verb != "delete" and s.component not in DENY_COMPONENTS)
         network = [step for step in building if step.kind in _NETWORK_KINDS]
-        done = "the network is as specified"
+        done = "the network matches the spec"
         results[ConditionType.NETWORK_READY] = _progress(outcome, network, [], done)
         results[ConditionType.HOSTS_READY] = plan.hosts
     # Ready reports the first of these that doesn't hold.
     needed_for_ready = list(results.values())
 
     errors = filter(None, (outcome.error, *map(outcome.error_of, steps)))
-    up_to_date = _progress(outcome, steps, busy, "everything is as specified")
+    up_to_date = _progress(outcome, steps, busy, "everything matches the spec")
     if problem := next(iter([*map(as_finding, errors), *plan.stuck]), None):
         up_to_date = ConditionResult(False, problem)
         needed_for_ready.insert(0, up_to_date)

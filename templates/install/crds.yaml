@@ -193,9 +193,8 @@ spec:
                               maximum: 4096
                               minimum: 100
                               type: integer
-                              description: Orders your rules. The number itself is used when it is free
-                                and lies ahead of our final deny; otherwise a free one in the same order
-                                is.
+                              description: Orders your rules. We use the number if it is free and ahead
+                                of our final deny. Otherwise we renumber the rules and keep their order.
                             source:
                               maxLength: 100
                               type: string
@@ -508,9 +507,8 @@ spec:
                               maximum: 4096
                               minimum: 100
                               type: integer
-                              description: Orders your rules. The number itself is used when it is free
-                                and lies ahead of our final deny; otherwise a free one in the same order
-                                is.
+                              description: Orders your rules. We use the number if it is free and ahead
+                                of our final deny. Otherwise we renumber the rules and keep their order.
                             source:
                               maxLength: 100
                               type: string

@@ -1,12 +1,14 @@
 """Generated files are current, every field is described, and the examples can be built."""
 
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 
-from capz_bastion.api import crds
+from capz_bastion.api import crds, spec
+from capz_bastion.api.base import Model, wire_name
 from capz_bastion.api.spec import STRATEGIES
 from tests.generated import REPAIR, ROOT, files, repair, stale, walk
 
@@ -53,3 +55,13 @@ def test_plan_builds_each_example_with_no_warning_that_it_could_avoid(strategy):
     unavoidable = ["BlocksMove"] if strategy == "azureMachine" else []
     assert [warning["reason"] for warning in bastion["warnings"]] == unavoidable
     assert any(step["name"].endswith("_close_deny") for step in bastion["steps"])
+
+
+def test_every_constraint_names_fields_of_its_model():
+    models = [m for m in vars(spec).values() if isinstance(m, type) and issubclass(m, Model)]
+    constrained = [(model, rule) for model in models for rule in model.constraints]
+
+    assert constrained
+    for model, rule in constrained:
+        named = set(re.findall(r"self\.(\w+)", rule.cel))
+        assert named <= {wire_name(field) for field in model.model_fields}, model

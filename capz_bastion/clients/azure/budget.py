@@ -5,7 +5,7 @@ import time
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
-from capz_bastion.clients.azure.errors import Busy
+from capz_bastion.clients.azure.errors import NotAttempted
 from capz_bastion.reasons import Reason
 
 # Azure's token buckets, as (size, refill per second). The first three are Resource Manager's, for
@@ -67,7 +67,7 @@ class Budget:
         return self._connections[urgent]
 
     async def spend(self, method: str, *, urgent: bool = False) -> None:
-        """Wait until a request may be sent. Raises Busy while Azure has asked for a long pause."""
+        """Wait until a request may be sent. Raises while Azure has asked for a long pause."""
         buckets = [self._buckets[name] for name in _CHARGED[method]]
         async with self._locks[method, urgent]:
             while (pause := self._pause(method, buckets, urgent)) > 0:
@@ -82,7 +82,9 @@ class Budget:
     def _pause(self, method: str, buckets: list[_Bucket], urgent: bool) -> float:
         now = time.monotonic()
         if (held := self._held_until[method] - now) > LONGEST_PAUSE:
-            error = Busy(Reason.AZURE_THROTTLED, "Azure has asked for a pause in this subscription")
+            error = NotAttempted(
+                Reason.AZURE_THROTTLED, "Azure has asked for a pause in this subscription"
+            )
             error.retry_after = held
             raise error
         return max(held, *(bucket.seconds_until_token(now, overdraw=urgent) for bucket in buckets))

@@ -18,7 +18,7 @@ from capz_bastion.api.raw import Json
 from capz_bastion.clients.azure import errors
 from capz_bastion.clients.azure.budget import LONGEST_PAUSE, Budget
 from capz_bastion.clients.azure.clouds import Cloud
-from capz_bastion.clients.azure.operations import Operations, Request
+from capz_bastion.clients.azure.operations import Operations, SdkRequest
 from capz_bastion.clients.azure.polling import PollTimer, requested_wait, wait_for_operation
 from capz_bastion.errors import BastionError, Transient
 from capz_bastion.model import ids
@@ -98,10 +98,10 @@ class Arm:
 
         await wait_for_operation(accepted, poll, self._shared.poll_timer, kind, about)
 
-    async def _retry(self, request: Request, about: str, **options: bool) -> AsyncHttpResponse:
+    async def _retry(self, request: SdkRequest, about: str, **options: bool) -> AsyncHttpResponse:
         def may_resend(error: BaseException) -> bool:
-            # After any error but Busy a write may have taken effect, so the next pass reads first.
-            resendable = Transient if request.method == "GET" else errors.Busy
+            # After any other error a write may have taken effect, so the next pass reads first.
+            resendable = Transient if request.method == "GET" else errors.NotAttempted
             return isinstance(error, resendable) and error.retry_after <= LONGEST_PAUSE
 
         attempts = AsyncRetrying(
@@ -113,7 +113,7 @@ class Arm:
         return await attempts(self._send, request, about, **options)
 
     async def _send(
-        self, request: Request, about: str, *, absent_ok: bool = False
+        self, request: SdkRequest, about: str, *, absent_ok: bool = False
     ) -> AsyncHttpResponse:
         """One attempt, within the budget and behind the write fence. Raises on an error status."""
         self._check_host(request.url, about)
@@ -135,7 +135,7 @@ class Arm:
         finally:
             self._shared.count(method, status, throttled)
 
-    async def _exchange(self, request: Request, about: str) -> AsyncHttpResponse:
+    async def _exchange(self, request: SdkRequest, about: str) -> AsyncHttpResponse:
         try:
             response = await request.send()
         except ClientAuthenticationError as error:

@@ -42,7 +42,7 @@ CLOUDS = {
 
 
 @dataclass(frozen=True)
-class Endpoints:
+class CloudUrls:
     """The operator's overrides for a private cloud. No tenant can set these."""
 
     arm: str | None = None
@@ -59,9 +59,6 @@ class Endpoints:
         if (known := CLOUDS.get(environment)) is None:
             cause, fix = f"we know no cloud {environment}", f"use one of {', '.join(CLOUDS)}"
             raise SpecError(Reason.UNKNOWN_CLOUD, cause, fix, "spec.azureEnvironment")
-        return replace(
-            known,
-            endpoint=(self.arm or known.endpoint).rstrip("/"),
-            authority=self.authority or known.authority,
-            ca_file=self.ca_file,
-        )
+        endpoint = (self.arm or known.endpoint).rstrip("/")
+        authority = self.authority or known.authority
+        return replace(known, endpoint=endpoint, authority=authority, ca_file=self.ca_file)

@@ -8,7 +8,7 @@ from capz_bastion.errors import BastionError, Stale, Transient, Waiting
 from capz_bastion.reasons import Reason
 
 
-class Busy(Transient):
+class NotAttempted(Transient):
     """Azure rejected the request without acting on it, so it is safe to send again."""
 
 
@@ -59,9 +59,9 @@ def translate_error(status: int, error: Json, about: str, retry_after: float = 0
     if codes & _RACES or status == 412:
         return Stale(Reason.AZURE_CHANGED, cause)
     if codes & _BUSY and status != 200:
-        found = Busy(Reason.AZURE_BUSY, cause)
+        found = NotAttempted(Reason.AZURE_BUSY, cause)
     elif status == 429:
-        found = Busy(Reason.AZURE_THROTTLED, cause)
+        found = NotAttempted(Reason.AZURE_THROTTLED, cause)
     elif (
         status >= 500 or status == 408 or codes & {*_BUSY, "RetryableError", "InternalServerError"}
     ):

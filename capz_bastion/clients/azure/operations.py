@@ -55,7 +55,7 @@ _IRREGULAR = {
 }
 
 
-class Request(NamedTuple):
+class SdkRequest(NamedTuple):
     """An SDK call that makes one HTTP request. `call` takes the pipeline's options."""
 
     method: str
@@ -94,17 +94,17 @@ class Operations:
         shared = {"base_url": cloud.endpoint, "pipeline": self._pipeline, "policies": []}
         self._client = lru_cache(maxsize=64)(lambda sdk, sub: sdk(credential, sub, **shared))
 
-    def get(self, resource_id: str, query: str) -> Request:
+    def get(self, resource_id: str, query: str) -> SdkRequest:
         # Streaming skips the model: an NSG takes 1.1 ms of CPU, not 2.5 (benchmarks/azure_sdk.py).
         call = self._find(resource_id, "get", query, stream=True)
         return self.request("GET", self._url(resource_id, query), call)
 
-    def put(self, resource_id: str, body: Json, headers: dict[str, str]) -> Request:
+    def put(self, resource_id: str, body: Json, headers: dict[str, str]) -> SdkRequest:
         call = self._find(resource_id, "begin_create_or_update", headers=headers, polling=False)
         url = self._url(resource_id)
         return self.request("PUT", url, call and partial(call, body), json=body, headers=headers)
 
-    def delete(self, resource_id: str) -> Request:
+    def delete(self, resource_id: str) -> SdkRequest:
         call = self._find(resource_id, "begin_delete", polling=False)
         return self.request("DELETE", self._url(resource_id), call)
 
@@ -122,13 +122,15 @@ class Operations:
             yield (page := json_body(await send(request)))
             url = (link if call else page.get("nextLink")) or ""
 
-    def request(self, method: str, url: str, call: _Call | None = None, **content: Any) -> Request:
+    def request(
+        self, method: str, url: str, call: _Call | None = None, **content: Any
+    ) -> SdkRequest:
         """Without an operation group's `call`, a raw request with this `content`."""
 
         def raw(**options: Any) -> Awaitable[object]:
             return self._pipeline.run(HttpRequest(method, url, **content), stream=False, **options)
 
-        return Request(method, url, call or raw)
+        return SdkRequest(method, url, call or raw)
 
     def _find(self, path: str, verb: str, query: str = "", **options: Any) -> _Call | None:
         """The operation group's method for the path, with its arguments filled in."""

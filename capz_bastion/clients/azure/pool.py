@@ -13,7 +13,7 @@ from azure.core.pipeline.transport import AioHttpTransport
 from capz_bastion.api.raw import Json
 from capz_bastion.clients.azure.budget import Allowance, Budget
 from capz_bastion.clients.azure.client import Arm
-from capz_bastion.clients.azure.clouds import Endpoints
+from capz_bastion.clients.azure.clouds import CloudUrls
 from capz_bastion.clients.azure.credentials import credential_for
 from capz_bastion.clients.azure.polling import PollTimer
 from capz_bastion.clients.azure.principal import Principal
@@ -34,7 +34,7 @@ class _Catalogue:
 class ArmPool:
     def __init__(
         self,
-        endpoints: Endpoints,
+        endpoints: CloudUrls,
         allowance: Allowance | None = None,
         count: Callable[[str, int, bool], None] = lambda method, status, throttled: None,
     ) -> None:

@@ -115,7 +115,9 @@ class RulePlanner:
             builder.add(replace(creation, body=body))
         for component in {rule_set.component for rule_set in rule_sets} - untracked:
             builder.track(
-                InventoryEntry(kind="SecurityRule", id=nsg_id, component=component, holds="rules")
+                InventoryEntry(
+                    kind="SecurityRule", id=nsg_id, component=component, ownership="rules"
+                )
             )
 
     def _pending_allow_rules(self, rule_set: RuleSet) -> str:
@@ -172,11 +174,8 @@ class RulePlanner:
             taken = {*(r.priority for r in others.values()), *self._reserved(nsg_id, direction)}
             items = {key: item for key, item in wanted.items() if item.rule.direction == direction}
             # Don't get ahead of an old strategy's rules: they must work until they are removed.
-            foreign = [
-                rule
-                for key, rule in others.items()
-                if direction == "Inbound" and not key.startswith(owner.rule_prefix)
-            ]
+            inbound = others if direction == "Inbound" else {}
+            foreign = [r for key, r in inbound.items() if not key.startswith(owner.rule_prefix)]
             for ceiling in self._ceilings(rule_sets, foreign, max(current.values(), default=0)):
                 found = assign(_tiers(items, current, ceiling), taken, current.values(), ceiling)
                 if found is not None:
@@ -238,9 +237,8 @@ def _tiers(items: dict[str, _Wanted], current: dict[str, int], ceiling: int) -> 
         rule = items[key].rule
         return Slot(key, current.get(key), rule.requested_priority, rule.final)
 
-    runs = groupby(
-        sorted(items, key=position), lambda k: (items[k].rule.final, items[k].rule.access)
-    )
+    ordered = sorted(items, key=position)
+    runs = groupby(ordered, lambda key: (items[key].rule.final, items[key].rule.access))
     return [list(map(slot, keys)) for _, keys in runs]
 
 

@@ -41,7 +41,7 @@ def ensure_public_ip(
     live = builder.observed.resource(PublicIP, ip_id) or PublicIP()
     owned = builder.may_own(ip_id, named=spec.name is not None, field=field)
     if (user := live.attached_to) and not ids.same(user, host_id):
-        attached_by_us = builder.recorded(user, "attachment") or _is_jump_vm_nic(builder, user)
+        attached_by_us = builder.stored_entry(user, "attachment") or _is_jump_vm_nic(builder, user)
         if not (movable and attached_by_us):
             cause = f"{live.name} is attached to {ids.last(user)}"
             raise SpecError(Reason.PUBLIC_IP_IN_USE, cause, "detach it, or name another", field)

@@ -105,7 +105,7 @@ def rules_marking(nsg: SecurityGroup | None, subnet: Subnet) -> list[str]:
 
 
 def _is_ours(builder: BastionBuilder, request: SubnetRequest, subnet_id: str, live: Subnet) -> bool:
-    recorded = builder.recorded(subnet_id) is not None
+    recorded = builder.stored_entry(subnet_id) is not None
     if is_marked_as_ours(builder, live):
         return recorded or not request.named
     # Someone may have detached the NSG or deleted our rules. The subnet is then still ours if the
@@ -142,7 +142,7 @@ def _own(
         changes["addressPrefixes"] = [one, *more] if more else None
     if not ids.same(live.security_group_id, nsg_id):
         changes["networkSecurityGroup"] = {"id": nsg_id}
-    attached, before = live.route_table_id, builder.recorded(subnet_id)
+    attached, before = live.route_table_id, builder.stored_entry(subnet_id)
     if table and not ids.same(attached, table):
         changes["routeTable"] = {"id": table}
     elif not table and attached and before and ids.same(attached, before.linked):
@@ -181,7 +181,7 @@ def _borrow(
         nsg_id, owns_nsg = _ensure_requested_nsg(builder, request)
         changes = {"networkSecurityGroup": {"id": nsg_id}}
         _write(builder, component, subnet_id, live, changes, nsg_id, "It has no NSG")
-    if owns_nsg or builder.recorded(subnet_id, "attachment") or not live.security_group_id:
+    if owns_nsg or builder.stored_entry(subnet_id, "attachment") or not live.security_group_id:
         builder.track_attachment("Subnet", subnet_id, component, nsg_id)
     return Placement(subnet_id, ranges, False, nsg_id, owns_nsg)
 

@@ -125,15 +125,15 @@ def _own_host(builder: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult
     )
 
     rules: tuple[Rule, ...] = (_clients_rule(spec, at), *_REQUIRED)
-    is_borrowed = not subnet.owned and not builder.recorded(subnet.id, "attachment")
+    is_borrowed = not subnet.owned and not builder.stored_entry(subnet.id, "attachment")
     if is_borrowed and live_subnet.security_group_id and not subnet.owns_security_group:
         # Azure has already accepted the NSG that came with the subnet, and its owner chose who
         # gets in. We add only the sources that the spec lists.
         rules = rules[:1] if spec.allowed_cidrs else ()
     nsg_id, exclusive = subnet.security_group, subnet.owns_security_group
-    target, narrowed = subnet.ranges, bool(spec.allowed_cidrs)
-    rule_set = RuleSet(nsg_id, component, target, rules, 443, exclusive, warn_if_open=narrowed)
-    return _result(component, host_id, live, rule_set)
+    rule_set = RuleSet(nsg_id, component, subnet.ranges, rules, port=443, exclusive=exclusive)
+    narrowed = bool(spec.allowed_cidrs)
+    return _result(component, host_id, live, replace(rule_set, warn_if_open=narrowed))
 
 
 def _subnet_request(owner: ClusterKey, spec: AzureBastionSpec, at: str) -> subnets.SubnetRequest:
@@ -217,7 +217,7 @@ def _hub_host(builder: BastionBuilder, host_id: str) -> StrategyResult:
     if (live := builder.observed.resource(BastionHost, host_id)) is None:
         cause = f"there is no Azure Bastion host {ids.last(host_id)} at that ID"
         raise SpecError(Reason.NOT_FOUND, cause, _COPY_ID, field)
-    if builder.is_ours(live) and builder.recorded(host_id):
+    if builder.is_ours(live) and builder.stored_entry(host_id):
         cause = "that is the host that we built, and would now remove"
         raise SpecError(Reason.CONFLICT, cause, "remove existing.id", field)
     peers = [p.remote_vnet_id for p in builder.vnet().peerings if p.state == "Connected"]

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from capz_bastion.api import marks
 from capz_bastion.clients.azure import credentials
-from capz_bastion.clients.azure.clouds import CLOUDS, Endpoints
+from capz_bastion.clients.azure.clouds import CLOUDS, CloudUrls
 from capz_bastion.clients.azure.principal import Principal
 from tests.support.lab import eventually
 from tests.support.site import IN_OFFICE, STRANGER, Site, spec_for
@@ -88,7 +88,7 @@ def test_each_kind_of_identity_logs_in_to_each_cloud(lab, site, tmp_path, monkey
 def test_a_managed_identity_is_asked_for_by_its_client_id(monkeypatch):
     # The real one would dial the instance metadata service.
     monkeypatch.setattr(credentials, "ManagedIdentityCredential", lambda **options: options)
-    cloud = Endpoints("https://127.0.0.1:1", "https://127.0.0.1:1").cloud("AzurePublicCloud")
+    cloud = CloudUrls("https://127.0.0.1:1", "https://127.0.0.1:1").cloud("AzurePublicCloud")
     built = credentials.credential_for(Principal("managed", "t", "the-client"), cloud, None)
     assert built["client_id"] == "the-client"
 

@@ -9,7 +9,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from capz_bastion.clients.azure.clouds import Endpoints
+from capz_bastion.clients.azure.clouds import CloudUrls
 from capz_bastion.doctor.diagnose import DoctorOptions, diagnose
 from capz_bastion.doctor.keys import Keyring
 from capz_bastion.model.keys import encode_host_key
@@ -53,7 +53,7 @@ class DoctorRunner:
         fields = {"cluster": site.name, "source": IN_OFFICE, "target": target, **fields}
 
         async def main():
-            endpoints = Endpoints(azure.endpoint, azure.endpoint, azure.ca_file)
+            endpoints = CloudUrls(azure.endpoint, azure.endpoint, azure.ca_file)
             kubeconfig = Path((env or self.env)["KUBECONFIG"])
             async with open_reader(kubeconfig, None, endpoints, use_cluster_identity=True) as live:
                 keyring = await Keyring.read(self.env)

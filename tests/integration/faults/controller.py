@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capz_bastion.clients.azure.budget import Allowance
-from capz_bastion.clients.azure.clouds import Endpoints
+from capz_bastion.clients.azure.clouds import CloudUrls
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.errors import BastionError
@@ -47,7 +47,7 @@ class Controller:
         azure = lab.sandbox.azure
         self.kube = TappedKube.connect(Path(lab.controller_env["KUBECONFIG"]))
         self.kube.controller = self
-        endpoints = Endpoints(azure.endpoint, azure.endpoint, azure.ca_file)
+        endpoints = CloudUrls(azure.endpoint, azure.endpoint, azure.ca_file)
         self._pool = await ArmPool(endpoints, Allowance(1, 1000)).__aenter__()
         self.kube.fence = self._pool.fence = self._fence
         self._start()

@@ -170,13 +170,13 @@ class MemoryCluster:
     def delete(self, kind, name="demo"):
         self.api.delete(self.get(kind, name))
 
-    def ours(self, *kinds):
+    def our_names(self, *kinds):
         """The names of the objects that have our label."""
         found = (obj for kind in kinds for obj in self.api.list(kind))
         return [name_of(obj) for obj in found if marks.OWNER_LABEL in labels_of(obj)]
 
     def our_objects(self):
-        return self.ours("Secret", "AzureMachineTemplate", "MachineDeployment", "Machine")
+        return self.our_names("Secret", "AzureMachineTemplate", "MachineDeployment", "Machine")
 
     def events(self, reason):
         return [event["message"] for event in self.api.list("Event") if event["reason"] == reason]

@@ -11,7 +11,7 @@ from azure.core.credentials import AccessToken
 
 from capz_bastion.clients.azure import operations
 from capz_bastion.clients.azure.client import Arm
-from capz_bastion.clients.azure.clouds import Endpoints
+from capz_bastion.clients.azure.clouds import CloudUrls
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.errors import BastionError, Stale, Transient
 from capz_bastion.model.capi import PUBLIC_CLOUD
@@ -76,7 +76,7 @@ def tls(tmp_path):
 @pytest.fixture
 async def azure(tls, tmp_path):
     async with scripted_server(tls) as azure:
-        endpoints, azure.counted = Endpoints(azure.url, azure.url, tmp_path / "ca.pem"), []
+        endpoints, azure.counted = CloudUrls(azure.url, azure.url, tmp_path / "ca.pem"), []
         async with ArmPool(endpoints, count=lambda *call: azure.counted.append(call)) as azure.pool:
             azure.arm = Arm(Credential(), endpoints.cloud(PUBLIC_CLOUD), azure.pool, "the test")
             yield azure

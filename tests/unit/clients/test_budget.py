@@ -7,7 +7,7 @@ import pytest
 
 from capz_bastion.clients.azure import budget
 from capz_bastion.clients.azure.budget import Allowance, Budget
-from capz_bastion.clients.azure.errors import Busy
+from capz_bastion.clients.azure.errors import NotAttempted
 
 
 @pytest.fixture
@@ -57,6 +57,6 @@ async def test_a_short_retry_after_delays_requests_and_a_long_one_raises(clock):
     await limiter.spend("GET")
     assert clock.now == pytest.approx(2)
     limiter.hold("GET", 60)
-    with pytest.raises(Busy) as refused:
+    with pytest.raises(NotAttempted) as refused:
         await limiter.spend("GET")
     assert refused.value.retry_after == pytest.approx(60)

@@ -166,7 +166,7 @@ def delete_the_host_key(cluster):
 
 
 def delete_the_template(cluster):
-    cluster.delete("AzureMachineTemplate", *cluster.ours("AzureMachineTemplate"))
+    cluster.delete("AzureMachineTemplate", *cluster.our_names("AzureMachineTemplate"))
 
 
 @pytest.mark.parametrize(

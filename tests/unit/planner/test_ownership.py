@@ -88,7 +88,7 @@ def test_a_secret_that_is_offered_for_adoption_becomes_ours(cluster):
     offer = {"annotations": {marks.ADOPT: "true"}}
     cluster.start().create("Secret", "demo-bastion-0-host-key", offer, data={})
 
-    assert "demo-bastion-0-host-key" in cluster.converge(jump_vm()).ours("Secret")
+    assert "demo-bastion-0-host-key" in cluster.converge(jump_vm()).our_names("Secret")
 
     cluster.remove()
     assert cluster.get("Secret", "demo-bastion-0-host-key") is None
@@ -136,11 +136,6 @@ def test_a_resource_that_lost_our_tag_is_reported_and_outlives_the_bastion(clust
             SPARE_SUBNET,
             jump_vm(subnet={"name": "theirs"}),
             id="subnet without an NSG",
-            marks=pytest.mark.xfail(
-                reason="the VM waits for the subnet's rules, and they wait for the VM's address",
-                raises=AssertionError,
-                strict=True,
-            ),
         ),
         pytest.param(
             network_id("routeTables/theirs"),

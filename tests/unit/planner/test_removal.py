@@ -84,7 +84,7 @@ def test_rules_in_a_borrowed_nsg_stay_until_the_vm_behind_them_is_gone(cluster):
     cluster.delete("Bastion")
     cluster.settle()
     assert cluster.our_rules("demo-node-nsg").keys() == rules
-    assert len(cluster.ours("Secret")) == 2, "CAPZ reads the cloud-init while it has the VM"
+    assert len(cluster.our_names("Secret")) == 2, "CAPZ reads the cloud-init while it has the VM"
 
     lift()
     assert cluster.converge().our_rules("demo-node-nsg") == {}

@@ -47,8 +47,8 @@ def test_an_edit_replaces_each_vm_once_in_turn_and_keeps_address_and_host_key(cl
 
     assert vm_writes(cluster) == ["DELETE 0", "PUT 0", "DELETE 1", "PUT 1"]
     assert pick(after, "address", "hostKey", "ready") == pick(before, "address", "hostKey", "ready")
-    assert len(cluster.ours("AzureMachineTemplate")) == 2, "the old templates are pruned"
-    assert len(cluster.ours("Secret")) == 4, "each replica has one host key and one cloud-init"
+    assert len(cluster.our_names("AzureMachineTemplate")) == 2, "the old templates are pruned"
+    assert len(cluster.our_names("Secret")) == 4, "each replica has one host key and one cloud-init"
 
 
 @pytest.mark.parametrize(
@@ -162,11 +162,11 @@ def test_a_vm_that_fails_again_is_replaced_only_after_a_pause(cluster):
 
     cluster.fail_vm(second)
     cluster.settle()
-    assert cluster.ours("Machine") == [second] != [first["machine"]]
+    assert cluster.our_names("Machine") == [second] != [first["machine"]]
     assert cluster.reason() == "HostFailed"
 
     cluster.wait(seconds=30)
-    assert cluster.ours("Machine") != [second]
+    assert cluster.our_names("Machine") != [second]
 
 
 def test_a_404_for_a_vm_whose_nic_still_has_it_replaces_nothing(cluster):
@@ -188,7 +188,7 @@ def test_a_stopped_vm_is_reported_and_not_replaced(cluster):
 
 def test_a_host_key_that_is_lost_for_good_brings_a_new_vm(cluster):
     (old,) = start(cluster)
-    for secret in cluster.ours("Secret"):
+    for secret in cluster.our_names("Secret"):
         cluster.delete("Secret", secret)
 
     (new,) = cluster.converge().endpoints()
@@ -223,3 +223,21 @@ def test_suspending_deletes_the_vm_and_resuming_restores_address_and_host_key(cl
     cluster.annotate("Bastion", {marks.SUSPENDED: None})
     after = cluster.converge().endpoints()
     assert pick(after, "address", "hostKey", "ready") == pick(before, "address", "hostKey", "ready")
+
+
+@pytest.mark.parametrize(
+    ("fields", "template"),
+    [
+        ({}, "4e84dd35ab"),
+        (
+            NEW_SIZE | {"image": {"marketplace": DEBIAN}, "subnet": {"name": "another"}},
+            "b090669740",
+        ),
+    ],
+)
+def test_an_upgrade_replaces_no_vm(cluster, fields, template):
+    """These are the names that the first release gave. A VM is replaced if either changes."""
+    start(cluster, **fields)
+
+    assert cluster.our_names("AzureMachineTemplate") == [f"demo-bastion-0-{template}"]
+    assert "demo-bastion-0-d87b3b41db" in cluster.our_names("Secret")

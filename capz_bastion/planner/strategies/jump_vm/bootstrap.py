@@ -30,7 +30,7 @@ from capz_bastion.reasons import Reason
 class Bootstrap:
     secret: str
     # Changes when the VM has to be replaced to match.
-    revision: str
+    content_hash: str
 
 
 def login_keys(builder: BastionBuilder, spec: AzureMachineSpec) -> list[PublicKey]:

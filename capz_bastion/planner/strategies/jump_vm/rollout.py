@@ -83,7 +83,7 @@ def _ensure_deployment(
     builder.ensure_object(
         "MachineDeployment",
         merged(manifests.deployment(inputs, name), changes),
-        "Its keys, size, image, subnet or zone changed" if live else "Runs one jump VM",
+        "Its VM's settings changed" if live else "Runs one jump VM",
         changes=changes,
         depends_on=depends_on if live is None or one.outdated else (),
         blocked_by=blocked_by,

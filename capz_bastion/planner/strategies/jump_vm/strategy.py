@@ -117,7 +117,7 @@ def _ensure_secrets_and_templates(
     for replica, origin in zip(replicas, origins, strict=True):
         base = bases.get(origin, VmSpec())
         bootstrap = plan_bootstrap(builder, spec, keys, replica.name, replica.deployment)
-        name = f"{replica.name}-{_vm_hash(spec, base, bootstrap.revision)}"
+        name = f"{replica.name}-{_vm_hash(spec, base, bootstrap.content_hash)}"
         live = builder.find_object(AzureMachineTemplate, name)
         size = (live.vm_spec.vm_size if live else "") or manifests.size_of(spec, base)
         arm64 = live is None and look_up_size(observed, cluster, size, at).arm64
@@ -162,7 +162,10 @@ def _rule_set(
 ) -> RuleSet:
     nsg_id, shared = subnet.security_group, not subnet.owns_security_group
     if subnet.owned:
-        target, closed = subnet.ranges | outgoing_ranges(builder, nsg_id), (*rules, _DENY_THE_REST)
+        target, closed = (
+            subnet.ranges | old_subnet_ranges(builder, nsg_id),
+            (*rules, _DENY_THE_REST),
+        )
         return RuleSet(
             nsg_id, Component.JUMP_VM, target, closed, exclusive=not shared, strict=shared
         )
@@ -174,11 +177,11 @@ def _rule_set(
     return RuleSet(nsg_id, Component.JUMP_VM, target, wanted, strict=True)
 
 
-def outgoing_ranges(builder: BastionBuilder, nsg_id: str) -> AddressSet:
+def old_subnet_ranges(builder: BastionBuilder, nsg_id: str) -> AddressSet:
     """Our earlier jump subnets behind this NSG. They need its rules until they are deleted."""
     ranges = AddressSet()
     for subnet in builder.vnet().subnets:
-        entry = builder.recorded(subnet.id)
+        entry = builder.stored_entry(subnet.id)
         listed = entry is not None and entry.component == Component.JUMP_VM
         behind_nsg = ids.same(subnet.security_group_id, nsg_id)
         if listed and behind_nsg and is_marked_as_ours(builder, subnet):
