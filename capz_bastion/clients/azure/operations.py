@@ -7,13 +7,14 @@ models, and 1,000 of them would block the event loop for 0.5 s (benchmarks/azure
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from azure.core.credentials_async import AsyncTokenCredential
-from azure.core.exceptions import AzureError
+from azure.core.exceptions import AzureError, IncompleteReadError, ServiceResponseError
 from azure.core.pipeline import AsyncPipeline, policies
 from azure.core.rest import AsyncHttpResponse, HttpRequest
 from azure.mgmt.compute.aio import ComputeManagementClient as Compute
@@ -67,6 +68,8 @@ class SdkRequest(NamedTuple):
         seen: list[AsyncHttpResponse] = []
         try:
             await self.call(raw_response_hook=lambda result: seen.append(result.http_response))
+        except (IncompleteReadError, ServiceResponseError):
+            raise
         except (AzureError, ValueError):
             # The caller translates error statuses. The SDK also rejects some successful writes:
             # a PUT that gets 202, or a Retry-After that is not an integer.
@@ -74,6 +77,8 @@ class SdkRequest(NamedTuple):
                 raise
         if not seen[0].is_closed:
             await seen[0].read()
+        # Raises DecodeError for broken JSON, which the pipeline doesn't check in a stream.
+        policies.ContentDecodePolicy.deserialize_from_http_generics(seen[0])
         return seen[0]
 
 
@@ -113,14 +118,13 @@ class Operations:
         call, url, link = self._find(path, "list", query), self._url(path, query), None
 
         async def read_page(listing: _Call, **options: Any) -> None:
-            nonlocal link
-            await anext(pager := listing(**options).by_page(link))
-            link = pager.continuation_token
+            with suppress(TypeError):  # The SDK can't iterate over `"value": null`.
+                await anext(listing(**options).by_page(link))
 
         while url:
             request = self.request("GET", url, call and partial(read_page, call))
             yield (page := json_body(await send(request)))
-            url = (link if call else page.get("nextLink")) or ""
+            url = link = page.get("nextLink", "")
 
     def request(
         self, method: str, url: str, call: _Call | None = None, **content: Any

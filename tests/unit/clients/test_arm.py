@@ -49,7 +49,8 @@ async def scripted_server(tls):
     async def handle(request):
         seen = {"line": f"{request.method} {request.raw_path}", "headers": request.headers}
         server.requests.append(SimpleNamespace(**seen, body=await request.read()))
-        return server.answers.pop(0) if server.answers else web.json_response(BODY)
+        answer = server.answers.pop(0) if server.answers else web.json_response(BODY)
+        return await answer(request) if callable(answer) else answer
 
     runner = web.ServerRunner(web.Server(handle), shutdown_timeout=0.1)
     await runner.setup()
@@ -223,6 +224,39 @@ async def test_a_page_that_is_not_json_is_a_transient_error(azure):
         with pytest.raises(Transient) as failed:
             await read
         assert failed.value.reason == "AzureUnavailable"
+
+
+@pytest.mark.parametrize("status", [200, 403])
+@pytest.mark.parametrize(("verb", "arguments"), [("get", ()), ("put", (BODY, {})), ("delete", ())])
+async def test_broken_json_is_a_transient_error(azure, status, verb, arguments):
+    azure.answers += [web.json_response(text='{"cut', status=status) for _ in range(4)]
+    with pytest.raises(Transient) as failed:
+        await getattr(azure.arm, verb)(NSG, *arguments)
+    assert failed.value.reason == "AzureUnavailable"
+
+
+async def cut_short(request):
+    response = web.StreamResponse(headers={"Content-Length": "100"})
+    await response.prepare(request)
+    await response.write(b"{")
+    request.transport.close()
+    return response
+
+
+@pytest.mark.parametrize(("verb", "arguments"), [("get", ()), ("put", (BODY, {})), ("delete", ())])
+async def test_an_answer_that_is_cut_short_is_a_transient_error(azure, verb, arguments):
+    azure.answers += [cut_short for _ in range(4)]
+    with pytest.raises(Transient) as failed:
+        await getattr(azure.arm, verb)(NSG, *arguments)
+    assert failed.value.reason == "AzureUnavailable"
+
+
+async def test_a_page_whose_value_is_null_is_empty(azure):
+    azure.answers += [
+        web.json_response({"value": None, "nextLink": f"{azure.url}/next"}),
+        web.json_response({"value": [{"name": "last"}], "nextLink": None}),
+    ]
+    assert await azure.arm.list(f"{NETWORK}/virtualNetworks") == [{"name": "last"}]
 
 
 async def test_a_link_to_another_host_is_not_followed(azure, tls):
