@@ -74,6 +74,7 @@ class BastionReconciler:
                 action, self.objects, bastion, self.grants, self.now, identity_error
             )
             decision = await self._plan(request, observer)
+            outcome = replace(outcome, decision=Decision(spec=decision.spec))
 
             # 3. Save the inventory before anything is created, so a crash leaves no orphan.
             if action in (Action.BUILD, Action.CONFLICT) and not self.objects.is_paused(bastion):

@@ -14,7 +14,7 @@ class Outcome:
     action: Action
     # As it is stored now, after the pass's own writes.
     bastion: Bastion
-    # Empty unless the pass got as far as saving the inventory.
+    # Has no plan unless the pass got as far as saving the inventory.
     decision: Decision = field(default_factory=Decision)
     # What stopped the pass, or else the decision's error.
     error: BastionError | None = None

@@ -3,6 +3,8 @@
 import pytest
 
 from capz_bastion.api import marks
+from capz_bastion.errors import Transient
+from capz_bastion.reasons import Reason
 from tests.support.memory.cluster import control_plane_node, jump_vm
 
 
@@ -25,6 +27,20 @@ def test_a_bug_in_the_planner_does_not_leave_ready_standing(cluster, monkeypatch
         cluster.reconcile()
 
     assert cluster.reason() == "InternalError"
+
+
+def test_status_keeps_the_last_good_strategy_when_saving_the_inventory_fails(cluster, monkeypatch):
+    async def refuse(*_):
+        raise Transient(Reason.KUBERNETES_UNAVAILABLE, "the API server is restarting")
+
+    cluster.start(control_plane_node())
+    cluster.apply(jump_vm(allowedCIDRs=["not a range"]))
+    monkeypatch.setattr("capz_bastion.reconcile.bastion.save_metadata", refuse)
+
+    cluster.reconcile()
+
+    assert cluster.reason() == "KubernetesUnavailable"
+    assert cluster.get("Bastion")["status"]["strategy"] == "controlPlaneNode"
 
 
 def selector(**terms):
