@@ -9,6 +9,7 @@ from types import FunctionType, ModuleType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import yaml
+from pydantic import BaseModel
 
 from capz_bastion.api.inventory import Component
 from capz_bastion.api.meta import KubeObject
@@ -44,13 +45,14 @@ class Current:
 def resolve(entry: Entry, name: str) -> Any:
     new, target = Current(entry.modules), entry.names.get(name, name)
     if not isinstance(target, str):
-        return partial(target, new) if callable(target) else target
+        return partial(target, new) if isinstance(target, FunctionType) else target
     owner, _, member = target.partition(".")
     found = getattr(new, owner)
 
     def read(*args: Any, **kwargs: Any) -> Any:
         """A function of a dict has become an attribute or a method of a view."""
-        raw, *rest = *args, *kwargs.values()
+        # By keyword, the dict may come after the function's other argument.
+        raw, *rest = *args, *sorted(kwargs.values(), key=lambda value: isinstance(value, str))
         value = getattr(_converted(raw, found), member)
         return value(*rest) if callable(value) else value
 
@@ -72,6 +74,13 @@ def adapt_classes(module: ModuleType) -> None:
         new = Current([module.__name__, *entry.modules])
         for old, target in entry.names.items():
             setattr(cls, old, _old_member(cls, target, new, vars(cls).get(old)))
+        if entry.names and issubclass(cls, BaseModel):
+            cls.model_copy = _model_copy  # type: ignore[method-assign]
+
+
+def _model_copy(self: Any, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Any:
+    update = renamed(update or {}, list(type(self).model_fields))
+    return BaseModel.model_copy(self, update=update, deep=deep)
 
 
 def _old_member(cls: type, target: Any, new: Current, replaced: Any) -> Any:

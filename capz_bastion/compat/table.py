@@ -6,7 +6,7 @@ become a member of a view. A name whose arguments changed has a lambda in `ADAPT
 """
 
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Literal
 
 # By the old module. A module that isn't listed moved along with its package.
 MODULES = """
@@ -25,7 +25,7 @@ api.meta  api.meta  name_of=KubeObject.name labels_of=KubeObject.labels owners_o
     is_deleting=KubeObject.deleting reference_to=KubeObject.reference
     with_owners=KubeObject.owners_with
 api.parse  model.capi  union_of=AzureCluster.bastion_config
-api.record  api.inventory  Kind=ResourceKind Part=Component CLOSING_PARTS=DENY_COMPONENTS
+api.record  api.inventory  Kind=ResourceKind CLOSING_PARTS=DENY_COMPONENTS
     Claim=InventoryEntry Access=AzureAccess Stored=StoredFormat Record=Inventory
     Sighting=SourceVersion
 api.spec  api.spec  Strategy=StrategyName SecurityGroup=SecurityGroupSpec RouteTable=RouteTableSpec
@@ -236,6 +236,8 @@ _URGENT = ContextVar("urgent", default=False)
 ADAPTERS: dict[str, Any] = {
     "api.meta:condition_of": lambda new, obj, kind:
         next((dict(c) for c in new.KubeObject(obj or {}).conditions if c.type == kind), {}),
+    "api.record:Part":
+        Literal["jump", "machine", "host", "hub", "capz", "nodes", "close", "close-capz"],
     "arm.budget:urgent": _URGENT,
     "inspection.audit.machines:provider_id": lambda new, obj:
         new.resource_id_of(str(new.dig(obj, "spec", "providerID") or "")),

@@ -7,13 +7,14 @@ import asyncio
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_network
+from typing import get_args
 
 import yaml
 
 from capz_bastion.api import marks, meta
 from capz_bastion.api.base import dig
 from capz_bastion.api.parse import parse, union_of
-from capz_bastion.api.record import Claim, Record
+from capz_bastion.api.record import Claim, Part, Record
 from capz_bastion.api.spec import Union
 from capz_bastion.api.status import Endpoint
 from capz_bastion.cli.plan.edits import Edited
@@ -190,6 +191,9 @@ def azure_resources():
 
     claim = Claim(kind="SecurityRule", id=nsg_id, part="jump", holds="rules")
     record, world = Record(claims=[claim]), World({Resource(nsg_id): nsg})
+    changed = claim.model_copy(update={"part": "hub", "holds": "whole"})
+    show("copy", list(record.model_copy(update={"claims": []}).claims), changed.part, changed.holds)
+    show("parts", *get_args(Part))
     draft = Draft(owner=OWNER, record=record, world=world)
     show("draft", removal.sound_claims(draft) == [claim], dict(removal.our_rules(draft, claim)))
     plan = plan_removal(OWNER, record=record, world=world, cluster_is_going=False)
@@ -219,6 +223,8 @@ async def reconciler():
     cluster = {"apiVersion": "g/v1", "kind": "Cluster", "metadata": {"name": "prod"}}
     bastion |= {"apiVersion": marks.API_VERSION, "kind": "Bastion"}
     show("meta", meta.name_of(obj=bastion), meta.labels_of(None), meta.reference_to(cluster))
+    owned = {"metadata": {"ownerReferences": [{"kind": "Cluster", "name": "prod"}]}}
+    show("meta", meta.owner_name(kind="Cluster", obj=owned))
     show("meta", scene.is_paused(bastion), scene.is_copy(bastion), suspension.is_suspended(bastion))
     show(
         "access", access_of(AZURE_CLUSTER).wire(), shard_of(AZURE_CLUSTER), union_of(AZURE_CLUSTER)
