@@ -245,8 +245,8 @@ async def cut_short(request):
 
 @pytest.mark.parametrize(("verb", "arguments"), [("get", ()), ("put", (BODY, {})), ("delete", ())])
 async def test_an_answer_that_is_cut_short_is_a_transient_error(azure, verb, arguments):
-    azure.answers += [cut_short for _ in range(4)]
-    with pytest.raises(Transient) as failed:
+    azure.answers += [cut_short] * 4
+    with pytest.raises(Transient, match="not completed") as failed:
         await getattr(azure.arm, verb)(NSG, *arguments)
     assert failed.value.reason == "AzureUnavailable"
 
