@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 from azure.core.credentials_async import AsyncTokenCredential
 from azure.core.exceptions import AzureError, IncompleteReadError, ServiceResponseError
-from azure.core.pipeline import AsyncPipeline, policies
+from azure.core.pipeline import AsyncPipeline, PipelineResponse, policies
 from azure.core.rest import AsyncHttpResponse, HttpRequest
 from azure.mgmt.compute.aio import ComputeManagementClient as Compute
 from azure.mgmt.core.policies import AsyncARMChallengeAuthenticationPolicy
@@ -65,21 +65,22 @@ class SdkRequest(NamedTuple):
 
     async def send(self) -> AsyncHttpResponse:
         """The raw response, whatever its status. The SDK's own result is not used."""
-        seen: list[AsyncHttpResponse] = []
+        seen: list[PipelineResponse[HttpRequest, AsyncHttpResponse]] = []
         try:
-            await self.call(raw_response_hook=lambda result: seen.append(result.http_response))
+            await self.call(raw_response_hook=seen.append)
         except (IncompleteReadError, ServiceResponseError):
             raise
         except (AzureError, ValueError):
             # The caller translates error statuses. The SDK also rejects some successful writes:
             # a PUT that gets 202, or a Retry-After that is not an integer.
-            if not seen or (self.method == "GET" and seen[0].status_code < 400):
+            if not seen or (self.method == "GET" and seen[0].http_response.status_code < 400):
                 raise
-        if not seen[0].is_closed:
-            await seen[0].read()
-        # Raises DecodeError for broken JSON, which the pipeline doesn't check in a stream.
-        policies.ContentDecodePolicy.deserialize_from_http_generics(seen[0])
-        return seen[0]
+        response, decoder = seen[0].http_response, policies.ContentDecodePolicy
+        if not response.is_closed:
+            await response.read()
+        if decoder.CONTEXT_NAME not in seen[0].context:  # The pipeline doesn't decode a stream.
+            decoder.deserialize_from_http_generics(response)  # Raises for broken JSON.
+        return response
 
 
 class Operations:
