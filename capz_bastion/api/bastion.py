@@ -44,10 +44,13 @@ class Bastion(KubeObject):
         return marks.SOURCE in self.annotations
 
     @property
+    def is_current(self) -> bool:
+        """Whether the status describes the current generation."""
+        return self.status.observed_generation == self.generation
+
+    @property
     def is_ready(self) -> bool:
-        """Whether the current generation is ready."""
-        is_current = self.status.observed_generation == self.generation
-        return is_current and self.is_true(ConditionType.READY)
+        return self.is_current and self.is_true(ConditionType.READY)
 
     @property
     def suspended(self) -> bool:

@@ -19,10 +19,6 @@ def print_bastions(bastions: list[Bastion], *, in_full: bool) -> None:
         _print_details(bastion, in_full=in_full)
 
 
-def _is_current(bastion: Bastion) -> bool:
-    return bastion.status.observed_generation == bastion.generation
-
-
 def as_json(bastion: Bastion) -> Json:
     # The lists are passed on as stored, with any fields that a newer controller wrote.
     stored = bastion.get("status") or {}
@@ -32,7 +28,7 @@ def as_json(bastion: Bastion) -> Json:
         "cluster": bastion.cluster_name,
         "strategy": bastion.status.strategy,
         "ready": bastion.is_ready,
-        "current": _is_current(bastion),
+        "current": bastion.is_current,
         **{key: stored.get(key) or [] for key in ("endpoints", "conditions", "warnings")},
     }
 
@@ -47,7 +43,7 @@ def _row(bastion: Bastion) -> tuple[object, ...]:
 
 def _print_details(bastion: Bastion, *, in_full: bool) -> None:
     status = bastion.status
-    notes = [] if _is_current(bastion) else [_OUTDATED]
+    notes = [] if bastion.is_current else [_OUTDATED]
     notes += [
         f"{c.type}={c.status} ({c.reason}): {c.message}"
         for c in status.conditions

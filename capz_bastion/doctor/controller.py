@@ -64,8 +64,7 @@ def overdue_work(objects: ClusterObjects, now: datetime) -> Iterator[str]:
     if objects.paused:
         return  # The controller writes no status then, so an old status proves nothing.
     for bastion in objects.bastions:
-        observed = bastion.status.observed_generation == bastion.generation
-        if not (observed or bastion.paused or bastion.deleting) and _is_old(bastion, now):
+        if not (bastion.is_current or bastion.paused or bastion.deleting) and _is_old(bastion, now):
             yield f"generation {bastion.generation} of Bastion {bastion.name} isn't reconciled"
     for grant in objects.grants:
         in_force = grant.is_true(ConditionType.READY)
