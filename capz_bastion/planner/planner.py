@@ -69,9 +69,11 @@ def plan_removal(
     builder = PlanBuilder(owner, inventory, observed)
     entries = in_removal_order(inventory)
     if cluster_deleting and (groups := _groups_that_capz_deletes(owner, inventory, observed)):
-        in_azure = [entry for entry in entries if entry.kind not in KUBERNETES_KINDS]
-        left_to_capz = [e for e in in_azure if ids.group_of(e.id).id.lower() in groups]
-        entries = [entry for entry in entries if entry not in left_to_capz]
+        entries = [
+            entry
+            for entry in entries
+            if entry.kind in KUBERNETES_KINDS or ids.group_of(entry.id).id.lower() not in groups
+        ]
     for entry in entries:
         if entry.ownership == "rules":
             close_grants(builder, entry, lambda rule: True)

@@ -5,7 +5,7 @@ shows that it is ours, and its entry is dropped only once the resource is seen g
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from capz_bastion.api import marks
 from capz_bastion.api.inventory import DENY_COMPONENTS, Inventory, InventoryEntry
@@ -68,8 +68,9 @@ def close_grants(
 ) -> None:
     for rule_id, rule in our_rules(builder.owner, builder.observed, entry):
         if is_grant_rule(rule.name) and has_ended(rule) and not builder.wait_if_busy(rule_id, rule):
-            step = Step("delete", "SecurityRule", rule_id, entry.component, GRANT_ENDED)
-            builder.add(replace(step, for_grant=True))
+            component = entry.component
+            step = Step("delete", "SecurityRule", rule_id, component, GRANT_ENDED, for_grant=True)
+            builder.add(step)
 
 
 @dataclass
@@ -153,9 +154,8 @@ class Pruner:
         if not nsg_id or not ids.same(nsg_id, entry.linked):
             return False
         rules = our_rules(builder.owner, builder.observed, entry.model_copy(update={"id": nsg_id}))
-        if not builder.is_ours(builder.observed.resource(azure.SecurityGroup, nsg_id)) and not any(
-            rules
-        ):
+        nsg = builder.observed.resource(azure.SecurityGroup, nsg_id)
+        if not builder.is_ours(nsg) and not any(rules):
             return self._leave(entry, "nothing shows that we attached its NSG")
         hosts = [ids.last(host) for host in live.occupant_ids if builder.is_our_host(host)]
         body = merged(live, {"etag": None, "properties": {"networkSecurityGroup": None}})
@@ -186,8 +186,9 @@ class Pruner:
         why, blocker = self._reason_and_blocker(entry)
         for rule_id, rule in rules:
             if not builder.wait_if_busy(rule_id, rule) and rule_id.lower() not in builder.steps:
-                step = Step("delete", "SecurityRule", rule_id, entry.component, why)
-                builder.add(replace(step, blocked_by=blocker))
+                component = entry.component
+                step = Step("delete", "SecurityRule", rule_id, component, why, blocked_by=blocker)
+                builder.add(step)
         if is_deny and rules and not self.cluster_deleting:
             cause = f"without our deny in {ids.last(entry.id)}, CAPZ's rule opens port 22 again"
             fix = "restrict it in the AzureCluster's securityRules"

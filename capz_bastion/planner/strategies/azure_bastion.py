@@ -131,9 +131,9 @@ def _own_host(builder: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult
         # gets in. We add only the sources that the spec lists.
         rules = rules[:1] if spec.allowed_cidrs else ()
     nsg_id, exclusive = subnet.security_group, subnet.owns_security_group
-    rule_set = RuleSet(nsg_id, component, subnet.ranges, rules, port=443, exclusive=exclusive)
-    narrowed = bool(spec.allowed_cidrs)
-    return _result(component, host_id, live, replace(rule_set, warn_if_open=narrowed))
+    target, narrowed = subnet.ranges, bool(spec.allowed_cidrs)
+    rule_set = RuleSet(nsg_id, component, target, rules, 443, exclusive, warn_if_open=narrowed)
+    return _result(component, host_id, live, rule_set)
 
 
 def _subnet_request(owner: ClusterKey, spec: AzureBastionSpec, at: str) -> subnets.SubnetRequest:
@@ -204,8 +204,10 @@ def _capz_host(builder: BastionBuilder, spec: AzureBastionSpec) -> StrategyResul
         if subnets.ensure_security_group(builder, nsg_id, component, named=True, field=field):
             target, rules = AddressSet.of([network]), (_clients_rule(spec, at), *_REQUIRED)
             narrowed = bool(spec.allowed_cidrs)
-            rule_set = RuleSet(nsg_id, component, target, rules, 443, exclusive=True)
-            rule_sets.append(replace(rule_set, warn_if_open=narrowed))
+            rule_set = RuleSet(
+                nsg_id, component, target, rules, 443, exclusive=True, warn_if_open=narrowed
+            )
+            rule_sets.append(rule_set)
     host_id = cluster.group.network("bastionHosts", spec.name or f"{cluster.name}-azure-bastion")
     live = builder.observed.resource(BastionHost, host_id) or BastionHost()
     return _result(component, host_id, live, *rule_sets)

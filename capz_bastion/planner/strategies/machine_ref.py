@@ -116,10 +116,8 @@ def _track_attachment(
     builder: PlanBuilder, nic_id: str, nic: azure.NetworkInterface, ip_id: str, field: str
 ) -> None:
     """List the attachment in the inventory, unless the user attached this IP themselves."""
-    current, before = (
-        nic.primary_configuration.public_ip_id,
-        builder.stored_entry(nic_id, "attachment"),
-    )
+    current = nic.primary_configuration.public_ip_id
+    before = builder.stored_entry(nic_id, "attachment")
     # Our tag may have stayed on a NIC whose owner has since attached an IP of their own.
     attached_by_us = nic.tag(marks.ATTACHED_TAG) == str(builder.owner) and (
         ids.same(current, before.linked if before else "")

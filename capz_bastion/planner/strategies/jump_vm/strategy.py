@@ -162,10 +162,8 @@ def _rule_set(
 ) -> RuleSet:
     nsg_id, shared = subnet.security_group, not subnet.owns_security_group
     if subnet.owned:
-        target, closed = (
-            subnet.ranges | old_subnet_ranges(builder, nsg_id),
-            (*rules, _DENY_THE_REST),
-        )
+        target = subnet.ranges | old_subnet_ranges(builder, nsg_id)
+        closed = (*rules, _DENY_THE_REST)
         return RuleSet(
             nsg_id, Component.JUMP_VM, target, closed, exclusive=not shared, strict=shared
         )
