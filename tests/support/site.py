@@ -22,6 +22,11 @@ WORKING_SPECS = {
     "controlPlaneNode": {"allowedCIDRs": [OFFICE]},
 }
 JUMP_VM_KINDS = ("Secret", "AzureMachineTemplate", "MachineDeployment")
+STATIC_IP = {
+    "location": "eastus",
+    "sku": {"name": "Standard"},
+    "properties": {"publicIPAllocationMethod": "Static"},
+}
 
 
 def spec_for(strategy, **fields):
@@ -235,8 +240,7 @@ class Site:
         return [r for r in found if kind is None or r["type"].lower().endswith(f"/{kind.lower()}")]
 
     def snapshot(self):
-        """All that Azure holds, without what changes on every write."""
-        return {resource["id"].lower(): _steady(resource) for resource in self.resources()}
+        return snapshot_of(self.resources())
 
     def requests(self):
         """The controller's calls to Azure."""
@@ -291,6 +295,11 @@ def rule(priority, **properties):
     ends = {"sourceAddressPrefix": "*", "sourcePortRange": "*", "destinationAddressPrefix": "*"}
     allow = {"access": "Allow", "direction": "Inbound", "protocol": "Tcp", "priority": priority}
     return {**allow, **ends, "destinationPortRange": "22", **properties}
+
+
+def snapshot_of(resources):
+    """Azure's resources by ID, without what changes on every write."""
+    return {resource["id"].lower(): _steady(resource) for resource in resources}
 
 
 def replacing(old, new):

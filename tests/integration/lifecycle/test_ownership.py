@@ -4,14 +4,9 @@ import json
 
 from capz_bastion.api import marks
 from tests.support.lab import eventually
-from tests.support.site import IN_OFFICE, JUMP_VM_KINDS, STRANGER, Site, spec_for
+from tests.support.site import IN_OFFICE, JUMP_VM_KINDS, STATIC_IP, STRANGER, Site, spec_for
 
 EAST = {"location": "eastus"}
-STATIC_IP = {
-    **EAST,
-    "sku": {"name": "Standard"},
-    "properties": {"publicIPAllocationMethod": "Static"},
-}
 
 
 def jump(**fields):

@@ -14,6 +14,7 @@ from capz_bastion.sandbox.azure.manager import ResourceManager
 from capz_bastion.sandbox.azure.settings import Settings
 from capz_bastion.sandbox.azure.wire import ADMIN, STAND_IN, ArmError, Call
 from capz_bastion.sandbox.standin import arm as stand_in
+from tests.support.site import snapshot_of
 
 CONTROLLER = "controller"
 
@@ -58,8 +59,7 @@ class Azure:
         return json.loads(json.dumps(self._manager.everything()))
 
     def snapshot(self):
-        """All that Azure holds, without what changes on every write."""
-        return {found["id"].lower(): _comparable(found) for found in self.resources()}
+        return snapshot_of(self.resources())
 
     def fault(self, path, **fault):
         """Inject a fault of `sandbox/azure/faults.py`. Returns a function that lifts it."""
@@ -142,11 +142,3 @@ class StandInArm(stand_in.Arm):
         if status >= 400:
             raise stand_in.ArmError(status, answer)
         return answer, SimpleNamespace(status=status, headers=headers)
-
-
-def _comparable(value):
-    if isinstance(value, dict):
-        kept = sorted(key for key in value if key != "etag" and value[key] not in ({}, []))
-        return {key: _comparable(value[key]) for key in kept}
-    # Azure keeps no order among rules or back references.
-    return sorted(map(_comparable, value), key=repr) if isinstance(value, list) else value

@@ -3,27 +3,24 @@
 import json
 import pickle
 from datetime import timedelta
+from functools import partial
 from ipaddress import ip_address, ip_network
+
+import pytest
 
 from capz_bastion.api import marks
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reconcile.reconciler import Reconciler
 from capz_bastion.sandbox.examples import SUBSCRIPTION_ID, cluster_manifests, identity_manifests
 from capz_bastion.sandbox.standin import StandIn
-from tests.support.keys import KEY
 from tests.support.memory.api_server import ApiServer, ControllerKube, StandInKube
 from tests.support.memory.azure import CONTROLLER, STAND_IN, Azure, ControllerArm, StandInArm
 from tests.support.objects import condition_of, labels_of, name_of
+from tests.support.site import HOME, IN_OFFICE, STRANGER, rule, spec_for
 
-OFFICE, IN_OFFICE, HOME, STRANGER = "203.0.113.0/24", "203.0.113.10", "198.51.100.7", "192.0.2.99"
 GROUP = f"/subscriptions/{SUBSCRIPTION_ID}/resourceGroups/demo"
 CONTROL_PLANE_NSG, JUMP_NSG = "demo-controlplane-nsg", "demo-bastion-nsg"
 OUR_TAG = {marks.OWNER_TAG: "default/demo"}
-STATIC_IP = {
-    "location": "eastus",
-    "sku": {"name": "Standard"},
-    "properties": {"publicIPAllocationMethod": "Static"},
-}
 
 # Longer than the stand-in's slowest retry, so a pause without a change means that it has finished.
 _SECONDS_BETWEEN_PASSES = 3
@@ -32,18 +29,18 @@ _MOST_PASSES = 50
 _built = {}
 
 
-def jump_vm(**fields):
-    """A working spec. Pass None to leave a field out."""
-    spec = {"allowedCIDRs": [OFFICE], "sshPublicKeys": [KEY]} | fields
-    return {"azureMachine": {key: value for key, value in spec.items() if value is not None}}
-
-
-def azure_bastion(**fields):
-    return {"azureBastion": {"allowedCIDRs": [OFFICE]} | fields}
-
-
-def control_plane_node(**fields):
-    return {"controlPlaneNode": {"allowedCIDRs": [OFFICE]} | fields}
+jump_vm = partial(spec_for, "azureMachine")
+azure_bastion = partial(spec_for, "azureBastion")
+control_plane_node = partial(spec_for, "controlPlaneNode")
+# Each strategy's spec, and the NSG and port through which clients come in.
+strategies = pytest.mark.parametrize(
+    ("spec", "nsg", "port"),
+    [
+        pytest.param(jump_vm, JUMP_NSG, 22, id="jump VM"),
+        pytest.param(azure_bastion, "demo-azure-bastion-nsg", 443, id="Azure Bastion"),
+        pytest.param(control_plane_node, CONTROL_PLANE_NSG, 22, id="control plane node"),
+    ],
+)
 
 
 def network_id(path):
@@ -254,11 +251,7 @@ class MemoryCluster:
 
     def add_rule(self, name, priority, nsg=CONTROL_PLANE_NSG, **properties):
         """Someone else's rule, which by default opens SSH to everyone."""
-        ends = dict.fromkeys(
-            ("sourceAddressPrefix", "sourcePortRange", "destinationAddressPrefix"), "*"
-        )
-        allow = {"access": "Allow", "direction": "Inbound", "protocol": "Tcp", "priority": priority}
-        body = {"properties": {**allow, **ends, "destinationPortRange": "22", **properties}}
+        body = {"properties": rule(priority, **properties)}
         self.azure.put(network_id(f"networkSecurityGroups/{nsg}/securityRules/{name}"), body)
 
     def admitted(self, nsg=CONTROL_PLANE_NSG, port=22):

@@ -5,28 +5,15 @@ import pytest
 from capz_bastion.api import marks
 from tests.support.keys import OTHER_KEY
 from tests.support.memory.cluster import (
-    CONTROL_PLANE_NSG,
-    HOME,
-    IN_OFFICE,
     JUMP_NSG,
-    STRANGER,
     azure_bastion,
     control_plane_node,
     jump_vm,
     network_id,
+    strategies,
     subnet_id,
 )
-
-HOST_NSG = "demo-azure-bastion-nsg"
-# Each strategy's spec, and the NSG and port through which clients come in.
-strategies = pytest.mark.parametrize(
-    ("spec", "nsg", "port"),
-    [
-        pytest.param(jump_vm, JUMP_NSG, 22, id="jump VM"),
-        pytest.param(azure_bastion, HOST_NSG, 443, id="Azure Bastion"),
-        pytest.param(control_plane_node, CONTROL_PLANE_NSG, 22, id="control plane node"),
-    ],
-)
+from tests.support.site import HOME, IN_OFFICE, STRANGER
 
 
 def assert_another_pass_writes_nothing(cluster):

@@ -7,15 +7,14 @@ import pytest
 from capz_bastion.api import marks
 from tests.support.memory.cluster import (
     CONTROL_PLANE_NSG,
-    IN_OFFICE,
     OUR_TAG,
-    STATIC_IP,
     azure_bastion,
     control_plane_node,
     jump_vm,
     network_id,
     subnet_id,
 )
+from tests.support.site import IN_OFFICE, STATIC_IP
 
 OUR_IP, THEIR_IP = (network_id(f"publicIPAddresses/{n}") for n in ("demo-bastion-pip", "theirs"))
 THEIR_NSG = network_id("networkSecurityGroups/theirs")

@@ -7,16 +7,14 @@ import pytest
 from capz_bastion.api import marks
 from tests.support.memory.cluster import (
     CONTROL_PLANE_NSG,
-    HOME,
-    IN_OFFICE,
     JUMP_NSG,
-    STRANGER,
     azure_bastion,
     control_plane_node,
     jump_vm,
     network_id,
     subnet_id,
 )
+from tests.support.site import HOME, IN_OFFICE, STRANGER
 
 SPECS = {
     "jump VM": lambda cluster: jump_vm(),

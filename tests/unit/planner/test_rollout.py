@@ -4,8 +4,9 @@ import pytest
 
 from capz_bastion.api import marks
 from tests.support.keys import KEY, OTHER_KEY
-from tests.support.memory.cluster import HOME, jump_vm, vm_id
+from tests.support.memory.cluster import jump_vm, vm_id
 from tests.support.objects import labels_of
+from tests.support.site import HOME
 
 DEBIAN = {"publisher": "Debian", "offer": "debian-13", "sku": "13", "version": "latest"}
 NEW_SIZE = {"vmSize": "Standard_D2s_v5"}

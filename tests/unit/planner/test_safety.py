@@ -7,14 +7,13 @@ from tests.support.keys import KEY
 from tests.support.memory.cluster import (
     CONTROL_PLANE_NSG,
     GROUP,
-    HOME,
-    IN_OFFICE,
     JUMP_NSG,
-    STRANGER,
     azure_bastion,
     control_plane_node,
     jump_vm,
+    strategies,
 )
+from tests.support.site import HOME, IN_OFFICE, STRANGER
 
 
 def nothing_is_wrong(cluster):
@@ -59,16 +58,9 @@ FAILURES = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("spec", "nsg", "port"),
-    [
-        pytest.param(jump_vm(), JUMP_NSG, 22, id="jump VM"),
-        pytest.param(azure_bastion(), "demo-azure-bastion-nsg", 443, id="Azure Bastion"),
-        pytest.param(control_plane_node(), CONTROL_PLANE_NSG, 22, id="control plane node"),
-    ],
-)
+@strategies
 def test_a_grant_opens_until_it_is_revoked(cluster, spec, nsg, port):
-    cluster.start(spec).grant("home", HOME, hours=1)
+    cluster.start(spec()).grant("home", HOME, hours=1)
 
     assert cluster.converge().admitted(nsg, port) == {IN_OFFICE, HOME}
     assert cluster.grant_reason("home") == "InForce"
