@@ -4,6 +4,7 @@ import base64
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
@@ -74,6 +75,7 @@ def _parse_item(text: str) -> list[PublicKey]:
     return keys
 
 
+@lru_cache(maxsize=1024)  # Every run of the planner checks the same keys again.
 def _parse_line(line: str) -> PublicKey:
     kind, blob, comment = [*line.split(None, 2), "", ""][:3]
     if kind not in _TYPES:

@@ -4,9 +4,10 @@ The controller and the `plan` command both call these functions, so they can't d
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import Enum, auto
+from functools import cached_property
 
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.inventory import Inventory
@@ -78,6 +79,16 @@ class ActionInput:
     # Why the AzureCluster's identity can't be used. Nothing is built until that is fixed.
     identity_error: BastionError | None = None
 
+    @cached_property
+    def own_inputs(self) -> PlanInput:
+        """For the Bastion's own spec. Cached, because the planner runs several times in a pass."""
+        return self.inputs_for(self.bastion.raw_spec)
+
+    def inputs_for(self, spec: Json) -> PlanInput:
+        objects, bastion = self.objects, self.bastion
+        grants = self.grants.active if objects.is_serving(bastion) else ()
+        return PlanInput.of(objects, bastion, spec, bastion.inventory, grants, self.now)
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -125,7 +136,7 @@ def _build(request: ActionInput, observed: Observed) -> Decision:
     objects, bastion, inventory = request.objects, request.bastion, request.bastion.inventory
     spec: Json = dict(bastion.raw_spec)
     try:
-        return _plan_spec(request, spec, observed)
+        return _plan_spec(request, spec, request.own_inputs, observed)
     except BastionError as failure:
         observed.stop_if_incomplete()
         error = failure
@@ -137,7 +148,8 @@ def _build(request: ActionInput, observed: Observed) -> Decision:
         last_good = last_good | {"closePublicSSH": False}
     if last_good and last_good != spec:
         try:
-            return _plan_spec(request, last_good, observed, error)
+            decision = _plan_spec(request, last_good, request.inputs_for(last_good), observed)
+            return replace(decision, error=error)
         except BastionError:
             observed.stop_if_incomplete()
 
@@ -151,15 +163,10 @@ def _build(request: ActionInput, observed: Observed) -> Decision:
     return Decision(plan, error, inventory.spec)
 
 
-def _plan_spec(
-    request: ActionInput, spec: Json, observed: Observed, error: BastionError | None = None
-) -> Decision:
-    objects, bastion = request.objects, request.bastion
-    grants = request.grants.active if objects.is_serving(bastion) else ()
-    inputs = PlanInput.of(objects, bastion, spec, bastion.inventory, grants, request.now)
+def _plan_spec(request: ActionInput, spec: Json, inputs: PlanInput, observed: Observed) -> Decision:
     if request.identity_error:
         raise request.identity_error
-    return Decision(plan_bastion(inputs, observed), error, spec, inputs)
+    return Decision(plan_bastion(inputs, observed), spec=spec, inputs=inputs)
 
 
 def _inventory_error(bastion: Bastion) -> BastionError | None:
