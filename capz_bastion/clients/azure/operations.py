@@ -78,7 +78,8 @@ class SdkRequest(NamedTuple):
         response, decoder = seen[0].http_response, policies.ContentDecodePolicy
         if not response.is_closed:
             await response.read()
-        if decoder.CONTEXT_NAME not in seen[0].context:  # The pipeline doesn't decode a stream.
+        # The pipeline doesn't decode a stream. A response keeps its JSON, so it is parsed once.
+        if decoder.CONTEXT_NAME not in seen[0].context and not json_body(response, lenient=True):
             decoder.deserialize_from_http_generics(response)  # Raises for broken JSON.
         return response
 
