@@ -112,6 +112,22 @@ class Reason(StrEnum):
     BASTION_NOT_READY = "BastionNotReady"
     PAUSED = "Paused"
 
+    # People
+    REQUESTER_UNVERIFIED = "RequesterUnverified"
+    AWAITING_APPROVAL = "AwaitingApproval"
+    DENIED_BY_POLICY = "DeniedByPolicy"
+    NOT_RECORDED = "NotRecorded"
+    MOVED = "Moved"
+    UNSUPPORTED_TARGET = "UnsupportedTarget"
+    RUN_COMMAND_FAILED = "RunCommandFailed"
+    POLICY_NOT_ENFORCED = "PolicyNotEnforced"
+    CA_NOT_TRUSTED = "CANotTrusted"
+    CA_ROTATING = "CARotating"
+    CA_REPLACED = "CAReplaced"
+    INVALID_CA = "InvalidCA"
+    STATIC_KEY = "StaticKey"
+    NO_GRANT = "NoGrant"
+
     # Azure
     IDENTITY_NOT_FOUND = "IdentityNotFound"
     INVALID_IDENTITY = "InvalidIdentity"

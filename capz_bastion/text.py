@@ -1,7 +1,10 @@
 """Formatting values for output, logs and stored text."""
 
 import base64
-from datetime import UTC, datetime
+import re
+from datetime import UTC, datetime, timedelta
+
+_DURATION = re.compile(r"(?:([0-9]{1,6})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,6})s)?")
 
 
 def printable(text: object) -> str:
@@ -12,6 +15,14 @@ def printable(text: object) -> str:
 def timestamp(moment: datetime) -> str:
     """RFC 3339 in UTC and whole seconds, as Kubernetes writes it."""
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def duration_of(text: str) -> timedelta | None:
+    """A text such as 30m or 1h30m as a duration, or None if it is not one."""
+    if not text or not (match := _DURATION.fullmatch(text)):
+        return None
+    hours, minutes, seconds = (int(part or 0) for part in match.groups())
+    return timedelta(hours=hours, minutes=minutes, seconds=seconds)
 
 
 def encode_base64(text: str) -> str:

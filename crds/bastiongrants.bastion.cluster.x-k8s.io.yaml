@@ -35,6 +35,9 @@ spec:
     - name: Ready
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: User
+      type: string
+      jsonPath: .spec.user
     - name: Reason
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
@@ -45,7 +48,7 @@ spec:
     schema:
       openAPIV3Schema:
         type: object
-        description: Opens a cluster's bastion to a few sources until it expires.
+        description: Opens a cluster's bastion to a person or a few sources until it expires.
         required:
         - spec
         properties:
@@ -64,9 +67,9 @@ spec:
                   maxLength: 100
                   type: string
                 maxItems: 8
-                minItems: 1
                 type: array
-                description: 'Up to 8 addresses or ranges, none wider than /24 (IPv6: /56).'
+                description: 'Up to 8 addresses or ranges, none wider than /24 (IPv6: /56). With a publicKey
+                  it may be empty, for an address that is already allowed.'
               expiresAt:
                 format: date-time
                 type: string
@@ -74,13 +77,40 @@ spec:
               reason:
                 maxLength: 500
                 type: string
-                description: Why access is needed. It goes into the events and the log.
+                description: Why access is needed. It goes into the record, events and log.
+              user:
+                maxLength: 512
+                type: string
+                description: Your own Kubernetes user name. Immutable.
+              publicKey:
+                maxLength: 4096
+                type: string
+                description: The Ed25519, ECDSA or RSA key to certify, as in a .pub file. Immutable.
+              targets:
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                  type: string
+                maxItems: 50
+                type: array
+                description: The Machines to log in to. None means all that trust the CA. Immutable.
+              approvedBy:
+                maxLength: 512
+                type: string
+                description: Another person with the verb `approve` sets it to their own name.
+              revokedBy:
+                maxLength: 512
+                type: string
+                description: Set it to your own name to end the grant.
             required:
             - clusterName
-            - cidrs
             - expiresAt
             type: object
             description: What is wanted.
+            x-kubernetes-validations:
+            - rule: (has(self.cidrs) && size(self.cidrs) > 0) || (has(self.publicKey) && self.publicKey
+                != '')
+              message: set cidrs, publicKey or both
           status:
             properties:
               observedGeneration:
@@ -119,5 +149,29 @@ spec:
                 type: array
                 description: Ready says that the grant is in force, or why it can't be. Overdue is there
                   from the grant's end until its rule is seen gone.
+              policyVersion:
+                type: string
+                description: The admission policy that vouches for the names. Empty if none does.
+              certificate:
+                type: string
+                description: The SSH certificate, renewed while in force.
+              certificateExpiresAt:
+                type: string
+                description: When the last certificate ends.
+              nodeKeys:
+                items:
+                  properties:
+                    name:
+                      type: string
+                      description: The VM.
+                    digest:
+                      type: string
+                      description: A hash of what was installed, to tell when it is outdated.
+                  required:
+                  - name
+                  - digest
+                  type: object
+                type: array
+                description: Where Run Command has let the grant in.
             type: object
             description: What was observed.

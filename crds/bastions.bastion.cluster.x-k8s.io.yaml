@@ -264,7 +264,8 @@ spec:
                     maxItems: 200
                     type: array
                     description: OpenSSH public keys that may log in as capi, one per item. Defaults to
-                      the key of the control plane's machine template.
+                      the key of the control plane's machine template, or with access.certificates to
+                      none.
                     x-kubernetes-validations:
                     - rule: oldSelf.hasValue() || self.map(key, size(key)).sum() <= 131072
                       optionalOldSelf: true
@@ -658,6 +659,44 @@ spec:
                 - Orphan
                 type: string
                 description: Orphan leaves everything in place on removal. Defaults to Delete.
+              access:
+                properties:
+                  certificates:
+                    type: boolean
+                    description: Give each grant a short-lived SSH certificate from the cluster's own
+                      CA. Changing it replaces the jump VMs.
+                  nodeLogin:
+                    enum:
+                    - Preinstalled
+                    - RunCommand
+                    type: string
+                    description: Preinstalled, the default, never touches a node. RunCommand lets a grant
+                      in on its targets through Azure, so whoever may create a grant is root on the nodes.
+                  requireReason:
+                    type: boolean
+                    description: Refuse a grant without a reason.
+                  requireApproval:
+                    type: boolean
+                    description: A grant opens nothing until a second person approves it.
+                  maxDuration:
+                    maxLength: 21
+                    minLength: 2
+                    pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                    type: string
+                    description: The longest grant, such as 30m or 4h. The default and ceiling is 24h.
+                    x-kubernetes-validations:
+                    - rule: duration(self) > duration('0s') && duration(self) <= duration('24h')
+                      message: maxDuration lies between 1s and 24h
+                  grantableCIDRs:
+                    items:
+                      maxLength: 100
+                      type: string
+                    maxItems: 200
+                    type: array
+                    description: The ranges in which a grant's sources must lie. Defaults to any; an empty
+                      list allows only grants without sources.
+                type: object
+                description: How people log in, and the rules for grants.
               clusterName:
                 maxLength: 63
                 pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
@@ -750,6 +789,11 @@ spec:
                     tunneling:
                       type: boolean
                       description: Whether that host lets native clients in.
+                    userCAs:
+                      items:
+                        type: string
+                      type: array
+                      description: The fingerprints of the CAs that the running jump VM trusts.
                   required:
                   - name
                   - port
@@ -811,5 +855,8 @@ spec:
                   type: object
                 type: array
                 description: What works, but deserves a look.
+              userCA:
+                type: string
+                description: The public key of the user CA. During a rotation, two lines.
             type: object
             description: What was observed.

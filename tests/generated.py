@@ -35,6 +35,7 @@ def install_files():
     install = manifests.Install()
     base = {
         "crds.yaml": crds.own_crds(),
+        "policy.yaml": manifests.admission(),
         "namespace.yaml": manifests.namespace(install),
         "rbac.yaml": manifests.permissions(install),
         "deployment.yaml": [manifests.deployment(install)],

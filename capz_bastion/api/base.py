@@ -14,7 +14,7 @@ from capz_bastion.api.raw import Json
 from capz_bastion.errors import Finding
 from capz_bastion.reasons import Reason
 
-_ACRONYMS = {"cidrs": "CIDRs", "id": "ID", "ip": "IP", "ssh": "SSH"}
+_ACRONYMS = {"ca": "CA", "cas": "CAs", "cidrs": "CIDRs", "id": "ID", "ip": "IP", "ssh": "SSH"}
 
 
 def wire_name(attribute: str) -> str:

@@ -7,7 +7,7 @@ from capz_bastion.api.inventory import Inventory, SourceVersion
 from capz_bastion.api.meta import KubeObject
 from capz_bastion.api.parse import parse
 from capz_bastion.api.raw import View, one, text
-from capz_bastion.api.spec import BastionSpec, spec_path
+from capz_bastion.api.spec import AccessSpec, BastionSpec, spec_path
 from capz_bastion.api.status import BastionStatus, ConditionType
 from capz_bastion.errors import BastionError
 
@@ -24,6 +24,12 @@ class Bastion(KubeObject):
     def spec(self) -> BastionSpec:
         """Raises SpecError, naming the fields where the user wrote them."""
         return parse(BastionSpec, self.raw_spec, spec_path(self.is_copy))
+
+    @cached_property
+    def access(self) -> AccessSpec:
+        """It counts also while the rest of the spec is invalid. Raises SpecError."""
+        at = f"{spec_path(self.is_copy)}.access"
+        return parse(AccessSpec, self.raw_spec.get("access") or {}, at)
 
     @cached_property
     def status(self) -> BastionStatus:

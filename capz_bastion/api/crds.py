@@ -1,6 +1,7 @@
 """The CRDs and the extension of CAPZ's, generated from the models."""
 
 import json
+from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any
 
@@ -10,6 +11,7 @@ from capz_bastion.api.grant import GrantSpec, GrantStatus
 from capz_bastion.api.limits import add_limits, is_limit
 from capz_bastion.api.parse import model_in
 from capz_bastion.api.raw import Json, dig
+from capz_bastion.api.record import RecordSpec
 from capz_bastion.api.spec import BastionConfig, BastionSpec
 from capz_bastion.api.status import BastionStatus
 
@@ -21,13 +23,22 @@ EXTENDED = {
     AZURE_CLUSTER_CRD: ("spec", "bastionSpec"),
     AZURE_CLUSTER_TEMPLATE_CRD: ("spec", "template", "spec", "bastionSpec"),
 }
-OUR_FIELDS = ("azureMachine", "controlPlaneNode", "closePublicSSH", "deletionPolicy")
+OUR_FIELDS = ("azureMachine", "controlPlaneNode", "closePublicSSH", "deletionPolicy", "access")
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
 _TUNNELING_NEEDS_STANDARD = {
     "rule": "!has(self.enableTunneling) || !self.enableTunneling || !has(self.sku) "
     "|| self.sku != 'Basic'",
     "message": "enableTunneling needs sku Standard",
+}
+_AT_MOST_A_DAY = {
+    "rule": "duration(self) > duration('0s') && duration(self) <= duration('24h')",
+    "message": "maxDuration lies between 1s and 24h",
+}
+_OPENS_SOMETHING = {
+    "rule": "(has(self.cidrs) && size(self.cidrs) > 0) || "
+    "(has(self.publicKey) && self.publicKey != '')",
+    "message": "set cidrs, publicKey or both",
 }
 
 
@@ -75,21 +86,41 @@ def own_crds() -> list[Json]:
             _column("Address", ".status.endpoints[0].address"),
         ],
     )
-    spec = add_limits(dig(root_schema(bastion), "properties", "spec"))
+    spec = _add_rules(dig(root_schema(bastion), "properties", "spec"))
     host = spec["properties"]["azureBastion"]
     host["x-kubernetes-validations"].append(_TUNNELING_NEEDS_STANDARD)
     grant = _crd(
         "BastionGrant",
-        "Opens a cluster's bastion to a few sources until it expires.",
+        "Opens a cluster's bastion to a person or a few sources until it expires.",
         GrantSpec,
         GrantStatus,
         [
             _column("From", ".spec.cidrs"),
             _column("Expires", ".spec.expiresAt"),
             _column("Ready", f"{_READY}.status"),
+            _column("User", ".spec.user"),
         ],
     )
-    return [bastion, grant]
+    root_schema(grant)["properties"]["spec"]["x-kubernetes-validations"] = [_OPENS_SOMETHING]
+    record = _crd(
+        "BastionGrantRecord",
+        "Who asked for a grant, and what became of it. Only the controller writes it.",
+        RecordSpec,
+        None,
+        [
+            _column("User", ".spec.user"),
+            _column("State", ".spec.state"),
+            _column("Opened", ".spec.openedAt"),
+            _column("Closed", ".spec.closedAt"),
+        ],
+    )
+    return [bastion, grant, record]
+
+
+def _add_rules(config: Json) -> Json:
+    duration = dig(config, "properties", "access", "properties", "maxDuration")
+    duration["x-kubernetes-validations"] = [_AT_MOST_A_DAY]
+    return add_limits(config)
 
 
 def root_schema(crd: Json) -> Json:
@@ -101,22 +132,27 @@ def _column(name: str, path: str, **extra: Any) -> Json:
     return {"name": name, "type": "string", "jsonPath": path, **extra}
 
 
-def _crd(kind: str, about: str, spec: type[Model], status: type[Model], shown: list[Json]) -> Json:
+def _crd(
+    kind: str, about: str, spec: type[Model], status: type[Model] | None, shown: list[Json]
+) -> Json:
     plural = f"{kind.lower()}s"
-    wanted = {**schema_of(spec), "description": "What is wanted."}
+    wanted = {**schema_of(spec), "description": "What is wanted." if status else "What happened."}
     wanted["properties"]["clusterName"]["x-kubernetes-validations"] = [
         {"rule": "self == oldSelf", "message": "clusterName is immutable"}
     ]
+    parts = {"spec": wanted}
+    if status:
+        parts["status"] = {**schema_of(status), "description": "What was observed."}
+        shown = [*shown, _column("Reason", f"{_READY}.reason", priority=1)]
     version = {
         "name": marks.VERSION,
         "served": True,
         "storage": True,
-        "subresources": {"status": {}},
+        **({"subresources": {"status": {}}} if status else {}),
         "selectableFields": [{"jsonPath": ".spec.clusterName"}],
         "additionalPrinterColumns": [
             _column("Cluster", ".spec.clusterName"),
             *shown,
-            _column("Reason", f"{_READY}.reason", priority=1),
             _column("Age", ".metadata.creationTimestamp", type="date"),
         ],
         "schema": {
@@ -124,10 +160,7 @@ def _crd(kind: str, about: str, spec: type[Model], status: type[Model], shown: l
                 "type": "object",
                 "description": about,
                 "required": ["spec"],
-                "properties": {
-                    "spec": wanted,
-                    "status": {**schema_of(status), "description": "What was observed."},
-                },
+                "properties": parts,
             }
         },
     }
@@ -146,7 +179,8 @@ def _crd(kind: str, about: str, spec: type[Model], status: type[Model], shown: l
                 "kind": kind,
                 "plural": plural,
                 "singular": kind.lower(),
-                "categories": ["cluster-api"],
+                # Thousands of records would swamp `kubectl get cluster-api`.
+                **({"categories": ["cluster-api"]} if status else {}),
             },
             "versions": [version],
         },
@@ -155,7 +189,7 @@ def _crd(kind: str, about: str, spec: type[Model], status: type[Model], shown: l
 
 def extension() -> Json:
     """What we add to the schema of CAPZ's `bastionSpec`."""
-    config = add_limits(schema_of(BastionConfig))
+    config = _add_rules(schema_of(BastionConfig))
     return {
         "properties": {name: config["properties"][name] for name in OUR_FIELDS},
         "x-kubernetes-validations": config["x-kubernetes-validations"],
@@ -191,9 +225,9 @@ def config_schemas(crd: Json) -> list[Json]:
     return [schema for schema in found if schema]
 
 
-def is_extended(crd: Json) -> bool:
-    schemas = config_schemas(crd)
-    return bool(schemas) and all(set(OUR_FIELDS) <= set(s["properties"]) for s in schemas)
+def is_extended(crd: Json, fields: Iterable[str] = OUR_FIELDS) -> bool:
+    schemas, wanted = config_schemas(crd), set(fields)
+    return bool(schemas) and all(wanted <= set(schema["properties"]) for schema in schemas)
 
 
 def extended(crd: Json) -> Json:

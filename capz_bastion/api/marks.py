@@ -12,6 +12,19 @@ SOURCE = f"{GROUP}/source"
 SUSPENDED = f"{GROUP}/suspended"
 # A label on a copy, with the cluster's name. It outlasts a restore that drops annotations.
 COPY_OF = f"{GROUP}/copy-of"
+# `start` or `finish`: the step of a rotation of the user CA that the user asks for.
+ROTATE_CA = f"{GROUP}/rotate-ca"
+
+# On a grant that names a user: its UID. A move or a restore keeps it, and gives a new UID.
+ORIGINAL_UID = f"{GROUP}/original-uid"
+
+# Labels on a BastionGrantRecord. It has one of the two; the second holds a Unix time.
+RECORD_OPEN = f"{GROUP}/open"
+RECORD_FINISHED = f"{GROUP}/finished"
+
+# On the Secret of the user CA: a label with the cluster's name, and when a rotation started.
+CA_OF = f"{GROUP}/ca-of"
+ROTATION_STARTED = f"{GROUP}/rotation-started"
 
 # On the Kubernetes objects of a jump VM.
 OWNER_LABEL = f"{GROUP}/cluster"
@@ -19,6 +32,7 @@ ADOPT = f"{GROUP}/adopt"
 HOST_KEY = f"{GROUP}/host-key"
 HOST_KEY_EPOCH = f"{GROUP}/host-key-epoch"
 KEY_FINGERPRINTS = f"{GROUP}/key-fingerprints"
+CA_FINGERPRINTS = f"{GROUP}/ca-fingerprints"
 DERIVED_FROM = f"{GROUP}/derived-from"
 APPLIED_METADATA = f"{GROUP}/applied-metadata"
 
@@ -40,3 +54,6 @@ WATCH_FILTER = "cluster.x-k8s.io/watch-filter"
 TOPOLOGY_OWNED = "topology.cluster.x-k8s.io/owned"
 DELETE_FOR_MOVE = "clusterctl.cluster.x-k8s.io/delete-for-move"
 CAPZ_OWNER_TAG_PREFIX = "sigs.k8s.io_cluster-api-provider-azure_cluster_"
+
+# Velero's label on all that it restores.
+RESTORED_BY_VELERO = "velero.io/restore-name"

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from capz_bastion.api.base import Model
-from capz_bastion.api.spec import AZURE_NAME, OBJECT_NAME
+from capz_bastion.api.spec import AZURE_NAME, DURATION, OBJECT_NAME
 from capz_bastion.errors import Finding, SpecError
 from capz_bastion.reasons import Reason
 
@@ -105,6 +105,9 @@ def _explain(detail: ErrorDetails, at: str) -> Finding | None:
             return None  # `_check_fields` reports these, with a suggestion.
         case "missing":
             return Finding(Reason.MISSING_FIELD, "the field is required", "add it", field)
+        case "string_pattern_mismatch" if detail["ctx"]["pattern"] == DURATION:
+            fix = "write it like 30m, 4h or 1h30m"
+            return Finding(Reason.INVALID_VALUE, "this is not a duration", fix, field)
         case "string_pattern_mismatch":
             fix = _PATTERNS[detail["ctx"]["pattern"]]
             return Finding(Reason.INVALID_VALUE, "this is not a valid name", fix, field)

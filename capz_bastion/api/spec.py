@@ -32,6 +32,7 @@ def _as_text(value: Any) -> Any:
 
 AZURE_NAME = r"^[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9_])?$"
 OBJECT_NAME = r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"
+DURATION = r"^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$"
 
 AzureName = Annotated[str, Field(max_length=80, pattern=AZURE_NAME)]
 ObjectName = Annotated[str, Field(max_length=253, pattern=OBJECT_NAME)]
@@ -189,7 +190,7 @@ class AzureMachineSpec(SshAccess):
     ssh_public_keys: Annotated[list[str], Field(max_length=200)] = Field(
         [],
         description="OpenSSH public keys that may log in as capi, one per item. Defaults to "
-        "the key of the control plane's machine template.",
+        "the key of the control plane's machine template, or with access.certificates to none.",
     )
     bootstrap_data_secret_name: ObjectName | None = Field(
         None, description="A Secret whose key `value` replaces our cloud-init."
@@ -267,6 +268,40 @@ class AzureBastionSpec(Model):
     existing: ExistingHost | None = Field(None, description="Use a hub's host and build none.")
 
 
+class AccessSpec(Model):
+    certificates: StrictBool = Field(
+        False,
+        description="Give each grant a short-lived SSH certificate from the cluster's own CA. "
+        "Changing it replaces the jump VMs.",
+    )
+    node_login: Literal["Preinstalled", "RunCommand"] = Field(
+        "Preinstalled",
+        description="Preinstalled, the default, never touches a node. RunCommand lets a grant "
+        "in on its targets through Azure, so whoever may create a grant is root on the nodes.",
+    )
+    require_reason: StrictBool = Field(False, description="Refuse a grant without a reason.")
+    require_approval: StrictBool = Field(
+        False, description="A grant opens nothing until a second person approves it."
+    )
+    max_duration: Annotated[str, Field(min_length=2, max_length=21, pattern=DURATION)] = Field(
+        "24h", description="The longest grant, such as 30m or 4h. The default and ceiling is 24h."
+    )
+    grantable_cidrs: Annotated[list[Source], Field(max_length=200)] | None = Field(
+        None,
+        description="The ranges in which a grant's sources must lie. Defaults to any; an empty "
+        "list allows only grants without sources.",
+    )
+
+    @property
+    def uses_ca(self) -> bool:
+        """RunCommand needs the CA too: the key that it installs works only with a certificate."""
+        return self.certificates or self.node_login == "RunCommand"
+
+    @property
+    def needs_verified_user(self) -> bool:
+        return self.uses_ca or self.require_approval
+
+
 class BastionConfig(Model):
     constraints = (OneOf(STRATEGIES, required=False, reason=Reason.MULTIPLE_STRATEGIES),)
 
@@ -286,6 +321,9 @@ class BastionConfig(Model):
     )
     deletion_policy: Literal["Delete", "Orphan"] = Field(
         "Delete", description="Orphan leaves everything in place on removal. Defaults to Delete."
+    )
+    access: AccessSpec = Field(
+        AccessSpec.model_construct(), description="How people log in, and the rules for grants."
     )
 
     @property

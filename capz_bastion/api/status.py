@@ -48,6 +48,9 @@ class Endpoint(StatusModel):
     resource_id: str = Field("", description="An Azure Bastion host's resource ID.")
     sku: str = Field("", description="An Azure Bastion host's SKU.")
     tunneling: bool = Field(False, description="Whether that host lets native clients in.")
+    user_cas: list[str] = Field(
+        [], description="The fingerprints of the CAs that the running jump VM trusts."
+    )
 
 
 class StatusWarning(StatusModel):
@@ -85,3 +88,6 @@ class BastionStatus(Status):
         "SourceLost while the AzureCluster's field is missing without proof of an edit.",
     )
     warnings: list[StatusWarning] = Field([], description="What works, but deserves a look.")
+    user_ca: str = Field(
+        "", description="The public key of the user CA. During a rotation, two lines."
+    )

@@ -60,7 +60,9 @@ def manifests(
             help="Serve only clusters whose cluster.x-k8s.io/watch-filter label has this value.",
         ),
     ] = None,
-    crds_only: Annotated[bool, Option("--crds-only", help="Print only the CRDs.")] = False,
+    crds_only: Annotated[
+        bool, Option("--crds-only", help="Print only the CRDs and their admission policy.")
+    ] = False,
     skip_crds: Annotated[bool, Option("--skip-crds", help="Leave the CRDs out.")] = False,
     azure_role: Annotated[
         str | None,
@@ -71,23 +73,38 @@ def manifests(
         ),
     ] = None,
     output: Annotated[Syntax, Option("--output", "-o", help="The output format.")] = Syntax.YAML,
+    run_command: Annotated[
+        bool,
+        Option(
+            "--run-command",
+            help="Add to --azure-role what `nodeLogin: RunCommand` needs: root on every VM.",
+        ),
+    ] = False,
 ) -> None:
     """Print the manifests that install the controller.
 
     Example: capz-bastion manifests --image IMAGE | kubectl apply -f -
     """
-    from capz_bastion.api.crds import own_crds
     from capz_bastion.install.azure_role import definition
-    from capz_bastion.install.manifests import IMAGE, NAMESPACE, Install, all_objects, as_yaml
+    from capz_bastion.install.manifests import (
+        IMAGE,
+        NAMESPACE,
+        Install,
+        all_objects,
+        as_yaml,
+        definitions,
+    )
 
     if sum(map(bool, (crds_only, skip_crds, azure_role))) > 1:
         raise BadParameter("choose one of --crds-only, --skip-crds and --azure-role")
+    if run_command and not azure_role:
+        raise BadParameter("--run-command needs --azure-role")
     if azure_role:
-        print_json(definition(azure_role))
+        print_json(definition(azure_role, run_command=run_command))
         return
     home = namespace or watch_namespace or NAMESPACE
     install = Install(image or IMAGE, home, watch_namespace, watch_filter)
-    objects = own_crds() if crds_only else all_objects(install, with_crds=not skip_crds)
+    objects = definitions() if crds_only else all_objects(install, with_crds=not skip_crds)
     if output is Syntax.JSON:
         print_json({"apiVersion": "v1", "kind": "List", "items": objects})
     else:

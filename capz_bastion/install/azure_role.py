@@ -36,16 +36,21 @@ ACTIONS = (
     *_network("locations/operations", "read"),
     *_network("locations/operationResults", "read"),
 )
+# Only on request, because it runs any script as root on any VM in the role's scope.
+RUN_COMMAND_ACTIONS = (
+    "Microsoft.Compute/virtualMachines/runCommand/action",
+    "Microsoft.Compute/locations/operations/read",
+)
 
 
-def definition(subscription: str) -> Json:
+def definition(subscription: str, *, run_command: bool = False) -> Json:
     """The input of `az role definition create`."""
     return {
         # A role's name must be unique in the tenant, and each subscription gets its own role.
         "Name": f"capz-bastion-{subscription}",
         "IsCustom": True,
         "Description": "Builds and removes the bastions of Cluster API Azure clusters.",
-        "Actions": list(ACTIONS),
+        "Actions": [*ACTIONS, *(RUN_COMMAND_ACTIONS if run_command else ())],
         "NotActions": [],
         "AssignableScopes": [f"/subscriptions/{subscription}"],
     }

@@ -6,12 +6,14 @@ from importlib.metadata import version
 
 import yaml
 
-from capz_bastion.api import crds
+from capz_bastion.api import crds, policy
 from capz_bastion.api.raw import Json
 from capz_bastion.install import rbac
 
 NAME = "capz-bastion"
 ON_CALL = f"{NAME}-on-call"
+APPROVER = f"{NAME}-approver"
+AUDITOR = f"{NAME}-auditor"
 NAMESPACE = f"{NAME}-system"
 VERSION = version(NAME)
 # No image is published, and clusterctl refuses a name without a registry.
@@ -36,8 +38,31 @@ class Install:
 
 
 def all_objects(install: Install, *, with_crds: bool = True) -> list[Json]:
-    wanted = crds.own_crds() if with_crds and not install.watch_namespace else []
-    return [*wanted, *namespace(install), *permissions(install), deployment(install)]
+    shared = [] if install.watch_namespace else definitions() if with_crds else admission()
+    return [*shared, *namespace(install), *permissions(install), deployment(install)]
+
+
+def definitions() -> list[Json]:
+    """What a cluster admin installs once, for all namespaced installs."""
+    return [*crds.own_crds(), *admission()]
+
+
+def admission() -> list[Json]:
+    """The policy for grants, and everyone's right to read it.
+
+    A namespaced controller and `doctor` check the policy, and no Role can let them read it.
+    """
+    version, reader = f"{policy.GROUP}/v1", f"{NAMESPACE}-policy-reader"
+    role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": reader}
+    everyone = {"apiGroup": _RBAC, "kind": "Group", "name": "system:authenticated"}
+    return [
+        _object(version, "ValidatingAdmissionPolicy", policy.NAME, None, spec=policy.SPEC),
+        _object(
+            version, "ValidatingAdmissionPolicyBinding", policy.NAME, None, spec=policy.BINDING_SPEC
+        ),
+        _role(reader, None, rbac.POLICY_READER),
+        _object(_RBAC_V1, "ClusterRoleBinding", reader, None, roleRef=role, subjects=[everyone]),
+    ]
 
 
 def namespace(install: Install) -> list[Json]:
@@ -50,7 +75,7 @@ def namespace(install: Install) -> list[Json]:
 
 
 def permissions(install: Install) -> list[Json]:
-    """The controller's account and role, and the on-call role, which is bound to nobody."""
+    """The controller's account and role, and the roles for people, which are bound to nobody."""
     watched, home = install.watch_namespace, install.namespace
     # clusterctl deletes a cluster-wide role or binding only if its name starts with the
     # namespace. The prefix also keeps apart two installs with different watch filters.
@@ -65,6 +90,8 @@ def permissions(install: Install) -> list[Json]:
         _role(election, home, rbac.LEADER_ELECTION),
         _binding(election, home, election, home),
         _role(ON_CALL, watched, rbac.ON_CALL),
+        _role(APPROVER, watched, rbac.APPROVER),
+        _role(AUDITOR, watched, rbac.AUDITOR),
     ]
 
 

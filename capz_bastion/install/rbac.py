@@ -1,9 +1,9 @@
-"""Every Kubernetes permission that the controller and on-call staff need, and no other."""
+"""Every Kubernetes permission that the controller and each kind of user need, and no other."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from capz_bastion.api import crds, marks
+from capz_bastion.api import crds, marks, policy
 from capz_bastion.api.raw import Json
 
 
@@ -26,6 +26,9 @@ CONTROLLER = (
     # No `create`: the controller ends grants, but must not be able to issue one.
     Permission(marks.GROUP, ("bastiongrants",), (*_READ, "patch", "delete")),
     Permission(marks.GROUP, ("bastions/status", "bastiongrants/status"), ("update",)),
+    Permission(
+        marks.GROUP, ("bastiongrantrecords",), ("get", "list", "create", "update", "delete")
+    ),
     Permission(marks.CAPI_GROUP, ("clusters",), _READ),
     Permission(marks.CAPI_GROUP, ("machinedeployments",), _MANAGE),
     # CAPZ never retries a failed Machine, so we delete it to get a new one.
@@ -51,13 +54,31 @@ CONTROLLER = (
 LEADER_ELECTION = (Permission("coordination.k8s.io", ("leases",), ("get", "create", "update")),)
 
 ON_CALL = (
-    Permission(marks.GROUP, ("bastions",), _READ),
-    Permission(marks.GROUP, ("bastiongrants",), (*_READ, "create", "delete")),
+    Permission(marks.GROUP, ("bastions", "bastiongrantrecords"), _READ),
+    # `patch` is for extending a grant and for setting `revokedBy`, within the admission policy.
+    Permission(marks.GROUP, ("bastiongrants",), (*_READ, "create", "patch", "delete")),
     Permission(marks.CAPI_GROUP, ("clusters", "machines", "machinepools"), _READ),
     Permission(
         marks.CAPZ_GROUP,
         ("azureclusters", "azuremachines", "azuremachinepools", "azuremachinepoolmachines"),
         _READ,
+    ),
+)
+
+APPROVER = (
+    Permission(marks.GROUP, ("bastions",), _READ),
+    Permission(marks.GROUP, ("bastiongrants",), (*_READ, "patch", "delete", policy.APPROVE)),
+)
+
+AUDITOR = (Permission(marks.GROUP, ("bastions", "bastiongrants", "bastiongrantrecords"), _READ),)
+
+POLICY_READER = (
+    Permission(
+        policy.GROUP,
+        ("validatingadmissionpolicies", "validatingadmissionpolicybindings"),
+        _GET,
+        names=(policy.NAME,),
+        cluster_wide=True,
     ),
 )
 

@@ -25,6 +25,10 @@ class ClusterKey:
     def azure_bastion_name(self) -> str:
         return f"{clip(self.cluster, 60)}-azure-bastion"
 
+    @property
+    def ca_secret(self) -> str:
+        return f"{self.cluster}-bastion-ca"
+
     def replica_name(self, index: int) -> str:
         return f"{self.jump_vm_prefix}-{index}"
 

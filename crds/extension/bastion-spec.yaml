@@ -124,7 +124,7 @@ properties:
         maxItems: 200
         type: array
         description: OpenSSH public keys that may log in as capi, one per item. Defaults to the key of
-          the control plane's machine template.
+          the control plane's machine template, or with access.certificates to none.
         x-kubernetes-validations:
         - rule: oldSelf.hasValue() || self.map(key, size(key)).sum() <= 131072
           optionalOldSelf: true
@@ -507,6 +507,44 @@ properties:
     - Orphan
     type: string
     description: Orphan leaves everything in place on removal. Defaults to Delete.
+  access:
+    properties:
+      certificates:
+        type: boolean
+        description: Give each grant a short-lived SSH certificate from the cluster's own CA. Changing
+          it replaces the jump VMs.
+      nodeLogin:
+        enum:
+        - Preinstalled
+        - RunCommand
+        type: string
+        description: Preinstalled, the default, never touches a node. RunCommand lets a grant in on its
+          targets through Azure, so whoever may create a grant is root on the nodes.
+      requireReason:
+        type: boolean
+        description: Refuse a grant without a reason.
+      requireApproval:
+        type: boolean
+        description: A grant opens nothing until a second person approves it.
+      maxDuration:
+        maxLength: 21
+        minLength: 2
+        pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+        type: string
+        description: The longest grant, such as 30m or 4h. The default and ceiling is 24h.
+        x-kubernetes-validations:
+        - rule: duration(self) > duration('0s') && duration(self) <= duration('24h')
+          message: maxDuration lies between 1s and 24h
+      grantableCIDRs:
+        items:
+          maxLength: 100
+          type: string
+        maxItems: 200
+        type: array
+        description: The ranges in which a grant's sources must lie. Defaults to any; an empty list allows
+          only grants without sources.
+    type: object
+    description: How people log in, and the rules for grants.
 x-kubernetes-validations:
 - rule: '(has(self.azureBastion) ? 1 : 0) + (has(self.azureMachine) ? 1 : 0) + (has(self.controlPlaneNode)
     ? 1 : 0) <= 1'

@@ -264,7 +264,8 @@ spec:
                     maxItems: 200
                     type: array
                     description: OpenSSH public keys that may log in as capi, one per item. Defaults to
-                      the key of the control plane's machine template.
+                      the key of the control plane's machine template, or with access.certificates to
+                      none.
                     x-kubernetes-validations:
                     - rule: oldSelf.hasValue() || self.map(key, size(key)).sum() <= 131072
                       optionalOldSelf: true
@@ -658,6 +659,44 @@ spec:
                 - Orphan
                 type: string
                 description: Orphan leaves everything in place on removal. Defaults to Delete.
+              access:
+                properties:
+                  certificates:
+                    type: boolean
+                    description: Give each grant a short-lived SSH certificate from the cluster's own
+                      CA. Changing it replaces the jump VMs.
+                  nodeLogin:
+                    enum:
+                    - Preinstalled
+                    - RunCommand
+                    type: string
+                    description: Preinstalled, the default, never touches a node. RunCommand lets a grant
+                      in on its targets through Azure, so whoever may create a grant is root on the nodes.
+                  requireReason:
+                    type: boolean
+                    description: Refuse a grant without a reason.
+                  requireApproval:
+                    type: boolean
+                    description: A grant opens nothing until a second person approves it.
+                  maxDuration:
+                    maxLength: 21
+                    minLength: 2
+                    pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                    type: string
+                    description: The longest grant, such as 30m or 4h. The default and ceiling is 24h.
+                    x-kubernetes-validations:
+                    - rule: duration(self) > duration('0s') && duration(self) <= duration('24h')
+                      message: maxDuration lies between 1s and 24h
+                  grantableCIDRs:
+                    items:
+                      maxLength: 100
+                      type: string
+                    maxItems: 200
+                    type: array
+                    description: The ranges in which a grant's sources must lie. Defaults to any; an empty
+                      list allows only grants without sources.
+                type: object
+                description: How people log in, and the rules for grants.
               clusterName:
                 maxLength: 63
                 pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
@@ -750,6 +789,11 @@ spec:
                     tunneling:
                       type: boolean
                       description: Whether that host lets native clients in.
+                    userCAs:
+                      items:
+                        type: string
+                      type: array
+                      description: The fingerprints of the CAs that the running jump VM trusts.
                   required:
                   - name
                   - port
@@ -811,6 +855,9 @@ spec:
                   type: object
                 type: array
                 description: What works, but deserves a look.
+              userCA:
+                type: string
+                description: The public key of the user CA. During a rotation, two lines.
             type: object
             description: What was observed.
 ---
@@ -850,6 +897,9 @@ spec:
     - name: Ready
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: User
+      type: string
+      jsonPath: .spec.user
     - name: Reason
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
@@ -860,7 +910,7 @@ spec:
     schema:
       openAPIV3Schema:
         type: object
-        description: Opens a cluster's bastion to a few sources until it expires.
+        description: Opens a cluster's bastion to a person or a few sources until it expires.
         required:
         - spec
         properties:
@@ -879,9 +929,9 @@ spec:
                   maxLength: 100
                   type: string
                 maxItems: 8
-                minItems: 1
                 type: array
-                description: 'Up to 8 addresses or ranges, none wider than /24 (IPv6: /56).'
+                description: 'Up to 8 addresses or ranges, none wider than /24 (IPv6: /56). With a publicKey
+                  it may be empty, for an address that is already allowed.'
               expiresAt:
                 format: date-time
                 type: string
@@ -889,13 +939,40 @@ spec:
               reason:
                 maxLength: 500
                 type: string
-                description: Why access is needed. It goes into the events and the log.
+                description: Why access is needed. It goes into the record, events and log.
+              user:
+                maxLength: 512
+                type: string
+                description: Your own Kubernetes user name. Immutable.
+              publicKey:
+                maxLength: 4096
+                type: string
+                description: The Ed25519, ECDSA or RSA key to certify, as in a .pub file. Immutable.
+              targets:
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                  type: string
+                maxItems: 50
+                type: array
+                description: The Machines to log in to. None means all that trust the CA. Immutable.
+              approvedBy:
+                maxLength: 512
+                type: string
+                description: Another person with the verb `approve` sets it to their own name.
+              revokedBy:
+                maxLength: 512
+                type: string
+                description: Set it to your own name to end the grant.
             required:
             - clusterName
-            - cidrs
             - expiresAt
             type: object
             description: What is wanted.
+            x-kubernetes-validations:
+            - rule: (has(self.cidrs) && size(self.cidrs) > 0) || (has(self.publicKey) && self.publicKey
+                != '')
+              message: set cidrs, publicKey or both
           status:
             properties:
               observedGeneration:
@@ -934,5 +1011,146 @@ spec:
                 type: array
                 description: Ready says that the grant is in force, or why it can't be. Overdue is there
                   from the grant's end until its rule is seen gone.
+              policyVersion:
+                type: string
+                description: The admission policy that vouches for the names. Empty if none does.
+              certificate:
+                type: string
+                description: The SSH certificate, renewed while in force.
+              certificateExpiresAt:
+                type: string
+                description: When the last certificate ends.
+              nodeKeys:
+                items:
+                  properties:
+                    name:
+                      type: string
+                      description: The VM.
+                    digest:
+                      type: string
+                      description: A hash of what was installed, to tell when it is outdated.
+                  required:
+                  - name
+                  - digest
+                  type: object
+                type: array
+                description: Where Run Command has let the grant in.
             type: object
             description: What was observed.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: bastiongrantrecords.bastion.cluster.x-k8s.io
+  labels:
+    clusterctl.cluster.x-k8s.io: ''
+spec:
+  group: bastion.cluster.x-k8s.io
+  scope: Namespaced
+  names:
+    kind: BastionGrantRecord
+    plural: bastiongrantrecords
+    singular: bastiongrantrecord
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    selectableFields:
+    - jsonPath: .spec.clusterName
+    additionalPrinterColumns:
+    - name: Cluster
+      type: string
+      jsonPath: .spec.clusterName
+    - name: User
+      type: string
+      jsonPath: .spec.user
+    - name: State
+      type: string
+      jsonPath: .spec.state
+    - name: Opened
+      type: string
+      jsonPath: .spec.openedAt
+    - name: Closed
+      type: string
+      jsonPath: .spec.closedAt
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Who asked for a grant, and what became of it. Only the controller writes it.
+        required:
+        - spec
+        properties:
+          spec:
+            properties:
+              clusterName:
+                maxLength: 63
+                type: string
+                description: The Cluster, in the same namespace.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: clusterName is immutable
+              grant:
+                type: string
+                description: The BastionGrant's name.
+              grantUID:
+                type: string
+                description: The BastionGrant's UID.
+              user:
+                type: string
+                description: Who asked.
+              verified:
+                type: boolean
+                description: Whether the admission policy vouched for the names in this record.
+              approvedBy:
+                type: string
+                description: Who approved.
+              revokedBy:
+                type: string
+                description: Who revoked. Empty if the grant was only deleted.
+              reason:
+                type: string
+                description: Why access was needed.
+              cidrs:
+                items:
+                  type: string
+                type: array
+                description: Every source that the grant has listed.
+              targets:
+                items:
+                  type: string
+                type: array
+                description: The Machines that were named. None means all.
+              keyFingerprint:
+                type: string
+                description: The key, as sshd logs it.
+              state:
+                type: string
+                description: InForce, or the reason why the grant ended or was refused.
+              requestedAt:
+                type: string
+                description: When the grant was created.
+              expiresAt:
+                type: string
+                description: When it was last set to expire.
+              openedAt:
+                type: string
+                description: When we began to open it. Empty if we never did.
+              endedAt:
+                type: string
+                description: When it expired, was revoked or lost its permission.
+              closedAt:
+                type: string
+                description: 'From when nothing new could be started: its rule was seen gone, and its
+                  last certificate has ended. That can be up to 5 minutes ahead.'
+              keysOn:
+                items:
+                  type: string
+                type: array
+                description: The VMs from which Run Command has yet to remove the grant's key.
+            required:
+            - clusterName
+            type: object
+            description: What happened.

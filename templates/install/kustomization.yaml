@@ -3,6 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 - crds.yaml
+- policy.yaml
 - namespace.yaml
 - rbac.yaml
 - deployment.yaml

@@ -44,6 +44,16 @@ rules:
   verbs:
   - update
 - apiGroups:
+  - bastion.cluster.x-k8s.io
+  resources:
+  - bastiongrantrecords
+  verbs:
+  - get
+  - list
+  - create
+  - update
+  - delete
+- apiGroups:
   - cluster.x-k8s.io
   resources:
   - clusters
@@ -196,6 +206,7 @@ rules:
   - bastion.cluster.x-k8s.io
   resources:
   - bastions
+  - bastiongrantrecords
   verbs:
   - get
   - list
@@ -209,6 +220,7 @@ rules:
   - list
   - watch
   - create
+  - patch
   - delete
 - apiGroups:
   - cluster.x-k8s.io
@@ -227,6 +239,51 @@ rules:
   - azuremachines
   - azuremachinepools
   - azuremachinepoolmachines
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: capz-bastion-approver
+  labels:
+    app.kubernetes.io/name: capz-bastion
+rules:
+- apiGroups:
+  - bastion.cluster.x-k8s.io
+  resources:
+  - bastions
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - bastion.cluster.x-k8s.io
+  resources:
+  - bastiongrants
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+  - delete
+  - approve
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: capz-bastion-auditor
+  labels:
+    app.kubernetes.io/name: capz-bastion
+rules:
+- apiGroups:
+  - bastion.cluster.x-k8s.io
+  resources:
+  - bastions
+  - bastiongrants
+  - bastiongrantrecords
   verbs:
   - get
   - list

@@ -133,6 +133,11 @@ class Kube:
         path = await self._path_of(kind, live)
         return kind.view(await self._write("PATCH", path, changes, "application/merge-patch+json"))
 
+    async def try_patch(self, kind: Kind[K], live: Json, changes: Json) -> None:
+        """Raises as the merge patch would, and stores nothing."""
+        path = await self._path_of(kind, live)
+        await self._write("PATCH", path, changes, "application/merge-patch+json", dryRun="All")
+
     async def apply(self, kind: Kind[K], body: Json) -> K:
         path = await self._path_of(kind, body)
         live = await self._write("PATCH", path, body, "application/apply-patch+yaml", force="true")

@@ -6,8 +6,9 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixe
 
 from capz_bastion.api import crds
 from capz_bastion.clients.kube.client import Kube
-from capz_bastion.clients.kube.kinds import CRD
+from capz_bastion.clients.kube.kinds import BY_NAME, CRD
 from capz_bastion.errors import BastionError, Stale
+from capz_bastion.install import manifests
 from capz_bastion.reasons import Reason
 
 _until_settled = retry(
@@ -33,13 +34,15 @@ async def extend_crd(kube: Kube, name: str) -> bool:
 
 
 async def install_crds(kubeconfig: Path) -> None:
-    """Install our CRDs and the extension."""
+    """Install our CRDs, their admission policy and the extension."""
     async with Kube.connect(kubeconfig) as kube:
         for name in crds.EXTENDED:
             await extend_crd(kube, name)
         for crd in crds.own_crds():
             await kube.apply(CRD, crd)
             await _established(kube, crd["metadata"]["name"])
+        for obj in manifests.admission():
+            await kube.apply(BY_NAME[obj["kind"]], obj)
 
 
 @_until_settled

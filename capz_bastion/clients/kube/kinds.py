@@ -7,6 +7,7 @@ from capz_bastion.api import marks
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.grant import BastionGrant
 from capz_bastion.api.meta import KubeObject
+from capz_bastion.api.record import BastionGrantRecord
 from capz_bastion.model import capi
 
 K = TypeVar("K", bound=KubeObject, covariant=True)
@@ -34,6 +35,7 @@ def plain_kind(name: str, group: str, version: str | None) -> Kind[KubeObject]:
 
 BASTION = kind_of(Bastion, marks.GROUP, marks.VERSION)
 GRANT = kind_of(BastionGrant, marks.GROUP, marks.VERSION)
+GRANT_RECORD = kind_of(BastionGrantRecord, marks.GROUP, marks.VERSION)
 
 CLUSTER = kind_of(capi.Cluster, marks.CAPI_GROUP, None)
 MACHINE = kind_of(capi.Machine, marks.CAPI_GROUP, None)
@@ -54,6 +56,15 @@ LEASE = plain_kind("Lease", "coordination.k8s.io", "v1")
 EVENT = plain_kind("Event", "", "v1")
 NAMESPACE = plain_kind("Namespace", "", "v1")
 SECRET = kind_of(capi.Secret, "", "v1")
+CLUSTER_ROLE = plain_kind("ClusterRole", "rbac.authorization.k8s.io", "v1")
+CLUSTER_ROLE_BINDING = plain_kind("ClusterRoleBinding", "rbac.authorization.k8s.io", "v1")
+SELF_SUBJECT_REVIEW = plain_kind("SelfSubjectReview", "authentication.k8s.io", "v1")
+
+_ADMISSION = "admissionregistration.k8s.io"
+POLICY = Kind[KubeObject](
+    "ValidatingAdmissionPolicy", _ADMISSION, "v1", "validatingadmissionpolicies"
+)
+POLICY_BINDING = plain_kind("ValidatingAdmissionPolicyBinding", _ADMISSION, "v1")
 
 BY_NAME: dict[str, Kind[KubeObject]] = {
     kind.name: kind for kind in list(globals().values()) if isinstance(kind, Kind)

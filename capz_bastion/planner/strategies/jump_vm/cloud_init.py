@@ -7,6 +7,7 @@ import json
 from collections.abc import Sequence
 
 from capz_bastion.model.capi import ADMIN_USER
+from capz_bastion.model.certificates import JUMP_USER
 from capz_bastion.model.keys import HostKey, PublicKey
 
 # Azure's limit on custom data.
@@ -31,32 +32,49 @@ SSHD_CONFIG = {
     "LogLevel": "VERBOSE",
 }
 
+_CA_FILE = "/etc/ssh/capz-bastion-user-ca.pub"
+# Only this account trusts the CA. It can open connections to other hosts, and nothing else.
+_FOR_CERTIFICATES = f"""\
+LogVerbose *:server_request_direct_tcpip*:*
+Match User {JUMP_USER}
+  TrustedUserCAKeys {_CA_FILE}
+  AuthorizedKeysFile none
+  AllowTcpForwarding local
+  MaxSessions 0
+  PermitTTY no
+"""
 
-def render(keys: Sequence[PublicKey], host_key: HostKey) -> str:
+
+def render(keys: Sequence[PublicKey], host_key: HostKey, user_cas: Sequence[PublicKey] = ()) -> str:
+    admin = {
+        "name": ADMIN_USER,
+        "shell": "/bin/bash",
+        "sudo": "ALL=(ALL) NOPASSWD:ALL",
+        "lock_passwd": True,
+        **({"ssh_authorized_keys": [key.line for key in keys]} if keys else {}),
+    }
+    jump = {"name": JUMP_USER, "shell": "/usr/sbin/nologin", "lock_passwd": True, "system": True}
+    sshd = "".join(f"{name} {value}\n" for name, value in SSHD_CONFIG.items())
+    files = [
+        {
+            # sshd takes the first value that it reads, so ours sorts before the image's.
+            "path": "/etc/ssh/sshd_config.d/00-capz-bastion.conf",
+            "permissions": "0600",
+            "content": sshd + (_FOR_CERTIFICATES if user_cas else ""),
+        }
+    ]
+    if user_cas:
+        trusted = "".join(f"{key.bare}\n" for key in user_cas)
+        files.append({"path": _CA_FILE, "permissions": "0644", "content": trusted})
     config = {
-        "users": [
-            {
-                "name": ADMIN_USER,
-                "shell": "/bin/bash",
-                "sudo": "ALL=(ALL) NOPASSWD:ALL",
-                "lock_passwd": True,
-                "ssh_authorized_keys": [key.line for key in keys],
-            }
-        ],
+        "users": [admin, jump] if user_cas else [admin],
         "disable_root": True,
         "ssh_pwauth": False,
         "ssh_deletekeys": True,
         "ssh_keys": {"ed25519_private": host_key.private, "ed25519_public": host_key.public},
         "package_update": False,
         "package_upgrade": False,
-        "write_files": [
-            {
-                # sshd takes the first value that it reads, so ours sorts before the image's.
-                "path": "/etc/ssh/sshd_config.d/00-capz-bastion.conf",
-                "permissions": "0600",
-                "content": "".join(f"{name} {value}\n" for name, value in SSHD_CONFIG.items()),
-            }
-        ],
+        "write_files": files,
     }
     # JSON is valid YAML with simple quoting, except for surrogate pairs, hence `ensure_ascii`.
     return f"#cloud-config\n{json.dumps(config, indent=2, ensure_ascii=False)}\n"

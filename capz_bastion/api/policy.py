@@ -1,0 +1,105 @@
+"""The ValidatingAdmissionPolicy that holds the names on a grant to those of their authors.
+
+The API server enforces it, but leaves no sign of that on a grant. `planner.access.verification`
+decides which grants it has covered.
+"""
+
+from capz_bastion.api import marks
+from capz_bastion.api.raw import Json
+
+GROUP = "admissionregistration.k8s.io"
+NAME = f"bastiongrants.{marks.GROUP}"
+# The RBAC verb on bastiongrants that an approver needs.
+APPROVE = "approve"
+
+
+def _spec_field(name: str, empty: str = "''") -> dict[str, str]:
+    """Variables for a field of the spec: `user` as it will be, and `userBefore` as it is."""
+    return {
+        name: f"object.spec.?{name}.orValue({empty})",
+        f"{name}Before": f"oldObject == null ? {empty} : oldObject.spec.?{name}.orValue({empty})",
+    }
+
+
+def _restore_marks(obj: str) -> str:
+    annotation = f"{obj}.metadata.?annotations[?'{marks.ORIGINAL_UID}']"
+    label = f"{obj}.metadata.?labels[?'{marks.RESTORED_BY_VELERO}']"
+    return f"[{annotation}.orValue(''), {label}.orValue('')]"
+
+
+_VARIABLES = {
+    "me": "request.userInfo.username",
+    "isNew": "oldObject == null",
+    **_spec_field("user"),
+    **_spec_field("approvedBy"),
+    **_spec_field("revokedBy"),
+    **_spec_field("publicKey"),
+    **_spec_field("reason"),
+    **_spec_field("targets", "[]"),
+    **_spec_field("cidrs", "[]"),
+    "marks": _restore_marks("object"),
+    "marksBefore": _restore_marks("oldObject"),
+    # A move or a restore may create a grant in any name. The controller never trusts such a one.
+    "isRestored": "variables.isNew && variables.marks.exists(mark, mark != '') && "
+    f"authorizer.group('{marks.GROUP}').resource('bastions').namespace(request.namespace)"
+    ".check('create').allowed()",
+    "asksForMore": "!variables.isNew && (variables.reason != variables.reasonBefore || "
+    "!variables.cidrs.all(cidr, cidr in variables.cidrsBefore) || "
+    "(object.spec.expiresAt != oldObject.spec.expiresAt && "
+    "timestamp(object.spec.expiresAt) > timestamp(oldObject.spec.expiresAt)))",
+    "mayApprove": f"authorizer.requestResource.check('{APPROVE}').allowed()",
+}
+
+_RULES = {
+    "spec.user must be your own user name; `kubectl auth whoami` shows it": (
+        "!variables.isNew || variables.user in ['', variables.me] || variables.isRestored"
+    ),
+    "spec.user, spec.publicKey and spec.targets never change; create another grant": (
+        "variables.isNew || (variables.user == variables.userBefore && "
+        "variables.publicKey == variables.publicKeyBefore && "
+        "variables.targets == variables.targetsBefore)"
+    ),
+    "spec.approvedBy is set once, to your own name, on another person's grant; "
+    f"it needs the verb {APPROVE}": (
+        "variables.approvedBy == variables.approvedByBefore || variables.isRestored || "
+        "(variables.approvedByBefore == '' && variables.approvedBy == variables.me && "
+        "!(variables.user in ['', variables.me]) && variables.mayApprove)"
+    ),
+    "spec.revokedBy is set once, to your own name": (
+        "variables.revokedBy == variables.revokedByBefore || variables.isRestored || "
+        "(variables.revokedByBefore == '' && variables.revokedBy == variables.me)"
+    ),
+    "only the requester may extend a grant, add a source or change the reason; "
+    "create your own grant": (
+        "!variables.asksForMore || variables.user == variables.me || (variables.user == '' && "
+        "(!variables.mayApprove || authorizer.requestResource.check('create').allowed()))"
+    ),
+    "an approved grant can't be extended, or get another source or reason; create another grant": (
+        "!variables.asksForMore || variables.approvedBy == ''"
+    ),
+    f"the annotation {marks.ORIGINAL_UID} and the label {marks.RESTORED_BY_VELERO} never change": (
+        "variables.isNew || [0, 1].all(i, variables.marksBefore[i] in ['', variables.marks[i]])"
+    ),
+}
+
+# With the API server's defaults written out, so that a stored policy equals this one.
+SPEC: Json = {
+    "failurePolicy": "Fail",
+    "matchConstraints": {
+        "matchPolicy": "Equivalent",
+        "namespaceSelector": {},
+        "objectSelector": {},
+        "resourceRules": [
+            {
+                "apiGroups": [marks.GROUP],
+                "apiVersions": ["*"],
+                "operations": ["CREATE", "UPDATE"],
+                "resources": ["bastiongrants"],
+                "scope": "*",
+            }
+        ],
+    },
+    "variables": [{"name": name, "expression": cel} for name, cel in _VARIABLES.items()],
+    "validations": [{"expression": cel, "message": message} for message, cel in _RULES.items()],
+}
+BINDING_SPEC: Json = {"policyName": NAME, "validationActions": ["Deny"]}
