@@ -115,6 +115,17 @@ class Arm:
         response = await self._retry(self._operations.delete(resource_id), about, absent_ok=True)
         await self._wait(response, "delete", resource_id, about)
 
+    async def run_command(self, vm_id: str, script: str) -> str:
+        """Run a shell script as root, and return the end of its output, even if it failed."""
+        about = f"running a command on {ids.last(vm_id)}"
+        body = {"commandId": "RunShellScript", "script": script.split("\n")}
+        response = await self._retry(self._operations.run_command(vm_id, body), about)
+        await self._wait(response, "run", vm_id, about)
+        if result := response.headers.get("Location"):
+            response = await self._retry(self._operations.request("GET", result), about)
+        statuses = errors.json_body(response, lenient=True).get("value") or []
+        return "\n".join(status.get("message") or "" for status in statuses)
+
     async def _wait(
         self, accepted: AsyncHttpResponse, verb: str, resource_id: str, about: str
     ) -> None:
@@ -141,10 +152,11 @@ class Arm:
         """One attempt, within the budget and behind the write fence. Raises on an error status."""
         self._check_host(request.url, about)
         budget, method = self._budget(_subscription(request.url)), request.method
-        await budget.spend(method, urgent=self._urgent, closing=self._closing)
+        charged = "PUT" if method == "POST" else method  # Azure counts both as writes.
+        await budget.spend(charged, urgent=self._urgent, closing=self._closing)
         async with budget.connection(urgent=self._urgent, closing=self._closing):
             # A 429 may have come while this request waited for a connection.
-            await budget.wait_out_hold(method)
+            await budget.wait_out_hold(charged)
             status, throttled = 0, False
             try:
                 if method != "GET":
@@ -153,7 +165,7 @@ class Arm:
                 status = response.status_code
                 if error := errors.error_in(response, method, about, absent_ok):
                     if throttled := error.reason == Reason.AZURE_THROTTLED:
-                        budget.hold(method, errors.retry_after_of(response))
+                        budget.hold(charged, errors.retry_after_of(response))
                     raise error
                 return response
             finally:

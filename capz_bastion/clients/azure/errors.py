@@ -137,4 +137,7 @@ def error_in(
         return None
     if status == 404 and method == "PUT" and error.get("code") != Reason.RESOURCE_GROUP_NOT_FOUND:
         return Stale(Reason.AZURE_CHANGED, f"{about}: its parent is gone")
+    if status == 409 and method == "POST" and error.get("code") == "Conflict":
+        # A VM runs one command at a time, and each takes too long to resend ours at once.
+        return Transient(Reason.AZURE_BUSY, f"{about}: the VM is busy with another command")
     return translate_error(status, error, about, retry_after_of(response))

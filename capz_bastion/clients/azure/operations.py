@@ -130,6 +130,11 @@ class Operations:
         call = self._find(resource_id, "begin_delete", polling=False)
         return self.request("DELETE", self._url(resource_id), call)
 
+    def run_command(self, vm_id: str, body: Json) -> SdkRequest:
+        call = self._find(vm_id, "begin_run_command", polling=False)
+        url = self._url(f"{vm_id}/runCommand")
+        return self.request("POST", url, call and partial(call, body), json=body)
+
     async def pages(self, path: str, query: str, send: _Call) -> AsyncIterator[Json]:
         """Each page as JSON. `send` may retry a page, so every attempt gets a new pager."""
         call, url, link = self._find(path, "list", query), self._url(path, query), None
