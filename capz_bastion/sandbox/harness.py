@@ -3,8 +3,10 @@
 import asyncio
 import json
 import os
+import secrets
 import shlex
 import sys
+from collections.abc import Iterable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Self
@@ -83,6 +85,15 @@ class Sandbox:
         )
         path = self.directory / f"kubeconfig_{namespace}_{service_account}"
         self._kubernetes.write_kubeconfig(path, answer["status"]["token"], namespace)
+        return path
+
+    async def kubeconfig_for_user(
+        self, name: str, groups: Iterable[str] = (), namespace: str = "default"
+    ) -> Path:
+        """A kubeconfig with a new token for a person. Earlier tokens keep the groups they had."""
+        path = self.directory / f"kubeconfig_user_{secrets.token_hex(8)}"
+        token = self._kubernetes.people.issue(name, groups)
+        self._kubernetes.write_kubeconfig(path, token, namespace)
         return path
 
     async def install_stock_crds(self) -> None:

@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from capz_bastion.sandbox.binaries import Binaries
+from capz_bastion.sandbox.people import People
 from capz_bastion.sandbox.processes import Child, PortTaken, free_port
 
 _PORT_ATTEMPTS = 5
@@ -43,6 +44,7 @@ class Kubernetes:
         self._children: dict[str, Child] = {}
         self._etcd_port = self._port = 0
         self.token = secrets.token_urlsafe()
+        self.people = People()
         self.ca_file = self._state / "apiserver.crt"
         self.kubeconfig = directory / "kubeconfig"
 
@@ -55,6 +57,7 @@ class Kubernetes:
         shutil.rmtree(self._state / "etcd", ignore_errors=True)
         self._state.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._write_credentials()
+        self.people.start(self._state / "people.yaml")
         await _on_a_free_port(self._start_etcd)
         await _on_a_free_port(self._start_api_server)
         self.write_kubeconfig(self.kubeconfig, self.token)
@@ -78,6 +81,7 @@ class Kubernetes:
     async def stop(self) -> None:
         while self._children:
             await self._children.popitem()[1].stop()
+        self.people.stop()
         shutil.rmtree(self._state / "etcd", ignore_errors=True)
 
     def write_kubeconfig(self, path: Path, token: str, namespace: str = "default") -> None:
@@ -156,6 +160,8 @@ class Kubernetes:
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.96.0.0/24",
             f"--token-auth-file={self._state / 'tokens.csv'}",
+            f"--authentication-token-webhook-config-file={self._state / 'people.yaml'}",
+            "--authentication-token-webhook-version=v1",
             "--authorization-mode=RBAC",
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
             f"--service-account-key-file={self._state / 'service-accounts.key'}",

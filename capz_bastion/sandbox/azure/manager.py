@@ -14,6 +14,7 @@ from .locks import LOCK, LOCK_PATH, Locks
 from .operations import Operation, Operations
 from .paging import page
 from .resources import Resources
+from .run_commands import RunCommands
 from .settings import Settings
 from .store import Store
 from .wire import ArmError, Call, Json, Reply, not_allowed
@@ -40,6 +41,7 @@ class ResourceManager:
         self._resources = Resources(
             store, self._groups, admission, self._operations, page_size, settings
         )
+        self.run_commands = RunCommands(store, self._groups, self._resources, self._operations)
 
     def stop(self) -> None:
         self._operations.stop()
@@ -75,6 +77,9 @@ class ResourceManager:
             case "POST", "microsoft.compute", "virtualmachines", _, verb if verb in POWER_AFTER:
                 self._authorize(call, f"{VM}/{id.name}", id.root)
                 return self._resources.set_power(call, id.root, POWER_AFTER[verb])
+            case "POST", "microsoft.compute", "virtualmachines", _, "runcommand":
+                self._authorize(call, f"{VM}/runCommand", id.root)
+                return self.run_commands.handle(call, id.root)
         id = canonical(id)
         self._authorize(call, id.type, id)
         return self._resources.handle(call, id)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from uuid import uuid4
 
@@ -31,6 +31,7 @@ class Operation:
     timer: asyncio.TimerHandle | None = None
     hints: tuple[int, ...] = ()  # Retry-After: for the write, then for each poll
     polls: int = 0
+    output: Json | None = None  # what an action gives back
 
     @property
     def headers(self) -> dict[str, str]:
@@ -47,7 +48,9 @@ class Operation:
 
     def report(self) -> Reply:
         """The answer at its Azure-AsyncOperation URL."""
-        body = {"status": self.status, **({"error": self.error} if self.error else {})}
+        body: Json = {"status": self.status, **({"error": self.error} if self.error else {})}
+        if self.output:
+            body["properties"] = {"output": self.output}
         return Reply(200, body, self._next_hint() if self.status == "InProgress" else {})
 
     def result(self) -> Reply:
@@ -56,6 +59,8 @@ class Operation:
             return Reply(202, headers=self.headers | self._next_hint())
         if self.error:
             return Reply(409, {"error": self.error})
+        if self.output:
+            return Reply(200, self.output)
         return Reply(204 if self.target.path else 200)
 
     def _next_hint(self) -> dict[str, str]:
@@ -85,6 +90,7 @@ class Operations:
         self._faults = faults
         self._running: dict[str, Operation] = {}
         self._by_id: OrderedDict[str, Operation] = OrderedDict()
+        self._actions: set[asyncio.Task[None]] = set()
 
     def get(self, id: str) -> Operation | None:
         return self._by_id.get(id.lower())
@@ -107,11 +113,7 @@ class Operations:
         """
         id, root = target.id, self._store.roots[target.id.root.key]
         self.cancel(id)
-        provider = f"{ResourceId(id.subscription)}/providers/{id.type.partition('/')[0]}"
-        operation = Operation(id, call.method, f"{call.origin}{provider}/locations/{root.location}")
-        self._running[root.id.key] = self._by_id[operation.id] = operation
-        if len(self._by_id) > _REMEMBERED:
-            self._by_id.popitem(last=False)
+        self._running[root.id.key] = operation = self._new(call, id, root.location)
         self._mark(id, state, busy=True)
 
         fault = self._faults.take("operation", call.method, call.path, call.caller)
@@ -130,6 +132,29 @@ class Operations:
             self._finish(operation, effect, error)
         return operation
 
+    def begin_action(
+        self, call: Call, target: Resource, work: Callable[[], Awaitable[Json]]
+    ) -> Operation:
+        """An operation that leaves `target` as it is. It waits its time, then lasts for `work`."""
+        operation = self._new(call, target.id, target.location)
+        type = f"{target.id.type}/{call.path.rpartition('/')[2]}"
+        operation.hints = tuple(round(hint * self._settings.hint_scale(type)) for hint in _HINTS)
+        fault = self._faults.take("operation", call.method, call.path, call.caller)
+
+        async def act() -> None:
+            await asyncio.sleep(self._settings.seconds_for(type) + (fault.delay if fault else 0))
+            error = fault.error if fault else None
+            try:
+                operation.output = None if error else await work()
+            except ArmError as refusal:
+                error = refusal
+            operation.end(error)
+
+        task = asyncio.create_task(act())
+        self._actions.add(task)
+        task.add_done_callback(self._actions.discard)
+        return operation
+
     def cancel(self, id: ResourceId) -> None:
         if operation := self._running.pop(id.root.key, None):
             details = ["CanceledAndSupersededDueToAnotherOperation"]
@@ -138,6 +163,16 @@ class Operations:
     def stop(self) -> None:
         for operation in list(self._running.values()):
             self.cancel(operation.target)
+        for task in self._actions:
+            task.cancel()
+
+    def _new(self, call: Call, id: ResourceId, location: str) -> Operation:
+        provider = f"{ResourceId(id.subscription)}/providers/{id.type.partition('/')[0]}"
+        operation = Operation(id, call.method, f"{call.origin}{provider}/locations/{location}")
+        self._by_id[operation.id] = operation
+        if len(self._by_id) > _REMEMBERED:
+            self._by_id.popitem(last=False)
+        return operation
 
     def _finish(
         self, operation: Operation, effect: Callable[[], None] | None, error: ArmError | None

@@ -6,6 +6,7 @@ from aiohttp import web
 
 from .control import control_app
 from .gateway import Gateway, stamp_request_id
+from .run_commands import Machine
 from .settings import Settings
 from .tls import HOST, server_context
 from .wire import ADMIN, STAND_IN
@@ -25,6 +26,10 @@ class FakeAzure:
         self.ca_file = directory / "azure-ca.pem"
         self.token = self._gateway.directory.token_for(ADMIN)
         self.stand_in_token = self._gateway.directory.token_for(STAND_IN)
+
+    def attach_machine(self, vm_id: str, run_script: Machine) -> None:
+        """Give a VM's Run Commands to `run_script`. Without one, its agent never answers."""
+        self._gateway.manager.run_commands.attach(vm_id, run_script)
 
     async def start(self) -> None:
         app = web.Application(client_max_size=4 * 2**20)  # ARM's limit

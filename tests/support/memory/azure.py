@@ -58,6 +58,10 @@ class Azure:
     def delete(self, resource_id):
         self._change("DELETE", resource_id)
 
+    def attach_machine(self, vm_id, run_script):
+        """`await run_script(script)` gives the output of each Run Command on that VM."""
+        self._manager.run_commands.attach(vm_id, run_script)
+
     def resources(self):
         return json.loads(json.dumps(self._manager.everything()))
 
@@ -132,6 +136,11 @@ class ControllerArm:
     async def delete(self, resource_id):
         await self._write("DELETE", resource_id)
 
+    async def run_command(self, vm_id, script):
+        body = {"commandId": "RunShellScript", "script": script.split("\n")}
+        operation = await self._write("POST", f"{vm_id}/runCommand", body)
+        return operation["properties"]["output"]["value"][0]["message"]
+
     async def _write(self, method, resource_id, body=None, headers=None):
         _, _, accepted = self._send(method, resource_id, body, headers)
         while url := accepted.get("Azure-AsyncOperation"):
@@ -140,13 +149,14 @@ class ControllerArm:
             if "error" in operation:
                 raise errors.translate_error(200, operation["error"], resource_id)
             if operation["status"] == "Succeeded":
-                return
+                return operation
+        return None
 
     def _send(self, method, url, body=None, headers=None, absent_ok=True):
         status, answer, headers = self._azure.send(CONTROLLER, method, url, body, headers)
         response = SimpleNamespace(status_code=status, headers=headers, json=lambda: answer)
         if error := errors.error_in(
-            response, method, f"{method} {url}", absent_ok and method != "PUT"
+            response, method, f"{method} {url}", absent_ok and method in ("GET", "DELETE")
         ):
             raise error
         return status, answer, headers
