@@ -1,6 +1,9 @@
+import pytest
 import pytest_asyncio
 
+from capz_bastion.sandbox.binaries import ensure_binaries
 from capz_bastion.sandbox.harness import Sandbox
+from tests.integration.sandbox.people import Person
 from tests.integration.sandbox.support import Tenant
 from tests.support.flavors import UPSTREAM
 
@@ -17,3 +20,13 @@ async def sandbox(tmp_path_factory):
 async def tenant(sandbox):
     async with Tenant(sandbox) as tenant:
         yield tenant
+
+
+@pytest.fixture
+async def binaries():
+    return await ensure_binaries()
+
+
+@pytest.fixture
+def person(binaries, tmp_path):
+    return Person(binaries, tmp_path / "home")

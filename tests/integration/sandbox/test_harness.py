@@ -38,6 +38,23 @@ async def test_a_service_account_has_only_the_rights_it_was_given(sandbox, tenan
     assert f'"system:serviceaccount:{tenant.namespace}:app" cannot list' in answer
 
 
+async def test_a_person_has_the_name_and_groups_of_their_own_token(sandbox):
+    async def seen_as(kubeconfig):
+        answer = await kubectl(sandbox.kubectl, kubeconfig, "auth", "whoami", "-ojson")
+        user = json.loads(answer)["status"]["userInfo"]
+        return user["username"], user["groups"]
+
+    name = 'oidc:Zoë "Z", ../x'
+    member = await sandbox.kubeconfig_for_user(name, ["on-call"])
+    leaver = await sandbox.kubeconfig_for_user(name)
+
+    assert await seen_as(member) == (name, ["on-call", "system:authenticated"])
+    assert await seen_as(leaver) == (name, ["system:authenticated"])
+    assert "Forbidden" in await kubectl(sandbox.kubectl, member, "get", "secrets")
+    unknown = await kubectl(sandbox.kubectl, member, "--token=unknown", "get", "--raw=/api")
+    assert "Unauthorized" in unknown
+
+
 async def test_garbage_is_collected(tenant):
     owner = await tenant.kube.create(tenant.manifests()[2])
     secret = SECRET.manifest({"namespace": tenant.namespace, "name": "owned"})

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 from azure.core.credentials import AccessToken
+from azure.core.rest import HttpRequest
 
 from capz_bastion.clients.azure import operations
 from capz_bastion.clients.azure.budget import Budget
@@ -27,6 +28,7 @@ GROUP = "/subscriptions/one/resourceGroups/prod"
 NETWORK = f"{GROUP}/providers/Microsoft.Network"
 COMPUTE = f"{GROUP}/providers/Microsoft.Compute"
 NSG = f"{NETWORK}/networkSecurityGroups/nsg"
+VM = f"{COMPUTE}/virtualMachines/vm"
 SCALE_SET = f"{COMPUTE}/virtualMachineScaleSets/pool"
 NETWORK_API, COMPUTE_API = "api-version=2025-05-01", "api-version=2024-07-01"
 WRITTEN = [
@@ -282,11 +284,69 @@ async def test_losing_the_lease_stops_writes_but_not_reads(azure):
         raise Transient("LeaseLost", "another controller leads")
 
     azure.pool.fence = fence
-    for write in (azure.arm.put(NSG, BODY, {}), azure.arm.delete(NSG)):
+    for write in (
+        azure.arm.put(NSG, BODY, {}),
+        azure.arm.delete(NSG),
+        azure.arm.run_command(VM, "id"),
+    ):
         with pytest.raises(Transient, match="another controller leads"):
             await write
     await azure.arm.get(NSG)
     assert azure.lines() == [f"GET {NSG}?{NETWORK_API}"]
+
+
+async def test_a_command_goes_through_the_sdk_and_gives_its_output(
+    azure, no_raw_requests, monkeypatch
+):
+    links = {"Azure-AsyncOperation": f"{azure.url}/status", "Location": f"{azure.url}/result"}
+
+    async def accept(_):
+        monkeypatch.setattr(operations, "HttpRequest", HttpRequest, raising=False)  # For polls.
+        return web.Response(status=202, headers=links)
+
+    azure.answers = [
+        accept,
+        web.json_response({"status": "InProgress"}),
+        web.json_response({"status": "Succeeded"}),
+        error(503, "ServiceUnavailable"),
+        web.json_response({"value": [{"message": "out"}, {"message": "err"}]}),
+    ]
+
+    assert await azure.arm.run_command(VM, "id\n\nw") == "out\nerr"
+
+    post = f"POST {VM}/runCommand?{COMPUTE_API}"
+    assert azure.lines() == [post, *["GET /status"] * 2, *["GET /result"] * 2]
+    sent = json.loads(azure.requests[0].body)
+    assert sent == {"commandId": "RunShellScript", "script": ["id", "", "w"]}
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "reason", "transient"),
+    [
+        (409, "Conflict", "AzureBusy", True),
+        (500, "InternalError", "AzureUnavailable", True),
+        (409, "OperationNotAllowed", "AzureRefused", False),
+        (404, "ResourceNotFound", "AzureRefused", False),
+    ],
+)
+async def test_a_refused_command_is_not_sent_again(azure, status, code, reason, transient):
+    azure.answers = [error(status, code)]
+
+    with pytest.raises(BastionError) as raised:
+        await azure.arm.run_command(VM, "id")
+
+    assert (raised.value.reason, isinstance(raised.value, Transient)) == (reason, transient)
+    assert len(azure.requests) == 1
+
+
+async def test_a_throttled_command_holds_back_other_writes(azure):
+    azure.answers = [error(429, "TooManyRequests", **{"Retry-After": "60"})]
+
+    for write in (azure.arm.run_command(VM, "id"), azure.arm.put(NSG, BODY, {})):
+        with pytest.raises(Transient):
+            await write
+
+    assert len(azure.requests) == 1
 
 
 async def scan(arm, query=""):
