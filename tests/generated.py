@@ -18,6 +18,7 @@ def files():
     """The text of every generated file, by its path in the repository."""
     return {
         **{f"crds/{crd['metadata']['name']}.yaml": as_yaml(crd) for crd in crds.own_crds()},
+        "crds/admission-policy.yaml": f"# {NOTICE}\n{manifests.as_yaml(manifests.admission())}",
         # In a folder of its own, where `kubectl apply -f crds/` doesn't look.
         "crds/extension/bastion-spec.yaml": as_yaml(
             crds.extension(),

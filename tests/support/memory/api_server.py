@@ -11,6 +11,7 @@ from base64 import b64encode
 from collections import defaultdict
 from urllib.parse import parse_qsl
 
+from capz_bastion.api import policy
 from capz_bastion.clients.kube import client
 from capz_bastion.sandbox.standin import kube as stand_in
 from capz_bastion.sandbox.standin.kinds import plural
@@ -41,6 +42,8 @@ class ApiServer:
         self.version = 0
         # Patterns of the controller's requests, as `METHOD path`, that a webhook refuses or holds.
         self.refuses = self.holds = None
+        # It runs no admission policy. This only decides how it answers the controller's dry run.
+        self.enforces_policy = True
 
     def get(self, kind, name, namespace="default"):
         return self.objects[plural(kind)].get((namespace, name))
@@ -103,6 +106,10 @@ class ApiServer:
             return {"apiVersion": "", "metadata": {"resourceVersion": self.version}, "items": items}
         if (live := objects.get((namespace, name))) is None:
             raise Refusal(404, f"{name} not found", name)
+        if "dryRun=All" in query:
+            if self.enforces_policy:
+                raise Refusal(422, f"ValidatingAdmissionPolicy '{policy.NAME}' denied request")
+            return live
         match method:
             case "PUT":
                 return self.replace(live, body, status=status)

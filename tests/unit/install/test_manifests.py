@@ -59,7 +59,13 @@ def test_the_pod_has_flags_that_run_takes_and_the_token_where_the_controller_loo
 def test_options_choose_the_objects():
     whole = printed()
     assert printed("--crds-only") + printed("--skip-crds") == whole
-    assert kinds(printed("--crds-only")) == {"CustomResourceDefinition"}
+    assert kinds(printed("--crds-only")) == {
+        "CustomResourceDefinition",
+        "ValidatingAdmissionPolicy",
+        "ValidatingAdmissionPolicyBinding",
+        "ClusterRole",
+        "ClusterRoleBinding",
+    }
     assert printed("-o", "json")[0]["items"] == whole
     assert {obj["metadata"].get("namespace") for obj in printed("--watch-namespace=a")} == {"a"}
     assert kinds(whole) - kinds(printed("-n", "capz-system")) == {"Namespace"}
@@ -67,6 +73,13 @@ def test_options_choose_the_objects():
     [role] = printed("--azure-role", subscription)
     assert role["AssignableScopes"] == [f"/subscriptions/{subscription}"]
     assert role["Name"] == f"capz-bastion-{subscription}"
+
+
+def test_the_azure_role_can_run_commands_only_on_request():
+    flags = "--azure-role", "00000000-0000-4000-8000-00000000000A"
+    [plain], [asked] = printed(*flags), printed(*flags, "--run-command")
+    assert not [action for action in plain["Actions"] if "runcommand" in action.lower()]
+    assert "Microsoft.Compute/virtualMachines/runCommand/action" in asked["Actions"]
 
 
 @pytest.mark.parametrize(
@@ -78,6 +91,7 @@ def test_options_choose_the_objects():
         "--image=",
         "--azure-role=prod",
         "--crds-only --skip-crds",
+        "--run-command",
     ],
 )
 def test_wrong_usage_prints_nothing_to_apply(wrong):

@@ -1,0 +1,184 @@
+"""What the record of a grant says, and what waits for it."""
+
+import json
+import logging
+
+from capz_bastion.api import marks
+from capz_bastion.controller import logs
+from capz_bastion.model.keys import parse_keys
+from tests.support.keys import OTHER_KEY
+from tests.support.memory.cluster import JUMP_NSG, jump_vm
+from tests.support.memory.people import (
+    ask,
+    certificate_of,
+    install_policy,
+    record_of,
+    records,
+    restart,
+    status_of,
+    with_access,
+)
+from tests.support.site import HOME, STRANGER
+
+CERTIFICATES = with_access(certificates=True)
+WRITES = "(POST|PUT) .*bastiongrantrecords"
+
+
+def now(cluster):
+    return cluster._in(seconds=0)
+
+
+def labels(cluster):
+    (record,) = cluster.api.list("BastionGrantRecord")
+    return record["metadata"]["labels"]
+
+
+def test_the_record_says_who_why_and_when_and_outlives_the_cluster(cluster):
+    install_policy(cluster.start(CERTIFICATES))
+    asked = now(cluster)
+    ask(cluster, approvedBy="bob")
+    cluster.converge()
+    cluster.patch("BastionGrant", "g", spec={"cidrs": [STRANGER], "reason": "rewritten"})
+    cluster.converge()
+    grant, last_certificate = cluster.get("BastionGrant", "g"), status_of(cluster)
+    cluster.patch("BastionGrant", "g", spec={"revokedBy": "carol"})
+    cluster.delete("BastionGrant", "g")
+    revoked = now(cluster)
+    cluster.converge()
+    cluster.delete("Cluster")
+    cluster.wait(minutes=5)
+    cluster.wait(minutes=5)
+
+    assert cluster.get("Cluster") is cluster.get("Bastion") is None
+    assert record_of(cluster) == {
+        "clusterName": "demo",
+        "grant": "g",
+        "grantUID": grant["metadata"]["uid"],
+        "user": "alice",
+        "verified": True,
+        "approvedBy": "bob",
+        "revokedBy": "carol",
+        "reason": "kubelet is down",
+        "cidrs": [HOME, STRANGER],
+        "keyFingerprint": parse_keys({"": OTHER_KEY})[0].fingerprint,
+        "state": "Revoked",
+        "requestedAt": asked,
+        "openedAt": asked,
+        "expiresAt": grant["spec"]["expiresAt"],
+        "endedAt": revoked,
+        "closedAt": last_certificate["certificateExpiresAt"],
+    }
+    assert marks.RECORD_OPEN not in labels(cluster)
+    assert not cluster.settle().tracked
+
+
+def test_it_says_closed_only_once_azure_does(cluster):
+    cluster.start(jump_vm()).grant("g", HOME, minutes=5)
+    cluster.converge()
+    lift = cluster.azure.fault("networkSecurityGroups", method="DELETE", status=403, code="No")
+    cluster.wait(minutes=20)
+    record = record_of(cluster)
+    assert (record["state"], record["endedAt"]) == ("Expired", record["expiresAt"])
+    assert "closedAt" not in record
+    assert labels(cluster)[marks.RECORD_OPEN]
+
+    lift()
+    lifted = now(cluster)
+    cluster.wait(minutes=1)
+    assert record_of(cluster)["closedAt"] > lifted
+
+
+def test_no_grant_opens_without_a_record(cluster):
+    install_policy(cluster.start(CERTIFICATES))
+    cluster.api.refuses = WRITES
+    ask(cluster, metadata={"finalizers": [marks.FINALIZER]})
+    cluster.settle()
+    assert (cluster.grant_reason("g"), certificate_of(cluster)) == ("NotRecorded", None)
+    assert HOME not in cluster.admitted(JUMP_NSG)
+
+    cluster.api.refuses = None
+    cluster.converge()
+    assert cluster.grant_reason("g") == record_of(cluster)["state"] == "InForce"
+
+
+def test_closing_does_not_wait_for_the_record_which_catches_up(cluster):
+    cluster.start(jump_vm()).grant("g", HOME, hours=1)
+    cluster.converge()
+    cluster.api.holds = ".*bastiongrantrecords"
+    cluster.restart_controller()
+    cluster.settle()
+    assert HOME in cluster.admitted(JUMP_NSG), "what is open stays open"
+
+    cluster.delete("BastionGrant", "g")
+    began = cluster.loop.time()
+    cluster.close()
+    cluster.close()
+    assert cluster.loop.time() - began < 7
+    assert cluster.get("BastionGrant", "g") is None
+    closed = now(cluster)
+
+    cluster.api.holds = None
+    cluster.loop.advance(120)
+    assert record_of(cluster)["closedAt"] <= closed
+
+
+def test_the_next_controller_closes_a_record_whose_grant_is_gone(cluster):
+    install_policy(cluster.start(CERTIFICATES))
+    ask(cluster)
+    cluster.converge()
+    last_certificate = status_of(cluster)["certificateExpiresAt"]
+    cluster.patch("BastionGrant", "g", metadata={"finalizers": None})
+    cluster.delete("BastionGrant", "g")
+    restart(cluster)
+    cluster.converge()
+    assert HOME not in cluster.admitted(JUMP_NSG)
+    assert record_of(cluster)["closedAt"] >= last_certificate
+
+
+def test_a_grant_that_moves_away_is_not_called_closed(cluster):
+    cluster.start(jump_vm()).grant("g", HOME, hours=1)
+    cluster.converge()
+    cluster.patch("Cluster", spec={"paused": True})
+    cluster.annotate("BastionGrant", {marks.DELETE_FOR_MOVE: ""}, "g")
+    cluster.settle()
+    cluster.patch("BastionGrant", "g", metadata={"finalizers": None})
+    cluster.delete("BastionGrant", "g")
+    cluster.wait(hours=2)
+    assert record_of(cluster)["state"] == "Moved"
+    assert "closedAt" not in record_of(cluster)
+    assert marks.RECORD_FINISHED in labels(cluster)
+
+
+def test_each_grant_of_a_name_has_a_record_of_its_own_and_a_quiet_pass_writes_none(cluster):
+    cluster.start(jump_vm())
+    for source in (HOME, STRANGER):
+        cluster.grant("g", source, hours=1)
+        cluster.converge()
+        writes = list(cluster.kube.writes)
+        restart(cluster)
+        cluster.converge()
+        assert cluster.kube.writes == writes
+        cluster.delete("BastionGrant", "g")
+        cluster.converge()
+    assert sorted(r["cidrs"] for r in records(cluster) if r["closedAt"]) == [[STRANGER], [HOME]]
+
+
+def test_each_change_is_one_line_of_json_in_the_log(cluster, caplog):
+    caplog.set_level(logging.INFO, "capz_bastion")
+    install_policy(cluster.start(CERTIFICATES))
+    hostile = 'x"}\n{"level": "INFO"\u2028\x1b[2J'
+    ask(cluster, user=hostile, reason=hostile)
+    cluster.converge()
+    cluster.delete("BastionGrant", "g")
+    cluster.converge()
+
+    for as_json in (False, True):
+        lines = list(map(logs._Formatter(as_json=as_json).format, caplog.records))
+        assert all(line.isprintable() for line in lines)
+    logged = list(filter(None, (json.loads(line).get("grantRecord") for line in lines)))
+    assert [(r["state"], bool(r["closedAt"])) for r in logged] == [
+        ("InForce", False),
+        ("Revoked", False),
+        ("Revoked", True),
+    ]
+    assert {(r["user"], r["reason"]) for r in logged} == {(hostile, hostile)}
