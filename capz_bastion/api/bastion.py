@@ -9,7 +9,7 @@ from capz_bastion.api.parse import parse
 from capz_bastion.api.raw import View, one, text
 from capz_bastion.api.spec import AccessSpec, BastionSpec, spec_path
 from capz_bastion.api.status import BastionStatus, ConditionType
-from capz_bastion.errors import BastionError
+from capz_bastion.errors import BastionError, SpecError
 
 
 class Bastion(KubeObject):
@@ -30,6 +30,13 @@ class Bastion(KubeObject):
         """It counts also while the rest of the spec is invalid. Raises SpecError."""
         at = f"{spec_path(self.is_copy)}.access"
         return parse(AccessSpec, self.raw_spec.get("access") or {}, at)
+
+    @property
+    def uses_ca(self) -> bool:
+        try:
+            return self.access.uses_ca
+        except SpecError:
+            return False
 
     @cached_property
     def status(self) -> BastionStatus:

@@ -8,10 +8,10 @@ from typing import Any
 from capz_bastion.api import marks
 from capz_bastion.api.base import Model
 from capz_bastion.api.grant import GrantSpec, GrantStatus
+from capz_bastion.api.grant_record import RecordSpec
 from capz_bastion.api.limits import add_limits, is_limit
 from capz_bastion.api.parse import model_in
 from capz_bastion.api.raw import Json, dig
-from capz_bastion.api.record import RecordSpec
 from capz_bastion.api.spec import BastionConfig, BastionSpec
 from capz_bastion.api.status import BastionStatus
 

@@ -20,14 +20,14 @@ WIDEST_PREFIX = {4: 24, 6: 56}
 MOST_GRANTS = 50
 MOST_TARGETS = 50
 LONG_AGO = datetime.fromtimestamp(0, UTC)
-# The reasons of the Ready condition under which a grant's rule may exist.
-_MAY_HAVE_RULE = (
+# The reasons of the Ready condition that only a grant with a record gets.
+_ADMITTED = (
     Reason.OPENING,
     Reason.IN_FORCE,
     Reason.NO_READY_ENDPOINT,
     Reason.BLOCKED,
-    Reason.CLOSING,
     Reason.RUN_COMMAND_FAILED,
+    Reason.INVALID_CA,
 )
 
 UserName = Annotated[str, Field(max_length=512)]
@@ -127,6 +127,12 @@ class BastionGrant(KubeObject):
     @property
     def may_be_open(self) -> bool:
         """By our finalizer, or by its status, since anyone who edits it can drop a finalizer."""
+        is_closing = any(found.reason == Reason.CLOSING for found in self.conditions)
+        return self.has_our_finalizer or self.was_admitted or is_closing
+
+    @property
+    def was_admitted(self) -> bool:
+        """Whether its status says that we have begun to open it, and not yet to close it."""
         ready = (found for found in self.conditions if found.type == ConditionType.READY)
-        says_so = any(c.status == "Unknown" or c.reason in _MAY_HAVE_RULE for c in ready)
-        return self.has_our_finalizer or says_so
+        says_so = any(c.status == "Unknown" or c.reason in _ADMITTED for c in ready)
+        return says_so or bool(self.status.certificate)

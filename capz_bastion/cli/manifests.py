@@ -63,7 +63,9 @@ def manifests(
     crds_only: Annotated[
         bool, Option("--crds-only", help="Print only the CRDs and their admission policy.")
     ] = False,
-    skip_crds: Annotated[bool, Option("--skip-crds", help="Leave the CRDs out.")] = False,
+    skip_crds: Annotated[
+        bool, Option("--skip-crds", help="Leave out what --crds-only prints.")
+    ] = False,
     azure_role: Annotated[
         str | None,
         Option(

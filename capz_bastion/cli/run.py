@@ -1,12 +1,14 @@
 """`run`: the controller."""
 
 import sys
+from datetime import timedelta
 from enum import StrEnum
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from capz_bastion.cli.options import ArmEndpoint, AuthorityHost, AzureCaFile, Context, Kubeconfig
+from capz_bastion.text import duration_of
 
 # For what neither a watch nor a sweep sees, such as a namespace's labels.
 _RESYNC_BESIDE_SWEEPS = 4 * 3600
@@ -15,6 +17,14 @@ _RESYNC_BESIDE_SWEEPS = 4 * 3600
 class LogFormat(StrEnum):
     JSON = "json"
     TEXT = "text"
+
+
+def _retention(text: str) -> timedelta:
+    days = text.removesuffix("d")
+    is_days = text.endswith("d") and days.isascii() and days.isdigit() and len(days) <= 5
+    if not (found := timedelta(days=int(days)) if is_days else duration_of(text)):
+        raise BadParameter("write a duration above zero, such as 90d or 12h")
+    return found
 
 
 def run(
@@ -77,6 +87,15 @@ def run(
             "--resync is given. Other resources are listed in every 18th sweep.",
         ),
     ] = None,
+    keep_records: Annotated[
+        timedelta | None,
+        Option(
+            envvar="CAPZ_BASTION_KEEP_RECORDS",
+            parser=_retention,
+            metavar="DURATION",
+            help="How long a grant's record stays after it has closed. Defaults to 90d.",
+        ),
+    ] = None,
 ) -> None:
     """Run the controller.
 
@@ -89,6 +108,7 @@ def run(
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.controller import logs
     from capz_bastion.controller.manager import Manager, Settings
+    from capz_bastion.controller.records import KEEP_RECORDS
     from capz_bastion.controller.sweep import SWEEP_SECONDS
 
     as_json = log_format is LogFormat.JSON if log_format else not sys.stderr.isatty()
@@ -108,6 +128,7 @@ def run(
                 metrics_address=metrics_address,
                 lease_namespace=(lease_namespace or kube.namespace) if leader_elect else None,
                 lease_seconds=lease_duration,
+                keep_records=keep_records or KEEP_RECORDS,
             )
             await Manager(kube, settings).serve()
 

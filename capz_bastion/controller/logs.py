@@ -25,7 +25,10 @@ class _Formatter(logging.Formatter):
             "exception": self.formatException(record.exc_info) if record.exc_info else "",
         }
         present = {name: value for name, value in fields.items() if value}
-        return json.dumps(present) if self._as_json else " ".join(present.values())
+        grant_record = getattr(record, "grantRecord", None)
+        if self._as_json:
+            return json.dumps(present | ({"grantRecord": grant_record} if grant_record else {}))
+        return " ".join([*present.values(), *([json.dumps(grant_record)] if grant_record else [])])
 
 
 def set_up(*, as_json: bool, verbose: bool) -> None:

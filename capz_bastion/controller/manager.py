@@ -8,6 +8,7 @@ from asyncio.sslproto import SSLProtocol
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from capz_bastion.clients.azure.budget import Allowance
@@ -17,8 +18,9 @@ from capz_bastion.clients.kube.client import Kube
 from capz_bastion.controller.health import probe, serving
 from capz_bastion.controller.lease import Lease, lease_name
 from capz_bastion.controller.metrics import Metrics
+from capz_bastion.controller.records import KEEP_RECORDS, RecordKeeper
 from capz_bastion.controller.scheduler import Scheduler
-from capz_bastion.controller.watches import Watches, follow_crds
+from capz_bastion.controller.watches import Watches, follow_crds, follow_policy
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ class Settings:
     lease_seconds: float
     # None to find drift only by the resync.
     sweep_seconds: float | None = None
+    keep_records: timedelta = KEEP_RECORDS
 
 
 class Manager:
@@ -89,9 +92,14 @@ class Manager:
         timing = settings.resync_seconds, settings.sweep_seconds
         scheduler = Scheduler(self._kube, pool, self._metrics, settings.watch_filter, *timing)
         log.info("watching %s", settings.namespace or "every namespace")
+        scope = settings.namespace, settings.watch_filter
         try:
-            crds = follow_crds(self._kube, scheduler.queue.add_all)
-            await _run_together(self._watches.run(scheduler.deliver), crds)
+            await _run_together(
+                self._watches.run(scheduler.deliver),
+                follow_crds(self._kube, scheduler.queue.add_all),
+                follow_policy(scheduler.verifier, scheduler.queue.add_all),
+                RecordKeeper(self._kube, *scope, settings.keep_records).run(scheduler.resume),
+            )
         finally:
             await scheduler.stop()
 

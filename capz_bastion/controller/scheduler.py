@@ -2,6 +2,7 @@
 
 import time
 
+from capz_bastion.api.grant_record import BastionGrantRecord
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.controller import logs
@@ -29,6 +30,7 @@ class Scheduler:
         self._backstop = Backstop(self._close, self._has_closed_since, self.queue.shard_of)
         self._reconciler = Reconciler(kube, pool, self._wake, watch_filter, self._backstop.request)
         self._sweeper = Sweeper(kube, pool, sweep_seconds, self._repair) if sweep_seconds else None
+        self.verifier = self._reconciler.verifier
         metrics.queue_depth = self.queue.depth
 
     def deliver(self, trigger: Trigger) -> None:
@@ -36,6 +38,12 @@ class Scheduler:
             self.queue.add(trigger.owner, trigger.urgency, trigger.shard, changed=True)
             if trigger.may_close:
                 self._backstop.request(trigger.owner)
+
+    def resume(self, record: BastionGrantRecord) -> None:
+        """Have a pass look after an open record, whose grant may be gone."""
+        owner = ClusterKey(record.namespace, record.cluster_name)
+        if self._reconciler.resume(owner, record):
+            self.queue.add(owner, Urgency.CHANGE)
 
     async def stop(self) -> None:
         await self.queue.stop()

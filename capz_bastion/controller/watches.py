@@ -11,6 +11,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any
 
 import aiohttp
@@ -23,10 +24,11 @@ from capz_bastion.clients.proxies import proxy_for
 from capz_bastion.controller.triggers import WATCHES, Trigger, Triggers, Watch
 from capz_bastion.errors import BastionError
 from capz_bastion.reasons import Reason
+from capz_bastion.reconcile.access.verifier import Verifier
 
 log = logging.getLogger(__name__)
 
-_CRD_POLL_SECONDS = 3
+_POLL_SECONDS = 3
 
 
 class _NoDiffs(kopf.DiffBaseStorage):
@@ -153,4 +155,21 @@ async def follow_crds(kube: Kube, changed: Callable[[], None]) -> None:
                 await asyncio.sleep(1)  # The API server takes a moment to serve the new schema.
                 changed()
             seen = versions
-        await asyncio.sleep(_CRD_POLL_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+async def follow_policy(verifier: Verifier, changed: Callable[[], None]) -> None:
+    """Poll the admission policy: a change to it ends the trust in the grants that exist."""
+    seen = None
+    while True:
+        try:
+            state = await verifier.read(datetime.now(UTC))
+        except BastionError as error:
+            log.debug("reading the admission policy: %s", error)
+        else:
+            if state.problem and state != seen:
+                log.warning("no grant's user can be verified: %s", state.problem)
+            if seen and seen.version and state.version != seen.version:
+                changed()
+            seen = state
+        await asyncio.sleep(_POLL_SECONDS)

@@ -38,7 +38,7 @@ class Install:
 
 
 def all_objects(install: Install, *, with_crds: bool = True) -> list[Json]:
-    shared = [] if install.watch_namespace else definitions() if with_crds else admission()
+    shared = definitions() if with_crds and not install.watch_namespace else []
     return [*shared, *namespace(install), *permissions(install), deployment(install)]
 
 

@@ -5,8 +5,8 @@ that no account's name can have.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import Self
 from urllib.parse import quote
 
@@ -54,12 +54,14 @@ def grant_key(text: str, field: str = "spec.publicKey") -> PublicKey:
 
 @dataclass(frozen=True)
 class Certificate:
-    """What a certificate says, apart from its times."""
+    """What a certificate says. Two that differ only in their times are equal."""
 
     key: PublicKey
     key_id: str
     principals: frozenset[str]
     ca: PublicKey
+    # None until it is signed.
+    end: datetime | None = field(default=None, compare=False)
 
     @classmethod
     def read(cls, text: str) -> Self | None:
@@ -71,7 +73,8 @@ class Certificate:
             return None
         principals = frozenset(name.decode() for name in found.valid_principals)
         key, ca = _public(found.public_key()), _public(found.signature_key())
-        return cls(key, found.key_id.decode(), principals, ca)
+        end = datetime.fromtimestamp(found.valid_before, UTC)
+        return cls(key, found.key_id.decode(), principals, ca, end)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Azure resource IDs. Like most names in Azure, they are compared without regard to case."""
 
 import re
+import string
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -59,6 +60,15 @@ def type_of(resource_id: str) -> str:
 def is_security_group(resource_id: str) -> bool:
     """Whether it is an NSG's ID, or that of a rule in one."""
     return type_of(resource_id).startswith("networksecuritygroups")
+
+
+def computer_name(resource_id: str) -> str:
+    """Azure names a scale set's VM by the set and its number, in six digits of base 36."""
+    instance = re.search(r"(?i)ScaleSets/([^/]+)/virtualMachines/([0-9]{1,9})$", resource_id)
+    if instance:
+        digits, number = string.digits + string.ascii_lowercase, int(instance[2])
+        return instance[1] + "".join(digits[number // 36**n % 36] for n in range(5, -1, -1))
+    return last(resource_id).replace("_", "-")
 
 
 def distinct(resource_ids: Iterable[str]) -> list[str]:

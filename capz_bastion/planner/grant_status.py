@@ -21,6 +21,20 @@ def grant_condition(
     rules: RulePlanner, result: StrategyResult, grant: ActiveGrant
 ) -> ConditionResult:
     """A grant's Ready condition."""
+    if grant.sources and (obstacle := _rule_obstacle(rules, result, grant)):
+        return obstacle
+    if not any(endpoint.ready for endpoint in result.endpoints):
+        done = "the rule is in place" if grant.sources else "it needs no rule"
+        return condition_false(
+            Reason.NO_READY_ENDPOINT, f"{done}, but {result.hosts.finding.cause}"
+        )
+    until = timestamp(grant.expires_at)
+    return ConditionResult(True, Finding(Reason.IN_FORCE, f"open until {until}"))
+
+
+def _rule_obstacle(
+    rules: RulePlanner, result: StrategyResult, grant: ActiveGrant
+) -> ConditionResult | None:
     if not result.rule_sets:
         cause = "this bastion has no NSG that we control"
         return condition_false(Reason.NO_SECURITY_GROUP, cause, "ask the host's owner for access")
@@ -39,11 +53,7 @@ def grant_condition(
     for rule_set in result.rule_sets:
         if deny := _denying(rules, rule_set, grant.sources):
             return condition_false(Reason.BLOCKED, f"{deny} comes first", _FIX)
-    if not any(endpoint.ready for endpoint in result.endpoints):
-        cause = f"the rule is in place, but {result.hosts.finding.cause}"
-        return condition_false(Reason.NO_READY_ENDPOINT, cause)
-    until = timestamp(grant.expires_at)
-    return ConditionResult(True, Finding(Reason.IN_FORCE, f"open until {until}"))
+    return None
 
 
 def warn_of_other_rules(rules: RulePlanner, result: StrategyResult) -> None:

@@ -6,15 +6,17 @@ from dataclasses import replace
 
 from capz_bastion.api import marks
 from capz_bastion.api.inventory import DENY_COMPONENTS, Inventory, InventoryEntry
-from capz_bastion.errors import BastionError, Transient
+from capz_bastion.errors import BastionError, SpecError, Transient
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import FAMILY
 from capz_bastion.model.azure import AzureResource, SecurityRule
 from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.planner.access.authority import planned_ca
+from capz_bastion.planner.access.rules import access_errors
 from capz_bastion.planner.builder import BastionBuilder, PlanBuilder
 from capz_bastion.planner.grant_status import warn_of_other_rules
 from capz_bastion.planner.inputs import PlanInput
-from capz_bastion.planner.nsg.grants import grant_rule, is_rule_of
+from capz_bastion.planner.nsg.grants import grant_rules, is_rule_of
 from capz_bastion.planner.nsg.public_ssh import SshDeny
 from capz_bastion.planner.nsg.rule_sets import RulePlanner
 from capz_bastion.planner.observed import Observed
@@ -28,7 +30,10 @@ from capz_bastion.reasons import Reason
 
 def plan_bastion(inputs: PlanInput, observed: Observed) -> Plan:
     """The steps from the observed state to the spec. Raises if the spec can't be built."""
-    builder = BastionBuilder(inputs, observed)
+    builder, access = BastionBuilder(inputs, observed), inputs.spec.access
+    SpecError.check(access_errors(access, f"{inputs.path}.access"))
+    if access.uses_ca:
+        planned_ca(builder)
 
     # The strategy plans its hosts, and says which rules they need.
     strategy = strategy_for(inputs.spec, built_by_capz=inputs.built_by_capz)
@@ -38,12 +43,14 @@ def plan_bastion(inputs: PlanInput, observed: Observed) -> Plan:
     # Grants and the control plane's SSH deny add rules of their own.
     rules = RulePlanner(builder)
     for rule_set in result.rule_sets:
-        granted = (grant_rule(grant, rule_set.port) for grant in inputs.grants)
+        granted = grant_rules(inputs.grants, rule_set.port)
         rules.rule_sets.append(replace(rule_set, rules=(*rule_set.rules, *granted)))
     deny = SshDeny(builder, on_by_default=strategy.closes_public_ssh)
-    deny_rules = deny.rule_set(
-        has_other_access=result.offers_access(inputs.grants), hosts_ready=result.has_ready_host
+    # With certificates, grants are the way in, so the deny waits for no allowed source.
+    has_way_in = bool(access.certificates and result.endpoints) or result.offers_access(
+        inputs.grants
     )
+    deny_rules = deny.rule_set(has_other_access=has_way_in, hosts_ready=result.has_ready_host)
     if deny_rules:
         rules.rule_sets.append(deny_rules)
     observed.stop_if_incomplete()

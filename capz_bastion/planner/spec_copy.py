@@ -90,7 +90,9 @@ def lost_fields(copy_spec: Json, source: AzureCluster) -> list[str]:
     """Those of our fields that the copy has and the source lacks, if a CRD reset can explain it."""
     config = source.bastion_config
     ours = our_fields_in(config)
+    lost = [field for field in our_fields_in(copy_spec) if field not in ours]
     # A reset removes all of our fields, so one of them beside a strategy shows a complete write.
+    # But an earlier release's extension brings back all of them except `access`.
     if ours and strategy_named_in(config):
-        return []
-    return [field for field in our_fields_in(copy_spec) if field not in ours]
+        return [field for field in lost if field == "access"]
+    return lost

@@ -8,7 +8,7 @@ from capz_bastion.api.status import Endpoint
 from capz_bastion.errors import BastionError
 from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.grant_status import grant_condition
-from capz_bastion.planner.nsg.grants import grant_rule
+from capz_bastion.planner.nsg.grants import grant_rules
 from capz_bastion.planner.nsg.rule_sets import RulePlanner
 from capz_bastion.planner.plan import ConditionResult
 from capz_bastion.planner.strategies.base import StrategyResult
@@ -26,8 +26,8 @@ def find_ways(builder: BastionBuilder, entries: Iterable[InventoryEntry]) -> lis
 
 def open_grants(rules: RulePlanner, ways: Sequence[StrategyResult]) -> None:
     for rule_set in (rule_set for way in ways for rule_set in way.rule_sets):
-        granted = (grant_rule(grant, rule_set.port) for grant in rules.builder.inputs.grants)
-        rules.add_beside_live_rules(replace(rule_set, rules=tuple(granted)))
+        granted = grant_rules(rules.builder.inputs.grants, rule_set.port)
+        rules.add_beside_live_rules(replace(rule_set, rules=granted))
 
 
 def grant_conditions(

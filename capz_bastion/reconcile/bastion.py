@@ -12,6 +12,7 @@ from capz_bastion.clients.kube.client import Kube
 from capz_bastion.errors import BastionError, Finding, Stale, Transient
 from capz_bastion.model import ids
 from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.planner.access.authority import Authority
 from capz_bastion.planner.action import (
     Action,
     ActionInput,
@@ -61,6 +62,8 @@ class BastionReconciler:
     has_overdue_grants: bool = False
     # Why a lost inventory couldn't be recovered. Nothing is built or removed without it.
     recovery_error: BastionError | None = None
+    # The serving Bastion's user CA, if it has one.
+    authority: Authority | None = None
 
     async def reconcile(
         self, bastion: Bastion, executor: Executor, source_lost: Finding | None = None
@@ -173,6 +176,9 @@ class BastionReconciler:
             for step, error in failed
             if error and not step.for_grant
         )
+        if self.authority and self.objects.is_serving(outcome.bastion):
+            warnings += self.authority.warnings
+            outcome = replace(outcome, user_ca=self.authority.ca.public_text)
         outcome = replace(outcome, step_errors=executor.errors(outcome.plan), warnings=warnings)
         if outcome.finalized:
             return outcome

@@ -14,12 +14,14 @@ from capz_bastion.api.inventory import Component, Inventory
 from capz_bastion.errors import BastionError, Finding, Stale, Waiting
 from capz_bastion.model.capi import AzureCluster
 from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.planner.access.verification import Verification
 from capz_bastion.planner.action import Action, choose_action
 from capz_bastion.planner.closing import Closing
 from capz_bastion.planner.observed import Query, ResourceQuery
 from capz_bastion.planner.strategies import control_plane
 from capz_bastion.planner.strategies.jump_vm.replicas import read_vms
 from capz_bastion.reasons import Reason
+from capz_bastion.reconcile.access.people import AccessState, People
 from capz_bastion.reconcile.backoff import LONGEST_FOR_CLOSING, shortened_for_closing
 from capz_bastion.reconcile.bastion import BastionReconciler
 from capz_bastion.reconcile.closing import Closer
@@ -53,7 +55,9 @@ class ClusterPass:
     now: datetime
     # Called after closing, with the seconds until it is needed again.
     closed: Callable[[float | None], None]
+    access: AccessState
     grants: GrantReconciler = field(init=False)
+    people: People = field(init=False)
     closing_executor: Executor = field(init=False)
     closing: Closing = field(default_factory=Closing, init=False)
     # The first error that cut a part of the pass short.
@@ -61,18 +65,24 @@ class ClusterPass:
     outcomes: list[Outcome] = field(default_factory=list, init=False)
 
     async def run(self, *, builds: bool) -> None:
-        source_lost = await self._sync_copy(None if builds else _COPY_SECONDS)
+        source_lost, verification = await asyncio.gather(
+            self._sync_copy(None if builds else _COPY_SECONDS), self._verify(builds=builds)
+        )
         builds = builds and not isinstance(self.error, Stale)
-        self.grants = GrantReconciler(self.observers.kube, self.objects, self.now)
+        self.grants = GrantReconciler(self.observers.kube, self.objects, self.now, verification)
+        self.people = People(self.access, self.observers, self.grants)
         serving = self.objects.serving
         self.closing_executor = executor = self.executor(serving.name if serving else "")
-        tasks = [asyncio.create_task(self._read_ahead())] if builds else []
+        before_build = (self._admit, self._read_ahead) if builds else ()
+        tasks = [asyncio.create_task(start()) for start in before_build]
+        closing = None
         try:
             await self._close(executor)
+            closing = self.closing
             tasks.append(asyncio.create_task(self._report_ended(executor)))
             if builds:
                 # Only a removal waits for the status of the ended grants.
-                await asyncio.gather(*(tasks if self.objects.is_removing else tasks[:1]))
+                await asyncio.gather(*(tasks if self.objects.is_removing else tasks[:-1]))
                 with self._carrying_on():
                     await self._build(source_lost)
             else:
@@ -83,14 +93,14 @@ class ClusterPass:
                 task.cancel()
             self.observers.cancel()
             executor.release()
+            self.people.follow_up(closing)
 
     @property
     def is_tracked(self) -> bool:
         objects, closing = self.objects, self.closing
         has_spec = (objects.azure_cluster or AzureCluster()).bastion_spec
-        return bool(
-            objects.bastions or objects.grants or has_spec or closing.steps or closing.unsettled
-        )
+        has_work = closing.steps or closing.unsettled or self.access.ledger.is_open
+        return bool(objects.bastions or objects.grants or has_spec or has_work)
 
     @property
     def reason_to_retry(self) -> BastionError | None:
@@ -128,6 +138,16 @@ class ClusterPass:
                 async with asyncio.timeout(seconds):
                     self.objects, source_lost = await sync_copy(self.observers.kube, self.objects)
         return source_lost
+
+    async def _verify(self, *, builds: bool) -> Verification:
+        """Closing on its own goes by the grants' status, so that it waits for nothing."""
+        if not builds:
+            return Verification()
+        return await self.access.verifier.verify(self.objects.grants, self.now)
+
+    async def _admit(self) -> None:
+        with self._carrying_on():
+            await self.people.admit()
 
     async def _read_ahead(self) -> None:
         """Read all that the inventories list, which is most of what the plans will ask for."""
@@ -171,8 +191,6 @@ class ClusterPass:
             await self.grants.write_ended(executor.error_of)
 
     async def _build(self, source_lost: Finding | None) -> None:
-        if not self.objects.paused:
-            await self.grants.add_finalizers()
         recovery_error = await self._restore_inventories()
         bastions = BastionReconciler(
             self.observers.kube,
@@ -186,6 +204,7 @@ class ClusterPass:
             self.closing,
             has_overdue_grants=self.grants.is_closing,
             recovery_error=recovery_error,
+            authority=self.people.authority,
         )
         for bastion in self._serving_first():
             lost = source_lost if bastion.is_copy else None

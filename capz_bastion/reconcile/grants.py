@@ -6,18 +6,22 @@ is written, and removed once it is seen gone. Between its end and that moment a 
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from typing import Self
 
-from capz_bastion.api.grant import LONGEST_GRANT, BastionGrant, GrantStatus
-from capz_bastion.api.raw import merged
+from capz_bastion.api import marks
+from capz_bastion.api.grant import LONGEST_GRANT, BastionGrant, GrantStatus, NodeKey
+from capz_bastion.api.raw import Json, merged
 from capz_bastion.api.status import ConditionType
-from capz_bastion.clients.kube.client import Kube, NotFound
+from capz_bastion.clients.kube.client import Kube, NotFound, Refused
 from capz_bastion.clients.kube.kinds import GRANT
 from capz_bastion.errors import BastionError, Finding, Transient
 from capz_bastion.model import ids
 from capz_bastion.model.azure import SecurityRule
 from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.planner.access.verification import Verification
 from capz_bastion.planner.closing import Closing
 from capz_bastion.planner.nsg.grants import GrantReview, expiry_of, is_rule_of
 from capz_bastion.planner.plan import ConditionResult, Step, condition_false
@@ -35,17 +39,43 @@ RETENTION = timedelta(hours=1)
 # Closing takes a write or two. Past this, an overdue grant gets an event even without an error.
 _PATIENCE = timedelta(minutes=1)
 _OPEN = (Reason.IN_FORCE, Reason.NO_READY_ENDPOINT)
+# A grant that is refused for one of these has not ended: the next pass tries to admit it again.
+_RETRIED = (Reason.WAITING, Reason.NOT_RECORDED)
 _REPORTS_AT_ONCE = 4
 _FAR_OFF = 2 * LONGEST_GRANT
 _READY = ConditionType.READY
 
 
+@dataclass(frozen=True)
+class Credentials:
+    """What an admitted grant's status holds for logging in."""
+
+    certificate: str = ""
+    expires_at: str = ""
+    node_keys: list[NodeKey] = field(default_factory=list)
+    # Why the grant isn't ready, even once its rule is.
+    obstacle: Finding | None = None
+
+    @classmethod
+    def of(cls, grant: BastionGrant) -> Self:
+        status = grant.status
+        return cls(status.certificate, status.certificate_expires_at, status.node_keys)
+
+
 class GrantReconciler:
     """One cluster's grants during one pass."""
 
-    def __init__(self, kube: Kube, objects: ClusterObjects, now: datetime) -> None:
+    def __init__(
+        self,
+        kube: Kube,
+        objects: ClusterObjects,
+        now: datetime,
+        verification: Verification | None = None,
+    ) -> None:
         self.kube, self.objects, self.now = kube, objects, now
-        self.review = GrantReview.of(objects, now)
+        self.verification = verification or Verification()
+        self.review = GrantReview.of(objects, now, self.verification)
+        self._credentials: dict[str, Credentials] = {}
         self._grants = {grant.name: grant for grant in objects.grants if not grant.moving}
         # The ended grants that may still be open, and the names of rules that have no grant.
         self.overdue: set[str] = set()
@@ -57,6 +87,10 @@ class GrantReconciler:
     def grants(self) -> list[BastionGrant]:
         """With the finalizers that they have now."""
         return list(self._grants.values())
+
+    @property
+    def active(self) -> list[BastionGrant]:
+        return [self._grants[grant.name] for grant in self.review.active]
 
     @property
     def may_be_overdue(self) -> bool:
@@ -78,25 +112,44 @@ class GrantReconciler:
         # No grant lasts this long, and a timer can't wait for the year 9999.
         return min((end for end in ends if self.now < end < self.now + _FAR_OFF), default=None)
 
+    def is_closed(self, name: str) -> bool:
+        """Whether the grant is refused, and closing has found that it has no rule."""
+        return name in self._ended and name not in self.overdue
+
+    def refuse(self, name: str, why: Finding) -> None:
+        self.review = self.review.refusing(name, why)
+
     async def add_finalizers(self) -> None:
-        """Call this before any rule is written. A grant that can't get one is not opened."""
-        if not (self.objects.cluster and self.objects.serving):
+        for grant in self.active:
+            await self.add_finalizer(grant.name)
+
+    async def add_finalizer(self, name: str) -> None:
+        """Call this before its rule is written. A grant that can't get one is not opened."""
+        grant, cluster = self._grants[name], self.objects.cluster
+        if not (cluster and self.objects.serving):
             return
-        for name, grant in [(one.name, self._grants[one.name]) for one in self.review.active]:
-            changes = {
-                "finalizers": grant.finalizers_with_ours,
-                "ownerReferences": grant.owners_with([self.objects.cluster.reference]),
-            }
-            if merged(grant["metadata"], changes) == grant["metadata"]:
-                continue
-            try:
-                self._grants[name] = await self.kube.patch(GRANT, grant, {"metadata": changes})
-            except Transient:
-                raise
-            except BastionError as error:
-                # A webhook that refuses this one grant must not keep the others from ending.
-                if not grant.has_our_finalizer:
-                    self.review = self.review.refusing(name, error.findings[0])
+        changes = {
+            "finalizers": grant.finalizers_with_ours,
+            "ownerReferences": grant.owners_with([cluster.reference]),
+            **_restore_mark(grant),
+        }
+        if merged(grant["metadata"], changes) == grant["metadata"]:
+            return
+        try:
+            self._grants[name] = await self.kube.patch(GRANT, grant, {"metadata": changes})
+        except Transient:
+            raise
+        except BastionError as error:
+            # A webhook that refuses this one grant must not keep the others from ending.
+            if not grant.has_our_finalizer:
+                self.refuse(name, error.findings[0])
+
+    async def publish(self, name: str, credentials: Credentials) -> None:
+        """A new certificate is written at once. The rest goes with the Ready condition."""
+        grant, self._credentials[name] = self._grants[name], credentials
+        if credentials.certificate != grant.status.certificate:
+            opening = condition_false(Reason.OPENING, "it has its certificate, and is being opened")
+            await self._write_status(grant, None if grant.was_admitted else opening)
 
     def review_closing(self, closing: Closing) -> None:
         """Find the grants that are overdue, by what closing has seen."""
@@ -132,8 +185,11 @@ class GrantReconciler:
 
         async def report(grant: BastionGrant) -> None:
             if grant.name not in self.review.refused:
-                if result := self._ready_condition(grant, outcomes):
-                    await self._write_status(grant, result)
+                result = self._ready_condition(grant, outcomes)
+                obstacle = self._credentials.get(grant.name, Credentials()).obstacle
+                if obstacle and (result is None or result.finding.reason in _OPEN):
+                    result = ConditionResult(False, obstacle)
+                await self._write_status(grant, result)
             elif grant.name not in self._ended:
                 left = [o for o in outcomes if writes_in_flight or _may_have_rule(grant.name, o)]
                 obstacles = (_step_failure(grant.name, one) or one.error for one in left)
@@ -171,6 +227,8 @@ class GrantReconciler:
             until = Finding(Reason.IN_FORCE, f"open until {timestamp(min(*ends, grant.ends_at))}")
             stands = grant.status.reason(_READY) in (Reason.NO_READY_ENDPOINT, Reason.BLOCKED)
             return None if stands else ConditionResult(True, until)
+        if grant.status.certificate and not grant.cidrs:
+            return None
         if grant.may_be_open and not (self._closing and self._closing.is_conclusive):
             return None
         return condition_false(Reason.PAUSED, "nothing is opened while the cluster is paused")
@@ -180,12 +238,18 @@ class GrantReconciler:
 
     async def _end(self, grant: BastionGrant, is_open: bool, obstacle: BastionError | None) -> None:
         name, why = grant.name, self.review.refused[grant.name]
+        if why.reason in _RETRIED:
+            await self._write_status(grant, ConditionResult(False, why))
+            return
         if is_open:
             await self._report_overdue(grant, why, obstacle)
             return
         was_open = grant.may_be_open
         if grant.has_our_finalizer:
             grant = await self._set_finalizers(grant, grant.finalizers_without_ours)
+        if (mark := _restore_mark(grant)) and not (grant.deleting or self.review.paused):
+            with suppress(Refused):
+                grant = await self.kube.patch(GRANT, grant, {"metadata": mark})
         if (due := self._delete_at(name)) and due <= self.now and not self.objects.paused:
             await self.kube.delete(GRANT, grant)
         elif not grant.deleting or grant.finalizers:
@@ -223,27 +287,46 @@ class GrantReconciler:
         return patched
 
     def _delete_at(self, name: str) -> datetime | None:
-        expired = self.review.refused[name].reason == Reason.EXPIRED
-        return self._grants[name].spec.expires_at + RETENTION if expired else None
+        grant, why = self._grants[name], self.review.refused[name]
+        is_over = why.reason in (Reason.EXPIRED, Reason.REVOKED) and not grant.deleting
+        return min(grant.spec.expires_at, self.now + _FAR_OFF) + RETENTION if is_over else None
 
     async def _write_status(
-        self, grant: BastionGrant, result: ConditionResult, overdue: ConditionResult | None = None
+        self,
+        grant: BastionGrant,
+        result: ConditionResult | None,
+        overdue: ConditionResult | None = None,
     ) -> None:
+        """Without a `result`, the conditions stand."""
+        before = grant.status
         conditions = [
-            next_condition(grant.status, kind, found, grant.generation, self.now)
+            next_condition(before, kind, found, grant.generation, self.now)
             for kind, found in ((_READY, result), (ConditionType.OVERDUE, overdue))
             if found
         ]
-        status = GrantStatus(observed_generation=grant.generation, conditions=conditions)
-        if status == grant.status:
+        credentials = self._credentials.get(grant.name, Credentials.of(grant))
+        if grant.name in self.review.refused:
+            credentials = Credentials()
+        status = GrantStatus(
+            observed_generation=grant.generation if result else before.observed_generation,
+            conditions=conditions or before.conditions,
+            policy_version=self.verification.version_for(grant),
+            certificate=credentials.certificate,
+            # A certificate that was handed out works until its end, whatever replaces it.
+            certificate_expires_at=max(credentials.expires_at, before.certificate_expires_at),
+            node_keys=credentials.node_keys,
+        )
+        if status == before:
             return
-        await self.kube.replace(GRANT, grant | {"status": status.stored()}, status=True)
-        if result.finding.reason in _OPEN and grant.status.reason(_READY) not in _OPEN:
+        body = grant | {"status": status.stored()}
+        self._grants[grant.name] = await self.kube.replace(GRANT, body, status=True)
+        if result and result.finding.reason in _OPEN and before.reason(_READY) not in _OPEN:
             await self._record_event(grant, Reason.GRANT_OPENED, result.finding.cause)
 
     async def _record_event(self, grant: BastionGrant, reason: Reason, what: str) -> None:
-        ranges, why = ", ".join(grant.cidrs), grant.reason or "none given"
-        message = f"grant {grant.name} for {ranges}: {what}; reason: {why}"
+        ranges, why = ", ".join(grant.cidrs) or "no source", grant.reason or "none given"
+        who = f" of {grant.user}" if self.verification.vouches_for(grant) else ""
+        message = f"grant {grant.name}{who} for {ranges}: {what}; reason: {why}"
         # The event goes on the Bastion, which outlives the grant.
         warn = reason in (Reason.GRANT_OVERDUE, Reason.LEFT_BEHIND)
         await record_event(self.kube, self.objects.serving or grant, reason, message, warn=warn)
@@ -264,6 +347,12 @@ async def _for_each(
     for result in await asyncio.gather(*map(one, grants)):
         if isinstance(result, BaseException) and not isinstance(result, NotFound):
             raise result
+
+
+def _restore_mark(grant: BastionGrant) -> Json:
+    """With this, the admission policy lets a move create the grant in its user's name."""
+    is_needed = grant.user and marks.ORIGINAL_UID not in grant.annotations
+    return {"annotations": {marks.ORIGINAL_UID: grant.uid}} if is_needed else {}
 
 
 def _may_be_open(grant: BastionGrant, closing: Closing) -> bool:

@@ -24,8 +24,10 @@ class Outcome:
     source_lost: Finding | None = None
     # Whether the Bastion is being deleted and we have finished with it.
     finalized: bool = False
-    # Of closing steps that fail, which are no part of the plan.
+    # Of closing steps that fail and of the user CA, which are no part of the plan.
     warnings: tuple[Finding, ...] = ()
+    # The CA's public keys, if the pass has read them.
+    user_ca: str = ""
 
     @property
     def plan(self) -> Plan | None:

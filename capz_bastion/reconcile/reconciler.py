@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.grant_record import BastionGrantRecord
 from capz_bastion.api.meta import KubeObject
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube.client import Kube
@@ -20,6 +21,10 @@ from capz_bastion.errors import BastionError, Stale
 from capz_bastion.model.capi import AzureCluster
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reasons import Reason
+from capz_bastion.reconcile.access.ledger import Ledger
+from capz_bastion.reconcile.access.node_keys import NodeKeys
+from capz_bastion.reconcile.access.people import AccessState
+from capz_bastion.reconcile.access.verifier import Verifier
 from capz_bastion.reconcile.batches import Batcher
 from capz_bastion.reconcile.cluster import ClusterPass
 from capz_bastion.reconcile.executor import Executor, ResourceLocks
@@ -43,7 +48,7 @@ class ReconcileResult:
     tracked: bool = True
     # Why to retry with a backoff: something is wrong or pending, and no event will report its end.
     error: BastionError | None = None
-    # Seconds until a failed step may be tried again, and until the next grant ends.
+    # Seconds until a failed step may be tried again, and until a grant ends or is renewed.
     retry_in: float | None = None
     deadline_in: float | None = None
     shard: str = ""
@@ -56,6 +61,7 @@ class ReconcileResult:
 class _Cluster:
     """What outlives a pass."""
 
+    access: AccessState
     hints: Hints = field(default_factory=Hints)
     # Held during a pass, which the timeout can end early.
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -79,6 +85,7 @@ class Reconciler:
         """
         self._kube, self._pool, self._wake, self._watch_filter = kube, pool, wake, watch_filter
         self._close_later, self._locks = close_later, ResourceLocks()
+        self.verifier = Verifier(kube)
         self._clusters: dict[ClusterKey, _Cluster] = {}
         # For each cluster, by the name of the Bastion. They outlive a pass, as their steps do.
         self._executors: dict[ClusterKey, dict[str, Executor]] = {}
@@ -101,6 +108,10 @@ class Reconciler:
         """Have the cluster's next closing look at these NSGs too."""
         self._cluster(owner).hints.add_security_groups(nsg_ids)
 
+    def resume(self, owner: ClusterKey, record: BastionGrantRecord) -> bool:
+        """Take up a record that is still open. True if it is new to us, and so needs a pass."""
+        return self._cluster(owner).access.ledger.adopt(record)
+
     def forget(self, owner: ClusterKey) -> None:
         """Drop what we know of a cluster that has nothing to do with us any more."""
         if owner in self._clusters and not self._clusters[owner].turn.locked():
@@ -110,9 +121,14 @@ class Reconciler:
         """Cancel every write that is under way."""
         everyone = [one for cluster in self._executors.values() for one in cluster.values()]
         await asyncio.gather(*(executor.stop() for executor in everyone))
+        await asyncio.gather(*(cluster.access.stop() for cluster in self._clusters.values()))
 
     def _cluster(self, owner: ClusterKey) -> _Cluster:
-        return self._clusters.setdefault(owner, _Cluster())
+        if owner not in self._clusters:
+            ledger = Ledger(self._kube, owner.namespace)
+            node_keys = NodeKeys(owner, partial(self._wake, owner, True))
+            self._clusters[owner] = _Cluster(AccessState(self.verifier, ledger, node_keys))
+        return self._clusters[owner]
 
     async def _take_turn(self, owner: ClusterKey, *, urgent: bool, builds: bool) -> ReconcileResult:
         cluster = self._cluster(owner)
@@ -153,7 +169,8 @@ class Reconciler:
         observers = Observers(self._kube, self._pool, owner, urgent, not builds, specs)
         executor = partial(self._executor, owner)
         now = datetime.now(UTC)
-        one = ClusterPass(observers, objects, cluster.hints, executor, in_flight, now, closed)
+        hints, access = cluster.hints, cluster.access
+        one = ClusterPass(observers, objects, hints, executor, in_flight, now, closed, access)
         await one.run(builds=builds)
         for name in executors.keys() - {bastion.name for bastion in one.objects.bastions}:
             executors[name].forget()
@@ -161,8 +178,10 @@ class Reconciler:
             if other is not one.closing_executor:
                 other.forget_closing(())
 
-        retries = (one.recheck_in, *(found.seconds_to_retry for found in executors.values()))
-        deadline = one.grants.next_deadline
+        waiting: tuple[Executor | NodeKeys, ...] = (*executors.values(), access.node_keys)
+        retries = (one.recheck_in, *(found.seconds_to_retry for found in waiting))
+        deadlines = one.grants.next_deadline, one.people.next_renewal
+        deadline = min(filter(None, deadlines), default=None)
         return ReconcileResult(
             tracked=one.is_tracked,
             error=one.reason_to_retry,

@@ -44,7 +44,7 @@ async def sync_copy(kube: Kube, objects: ClusterObjects) -> tuple[ClusterObjects
         return objects, None
     before = _last_version(copy)
     lost = lost_fields(copy.raw_spec, source) if copy else []
-    if copy and lost and not await _removal_is_proven(kube, source, before):
+    if copy and lost and not await _removal_is_proven(kube, source, before, lost):
         return objects, _source_lost(source, copy, lost)
 
     if spec := copied_spec(owner, source):
@@ -151,7 +151,7 @@ def _crd_versions(found: list[KubeObject]) -> dict[str, str]:
 
 
 async def _removal_is_proven(
-    kube: Kube, source: AzureCluster, before: SourceVersion | None
+    kube: Kube, source: AzureCluster, before: SourceVersion | None, lost: list[str]
 ) -> bool:
     if not before or before.uid != source.uid or source.generation <= before.generation:
         return False
@@ -160,7 +160,7 @@ async def _removal_is_proven(
     # reset CRD's version in that moment, so also check that the CRD still has our fields.
     needed = [crd for crd in found if before.in_template or crd.name == crds.AZURE_CLUSTER_CRD]
     unchanged = bool(found) and _crd_versions(found) == before.crds
-    return unchanged and all(map(crds.is_extended, needed))
+    return unchanged and all(crds.is_extended(crd, lost) for crd in needed)
 
 
 async def _current_version(

@@ -34,7 +34,12 @@ _OBSERVED = (
     ConditionType.HOSTS_READY,
     ConditionType.PUBLIC_SSH_CLOSED,
 )
-_JUDGED_ON_EVERY_PASS = (Reason.CLOSING, Reason.KEY_STILL_TRUSTED, Reason.REOPENS_SSH)
+_JUDGED_ON_EVERY_PASS = (
+    Reason.CLOSING,
+    Reason.KEY_STILL_TRUSTED,
+    Reason.REOPENS_SSH,
+    Reason.CA_ROTATING,
+)
 _NOT_OBSERVED = ConditionResult(None, Finding(Reason.NOT_OBSERVED, "see the Ready condition"))
 _READY = ConditionResult(True, Finding(Reason.READY, "the bastion matches the spec"))
 
@@ -95,6 +100,7 @@ def next_status(outcome: Outcome, now: datetime) -> BastionStatus:
         conditions=sorted(conditions, key=lambda c: (c.type != ConditionType.READY, c.type)),
         endpoints=endpoints,
         warnings=warnings,
+        user_ca=outcome.user_ca or (before.user_ca if bastion.uses_ca else ""),
     )
 
 

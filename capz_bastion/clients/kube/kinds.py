@@ -6,8 +6,8 @@ from typing import Any, Generic, TypeVar, cast
 from capz_bastion.api import marks
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.grant import BastionGrant
+from capz_bastion.api.grant_record import BastionGrantRecord
 from capz_bastion.api.meta import KubeObject
-from capz_bastion.api.record import BastionGrantRecord
 from capz_bastion.model import capi
 
 K = TypeVar("K", bound=KubeObject, covariant=True)

@@ -4,7 +4,8 @@ It has if the policy and its binding are ours, and neither has changed since bef
 created. So any change to them ends the trust in every grant that exists.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -12,7 +13,8 @@ from capz_bastion.api import policy
 from capz_bastion.api.grant import LONG_AGO, BastionGrant
 from capz_bastion.api.meta import KubeObject
 from capz_bastion.api.raw import Json
-from capz_bastion.errors import Finding
+from capz_bastion.api.status import ConditionType
+from capz_bastion.errors import BastionError, Finding
 from capz_bastion.reasons import Reason
 
 # An API server starts to enforce a policy about a second after it is stored, and timestamps are
@@ -27,6 +29,7 @@ NOT_ENFORCED = Finding(
     "turn on its admission plugin ValidatingAdmissionPolicy",
 )
 _ASK_AGAIN = "ask for a new grant"
+_THE_POLICY = f"the admission policy {policy.NAME}"
 
 
 @dataclass(frozen=True)
@@ -60,9 +63,7 @@ class PolicyState:
         return cls(problem=Finding(Reason.POLICY_NOT_ENFORCED, cause, INSTALL_POLICY))
 
     def doubt(self, grant: BastionGrant) -> Finding | None:
-        """Why the grant's names can't be trusted, if they can't."""
-        if not grant.user:
-            return unverified("it names no user", "ask with this release's `capz-bastion grant`")
+        """Why the names on a grant that has a user can't be trusted, if they can't."""
         if grant.is_restored:
             return unverified("a move or a restore created it", _ASK_AGAIN)
         if self.problem:
@@ -73,7 +74,43 @@ class PolicyState:
         return unverified("the admission policy was installed or changed since", _ASK_AGAIN)
 
 
-_THE_POLICY = f"the admission policy {policy.NAME}"
+@dataclass(frozen=True)
+class Verification:
+    """What a pass has found out. For any other grant, what its status says still stands."""
+
+    policy_version: str = ""
+    # By the grant's name: why its names can't be trusted, or None if they can.
+    checked: Mapping[str, Finding | None] = field(default_factory=dict)
+    # Why the policy couldn't be read. No certificate is signed meanwhile.
+    error: BastionError | None = None
+
+    def doubt(self, grant: BastionGrant) -> Finding | None:
+        if grant.name in self.checked:
+            return self.checked[grant.name]
+        if not grant.user:
+            return unverified("it names no user", "ask with this release's `capz-bastion grant`")
+        if grant.is_verified:
+            return None
+        if is_new(grant):
+            return Finding(Reason.WAITING, "we have yet to verify who asked for the grant")
+        ready = grant.status.condition(ConditionType.READY)
+        if ready and ready.reason == Reason.REQUESTER_UNVERIFIED:
+            return Finding(Reason.REQUESTER_UNVERIFIED, ready.message)
+        return unverified("the admission policy didn't cover it", _ASK_AGAIN)
+
+    def vouches_for(self, grant: BastionGrant) -> bool:
+        return self.doubt(grant) is None
+
+    def version_for(self, grant: BastionGrant) -> str:
+        """The `policyVersion` of its status."""
+        if not self.vouches_for(grant):
+            return ""
+        return self.policy_version if grant.name in self.checked else grant.status.policy_version
+
+
+def is_new(grant: BastionGrant) -> bool:
+    """A grant that we have once reported without a verified user never gets one."""
+    return grant.status.reason(ConditionType.READY) in ("", Reason.WAITING)
 
 
 def unverified(why: str, fix: str) -> Finding:

@@ -5,7 +5,7 @@ anyone tell an overdue rule from Azure alone.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -18,6 +18,8 @@ from capz_bastion.model.addresses import AddressSet, parse_range
 from capz_bastion.model.azure import SecurityRule
 from capz_bastion.model.cluster_objects import ClusterObjects
 from capz_bastion.model.names import RULE_PREFIX, clip, digest
+from capz_bastion.planner.access.rules import refusal
+from capz_bastion.planner.access.verification import Verification
 from capz_bastion.planner.inputs import ActiveGrant
 from capz_bastion.planner.nsg.rules import Rule, RuleSide
 from capz_bastion.reasons import Reason
@@ -40,11 +42,18 @@ class GrantReview:
     paused: bool = False
 
     @classmethod
-    def of(cls, objects: ClusterObjects, now: datetime) -> Self:
+    def of(
+        cls, objects: ClusterObjects, now: datetime, verification: Verification | None = None
+    ) -> Self:
         staying = (grant for grant in objects.grants if not grant.moving)
         serving = objects.serving
         paused = objects.is_paused(serving) if serving else objects.paused
-        review = cls(*validate_grants(staying, now), now, paused)
+        doubt = (verification or Verification()).doubt
+
+        def judge(grant: BastionGrant) -> Finding | None:
+            return refusal(serving, grant, doubt(grant)) if serving else None
+
+        review = cls(*validate_grants(staying, now, judge), now, paused)
         if paused or (serving and not serving.deleting and not objects.deleting):
             return review
         cause = f"cluster {objects.owner.cluster} has no bastion"
@@ -68,13 +77,16 @@ class GrantReview:
 
 
 def validate_grants(
-    grants: Iterable[BastionGrant], now: datetime
+    grants: Iterable[BastionGrant],
+    now: datetime,
+    judge: Callable[[BastionGrant], Finding | None] = lambda grant: None,
 ) -> tuple[list[ActiveGrant], dict[str, Finding]]:
-    """The valid grants, and for each of the others why it is refused."""
+    """The valid grants, and for each of the others why it is refused. `judge` adds rules."""
     active, refused = list[ActiveGrant](), dict[str, Finding]()
     for grant in sorted(grants, key=lambda grant: (_created(grant), grant.name)):
         try:
             valid = _validate(grant, now)
+            SpecError.check(filter(None, [judge(grant)]))
             if len(active) == MOST_GRANTS:
                 cause = f"the bastion already has {MOST_GRANTS} grants"
                 fix = "revoke one, or wait until one expires"
@@ -91,7 +103,7 @@ def _created(grant: BastionGrant) -> datetime:
 
 def _validate(grant: BastionGrant, now: datetime) -> ActiveGrant:
     spec = grant.spec
-    if grant.deleting:
+    if grant.is_revoked:
         raise SpecError(Reason.REVOKED, "the grant was revoked")
     if spec.expires_at <= now:
         raise SpecError(Reason.EXPIRED, f"the grant expired at {spec.expires_at.isoformat()}")
@@ -115,6 +127,11 @@ def grant_rule(grant: ActiveGrant, port: int) -> Rule:
     description = f"Grant {clip(grant.name, 100)} expires {timestamp(grant.expires_at)}"
     label = f"grant_{_hash_of(grant.name)}"
     return Rule(label, description, RuleSide(grant.sources), (str(port),), grant=grant.name)
+
+
+def grant_rules(grants: Iterable[ActiveGrant], port: int) -> tuple[Rule, ...]:
+    """A grant without sources only gets a certificate."""
+    return tuple(grant_rule(grant, port) for grant in grants if grant.sources)
 
 
 def is_grant_rule(rule_name: str) -> bool:

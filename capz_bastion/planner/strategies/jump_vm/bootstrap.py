@@ -18,6 +18,7 @@ from capz_bastion.model.capi import (
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.keys import HostKey, PublicKey, parse_keys
 from capz_bastion.model.names import digest
+from capz_bastion.planner.access.authority import planned_ca
 from capz_bastion.planner.builder import BastionBuilder, PlanBuilder
 from capz_bastion.planner.observed import HostKeyQuery, Observed
 from capz_bastion.planner.plan import key_of
@@ -36,9 +37,14 @@ class Bootstrap:
 def login_keys(builder: BastionBuilder, spec: AzureMachineSpec) -> list[PublicKey]:
     """The keys for our cloud-init. There are none if the user brings their own cloud-init."""
     field, fix = f"{builder.path}.sshPublicKeys", "add your public key here"
+    has_certificates = builder.inputs.spec.access.certificates
     if spec.bootstrap_data_secret_name:
+        if has_certificates:
+            cause = "the jump VMs boot from your Secret, so we can't make them trust the CA"
+            own = f"{builder.path}.bootstrapDataSecretName"
+            builder.warn(Reason.CA_NOT_TRUSTED, cause, "use a key of your own for that hop", own)
         return []
-    if spec.ssh_public_keys:
+    if spec.ssh_public_keys or has_certificates:
         return parse_keys(indexed(field, spec.ssh_public_keys))
     text = control_plane_key(builder.observed, builder.owner, builder.cluster.control_plane_ref)
     try:
@@ -73,20 +79,23 @@ def plan_bootstrap(
     if name := spec.bootstrap_data_secret_name:
         return _users_secret(builder, name, f"{builder.path}.bootstrapDataSecretName")
     host_key, epoch = _ensure_host_key(builder, replica, deployed)
-    text = cloud_init.render(keys, host_key)
+    cas = sorted(planned_ca(builder).trusted) if builder.inputs.spec.access.certificates else []
+    text = cloud_init.render(keys, host_key, cas)
     if len(text.encode()) > cloud_init.MOST_BYTES:
         cause = f"the keys make the cloud-init larger than Azure's {cloud_init.MOST_BYTES} bytes"
         field = f"{builder.path}.sshPublicKeys"
         raise SpecError(Reason.TOO_MANY_KEYS, cause, "use fewer or Ed25519 keys", field)
-    name = f"{replica}-{digest([[key.bare for key in keys], epoch])}"
+    name = f"{replica}-{digest([[key.bare for key in keys], epoch, *(ca.bare for ca in cas)])}"
     annotations = {
         marks.HOST_KEY: host_key.public,
         marks.HOST_KEY_EPOCH: epoch,
         marks.KEY_FINGERPRINTS: " ".join(key.fingerprint for key in keys),
+        **({marks.CA_FINGERPRINTS: " ".join(ca.fingerprint for ca in cas)} if cas else {}),
     }
     secret = manifests.secret(name, {"value": text, "format": "cloud-config"}, annotations)
     why = "Holds the cloud-init, with the keys and a hardened sshd"
-    _ensure_secret(builder, secret, why, key_of("Secret", f"{replica}-host-key"))
+    sources = f"{replica}-host-key", builder.owner.ca_secret
+    _ensure_secret(builder, secret, why, *(key_of("Secret", source) for source in sources))
     return Bootstrap(name, name)
 
 

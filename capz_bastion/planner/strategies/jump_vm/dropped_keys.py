@@ -39,7 +39,8 @@ def still_trusted_keys(
 def _relies_on_default_key(spec: Json) -> bool:
     machine = dig(spec, "azureMachine")
     other_ways = ("sshPublicKeys", "bootstrapDataSecretName", "machineRef")
-    return isinstance(machine, dict) and not any(machine.get(field) for field in other_ways)
+    has_other_way = isinstance(machine, dict) and any(map(machine.get, other_ways))
+    return isinstance(machine, dict) and not (has_other_way or dig(spec, "access", "certificates"))
 
 
 def _listed_keys_before(last_good: Json | None, endpoints: Sequence[Endpoint]) -> bool:

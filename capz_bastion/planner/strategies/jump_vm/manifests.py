@@ -60,7 +60,7 @@ def machine_template(
         # The extension waits for kubeadm, which never runs here.
         "disableVMBootstrapExtension": True,
     }
-    if keys:
+    if not spec.bootstrap_data_secret_name:
         # Azure installs this key too, so it must be one of ours. Without one CAPZ generates one.
         accepted = next((encode_base64(key.bare) for key in keys if key.azure_accepts), None)
         machine = merged(machine, {"sshPublicKey": accepted})

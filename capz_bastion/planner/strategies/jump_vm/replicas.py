@@ -108,6 +108,7 @@ class Replica:
             zone=running.zone,
             host_key=secret.annotations.get(marks.HOST_KEY, ""),
             key_fingerprints=secret.annotations.get(marks.KEY_FINGERPRINTS, "").split(),
+            user_cas=secret.annotations.get(marks.CA_FINGERPRINTS, "").split(),
             ready=self.ready,
         )
 
