@@ -4,10 +4,11 @@ from importlib import import_module
 
 import typer
 
-_CONNECTING = ("ssh", "targets", "tunnel", "ssh-config", "grant", "revoke")
+_CONNECTING = ("ssh", "targets", "tunnel", "ssh-config")
+_GRANTING = ("grant", "grants", "approve", "revoke", "history")
 _INSPECTING = ("plan", "audit", "doctor", "status")
-_OPERATING = ("suspend", "resume", "run", "manifests", "extend-crd", "demo")
-_COMMANDS = (*_CONNECTING, *_INSPECTING, *_OPERATING)
+_OPERATING = ("suspend", "resume", "run", "manifests", "trust", "extend-crd", "demo")
+_COMMANDS = (*_CONNECTING, *_GRANTING, *_INSPECTING, *_OPERATING)
 # These two share the module of their opposite.
 _MODULE_OF = {"revoke": "grant", "resume": "suspend"}
 

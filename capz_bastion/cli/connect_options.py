@@ -13,6 +13,8 @@ from capz_bastion.cli.output import print_findings, print_notice
 if TYPE_CHECKING:
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.connect.endpoints import ClusterAccess
+    from capz_bastion.connect.local_grants import LocalGrant
+    from capz_bastion.connect.needs import Need
     from capz_bastion.model.cluster_key import ClusterKey
 
 
@@ -83,7 +85,8 @@ GrantSources = Annotated[
     Option(
         "--grant",
         metavar="CIDR",
-        help="Open the bastion to this source, or to `auto`, and close it afterwards.",
+        help="Open the bastion to this source, or to `auto`, and close it afterwards. "
+        "`none` asks only for a certificate.",
     ),
 ]
 GrantReason = Annotated[str, Option(help="Why the grant is needed.")]
@@ -102,15 +105,37 @@ async def read_access(
 
 @asynccontextmanager
 async def optional_grant(
-    kube: "Kube", owner: "ClusterKey", sources: list[str] | None, reason: str
-) -> AsyncIterator[None]:
-    from capz_bastion.connect.grants import temporary_grant
+    kube: "Kube",
+    owner: "ClusterKey",
+    sources: list[str] | None,
+    reason: str,
+    need: "Need | None" = None,
+) -> AsyncIterator["LocalGrant | None"]:
+    """The user's own grant if it will do, else a new one if there are sources, else none."""
+    from capz_bastion.connect import grants, reuse
+    from capz_bastion.connect.grant_states import warnings_of
+    from capz_bastion.connect.local_grants import LocalGrant
+    from capz_bastion.connect.needs import Need
     from capz_bastion.connect.own_address import resolve_sources
 
-    if not sources:
-        yield
+    need, cidrs = need or Need(), await resolve_sources(sources or [])
+    own = await reuse.own_grants(kube, owner)
+    fitting = reuse.in_place_of_new(own, need, cidrs) if sources else reuse.usable_for(own, need)
+    if found := next((found for found in fitting if found.local.join()), None):
+        print_notice(f"Using your grant {found.grant.name}, which ends {found.grant.expires_at}.")
+        patience = grants.patience_for(need.run_command, found.grant.targets)
+        granted = grants.using(kube, found.grant, found.local, patience, print_notice)
+    elif sources:
+        what = f"Opening {owner} to {', '.join(cidrs)}" if cidrs else f"Asking to enter {owner}"
+        print_notice(f"{what} until this command ends.")
+        granted = grants.temporary_grant(
+            kube, owner, cidrs, reason, targets=need.targets, notify=print_notice
+        )
+    else:
+        for unfit in own if need.uses_ca else ():
+            print_notice(f"Not using your grant {unfit.grant.name}: {reuse.why_not(unfit, need)}")
+        yield None
         return
-    cidrs = await resolve_sources(sources)
-    print_notice(f"Opening {owner} to {', '.join(cidrs)} until this command ends.")
-    async with temporary_grant(kube, owner, cidrs, reason=reason):
-        yield
+    async with granted as grant:
+        print_findings("warning", warnings_of(grant))
+        yield LocalGrant.of(grant)

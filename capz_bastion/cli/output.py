@@ -1,6 +1,9 @@
 """Printing. Text from a cluster or a file is shown as text, never as markup or escape codes."""
 
+import csv
+import io
 import json
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,6 +13,8 @@ from capz_bastion.errors import Finding
 from capz_bastion.text import printable
 
 _COLOURS = {"error": "red", "warning": "yellow"}
+# Where a spreadsheet would start a formula. In many countries it also ends a cell at a semicolon.
+_FORMULA = re.compile(r"""(^|;)(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
 
 
 def print_json(document: Any) -> None:
@@ -28,6 +33,18 @@ def print_findings(level: str, findings: Iterable[Finding], *, err: bool = True)
         typer.echo(f"{label}: {printable(where + finding.cause)}", err=err)
         if finding.fix:
             typer.echo(f"  fix: {printable(finding.fix)}", err=err)
+
+
+def person(name: str, *, verified: bool) -> str:
+    return name if verified else f"{name} (unverified)".lstrip()
+
+
+def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """One line for each row. An apostrophe makes a spreadsheet take a formula as text."""
+    text = io.StringIO()
+    cells = ([_FORMULA.sub(r"\1'", printable(cell)) for cell in row] for row in (header, *rows))
+    csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(cells)
+    typer.echo(text.getvalue(), nl=False)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:

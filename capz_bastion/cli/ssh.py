@@ -45,7 +45,9 @@ def ssh(
         remote, target = [target, *remote], None
 
     from capz_bastion.clients.kube.client import Kube
+    from capz_bastion.connect.needs import Need
     from capz_bastion.connect.processes import exit_status, run_until_signalled
+    from capz_bastion.connect.refresh import refreshing_logins
     from capz_bastion.connect.session import Session
     from capz_bastion.connect.ssh_config import Preferences
     from capz_bastion.connect.targets import choose_target
@@ -58,16 +60,24 @@ def ssh(
             access = await connect_options.read_access(kube, namespace, cluster, via)
             chosen = None if target is None else choose_target(access.targets, target)
             session = Session(access, chosen, preferences, print_notice)
+            session.check_shell()
             if only_print:
+                if access.rules.uses_ca:
+                    session.use_certificates(refreshing_logins(access, kube, kubeconfig))
                 typer.echo(session.script(flags, remote))
                 return 0
             session.check_programs()
-            async with (
-                connect_options.optional_grant(kube, access.owner, grant, reason),
-                session.ssh(flags, remote) as process,
-            ):
-                status = await exit_status(process)
+            need = Need.to_log_in(access, [chosen])
+            granted = connect_options.optional_grant(kube, access.owner, grant, reason, need)
+            async with granted as local:
+                session.use_grant(local)
+                async with session.ssh(flags, remote) as process:
+                    status = await exit_status(process)
             if status == 255:
+                if session.ends_on_jump_vm:
+                    print_notice("A shell on a jump VM takes a static key, not a certificate.")
+                elif need.uses_ca and not local:
+                    print_notice("You had no certificate. `--grant auto` or `none` asks for one.")
                 print_notice(f"If ssh couldn't connect, `capz-bastion doctor {cluster}` says why.")
             return status
 

@@ -22,6 +22,7 @@ def ssh_config(
     """Print ssh configuration that works without the management cluster.
 
     Include it at the top of ~/.ssh/config. Hosts are named MACHINE.CLUSTER.NAMESPACE.capz.
+    While you hold a grant, ssh fetches and uses its certificate.
 
     Example: capz-bastion ssh-config prod > ~/.ssh/prod.conf
     """
@@ -29,16 +30,20 @@ def ssh_config(
 
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.connect.endpoints import ClusterAccess
-    from capz_bastion.connect.routes import all_hosts
+    from capz_bastion.connect.refresh import refreshing_logins
+    from capz_bastion.connect.routes import Logins, all_hosts, with_certificates
     from capz_bastion.connect.ssh_config import Preferences, include_file, state_directory
 
-    async def read() -> ClusterAccess:
+    async def read() -> tuple[ClusterAccess, Logins]:
         async with Kube.connect(kubeconfig, context) as kube:
-            return await connect_options.read_access(kube, namespace, cluster, via)
+            access = await connect_options.read_access(kube, namespace, cluster, via)
+            return access, refreshing_logins(access, kube, kubeconfig)
 
-    access = asyncio.run(read())
+    access, logins = asyncio.run(read())
     if not (hosts := all_hosts(access, user)):
         raise BastionError(Reason.NO_TARGET, f"no machine of {access.owner} has a VM yet")
+    if access.rules.uses_ca:
+        hosts = with_certificates(access, hosts, logins)
     preferences = Preferences(None, overrides, options or (), identities or ())
     text = include_file(hosts, preferences, state_directory(access.owner))
     typer.echo(f"# {access.owner}, from `capz-bastion ssh-config`. Renew it after a rollout.\n")

@@ -56,6 +56,7 @@ def tunnel(
 
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.connect.kubeconfig import ApiServer
+    from capz_bastion.connect.needs import Need
     from capz_bastion.connect.processes import LOOPBACK, exit_status, free_port, run_until_signalled
     from capz_bastion.connect.ssh_config import Preferences
     from capz_bastion.connect.targets import choose_target
@@ -79,8 +80,9 @@ def tunnel(
                 forward = Tunnel.to_machine(access, chosen, port or 22, preferences, print_notice)
                 result = f"{LOOPBACK}:{local}"
             forward.session.check_programs()
-            granted = connect_options.optional_grant(kube, access.owner, grant, reason)
-            await stack.enter_async_context(granted)
+            need = Need.to_forward(access, forward.session.target, None if api else chosen)
+            granted = connect_options.optional_grant(kube, access.owner, grant, reason, need)
+            forward.session.use_grant(await stack.enter_async_context(granted))
             process = await stack.enter_async_context(forward.open(local))
             where = "the API server" if api or not chosen else f"{chosen.name}:{forward.port}"
             print_notice(f"{LOOPBACK}:{local} leads to {where}. Ctrl-C closes it.")

@@ -6,13 +6,14 @@ from typing import Self
 
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.raw import Json, dig
+from capz_bastion.api.spec import AccessSpec
 from capz_bastion.api.status import BastionStatus, ConditionType, Endpoint
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.cluster_objects import read_cluster_objects
 from capz_bastion.clients.kube.kinds import BASTION
 from capz_bastion.connect import sanitize
 from capz_bastion.connect.targets import Target, read_targets
-from capz_bastion.errors import BastionError, Finding
+from capz_bastion.errors import BastionError, Finding, SpecError
 from capz_bastion.model.capi import ADMIN_USER
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reasons import Reason
@@ -25,6 +26,7 @@ class ClusterAccess:
     endpoints: list[Endpoint]
     targets: list[Target]
     warnings: list[Finding] = field(default_factory=list)
+    rules: AccessSpec = field(default_factory=AccessSpec.model_construct)
 
     @classmethod
     async def read(cls, kube: Kube, owner: ClusterKey) -> Self:
@@ -55,7 +57,7 @@ class ClusterAccess:
         # A change of strategy can list VMs beside an Azure Bastion host. They are reached in
         # different ways, so we use the kind that is ready.
         alike = [e for e in endpoints if bool(e.resource_id) == bool(endpoints[0].resource_id)]
-        return cls(owner, alike, targets, warnings)
+        return cls(owner, alike, targets, warnings, access_rules(bastion))
 
     @property
     def azure_bastion(self) -> Endpoint | None:
@@ -71,12 +73,23 @@ class ClusterAccess:
         """The endpoint that runs on the target itself, so that no jump is needed."""
         return next((e for e in self.endpoints if e.machine and e.machine == target.machine), None)
 
+    def machine_of(self, endpoint: Endpoint) -> Target | None:
+        return next((t for t in self.targets if t.machine and t.machine == endpoint.machine), None)
+
     def host_key_name(self, endpoint: Endpoint) -> str:
-        matches = (t for t in self.targets if t.machine and t.machine == endpoint.machine)
-        return next((t.host_key_name for t in matches), endpoint.machine or endpoint.name)
+        target = self.machine_of(endpoint)
+        return target.host_key_name if target else endpoint.machine or endpoint.name
 
     def alias(self, name: str) -> str:
         return f"{name}.{self.owner.cluster}.{self.owner.namespace}.capz"
+
+
+def access_rules(bastion: Json) -> AccessSpec:
+    """The defaults if `access` is invalid: static keys must work, and a grant's status says why."""
+    try:
+        return Bastion(bastion).access
+    except SpecError:
+        return AccessSpec.model_construct()
 
 
 async def list_bastions(kube: Kube, namespace: str | None, cluster: str | None) -> list[Bastion]:
@@ -122,5 +135,7 @@ def _sanitized(published: Json) -> Endpoint:
         # Reject the whole endpoint if its key is invalid: without one, ssh would trust any key.
         host_key=sanitize.host_key(key) if key else "",
         machine=sanitize.name(machine) if machine else "",
+        key_fingerprints=sanitize.fingerprints(published.get("keyFingerprints")),
+        user_cas=sanitize.fingerprints(published.get("userCAs")),
         ready=ready,
     )

@@ -1,92 +1,227 @@
-"""Opening and revoking grants. We create or delete a BastionGrant, and wait for the controller."""
+"""Asking for grants, using them and ending them. The controller does the rest."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import TypeVar
-
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from capz_bastion.api import marks
+from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.grant import LONGEST_GRANT, BastionGrant, GrantSpec
 from capz_bastion.api.parse import parse
-from capz_bastion.api.status import ConditionType
+from capz_bastion.api.raw import Json
+from capz_bastion.api.spec import AccessSpec
 from capz_bastion.clients.kube.client import Kube
-from capz_bastion.clients.kube.cluster_objects import list_for_cluster
+from capz_bastion.clients.kube.cluster_objects import list_for_cluster, read_cluster_objects
 from capz_bastion.clients.kube.kinds import BASTION, GRANT
-from capz_bastion.errors import BastionError, SpecError, Transient, Waiting
+from capz_bastion.connect import grant_states, revoking
+from capz_bastion.connect.endpoints import access_rules, list_bastions
+from capz_bastion.connect.grant_states import Notify, has_ended, retry, wait_until_usable
+from capz_bastion.connect.local_grants import LocalGrant, new_key
+from capz_bastion.connect.reuse import own_grants
+from capz_bastion.errors import BastionError, SpecError
 from capz_bastion.model.addresses import parse_range
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.nsg.grants import grant_sources
 from capz_bastion.reasons import Reason
-from capz_bastion.text import timestamp
+from capz_bastion.text import duration_of, timestamp
 
-T = TypeVar("T")
+TIMEOUT = grant_states.TIMEOUT
+USUAL_DURATION = timedelta(hours=1)
 
-TIMEOUT = 120
-# The reasons for which waiting can help. With any other, somebody has to act first.
-_TEMPORARY_REASONS = (
-    Reason.OPENING,
-    Reason.AZURE_BUSY,
-    Reason.AZURE_CHANGED,
-    Reason.AZURE_THROTTLED,
-    Reason.AZURE_UNAVAILABLE,
-)
-_CHECK_CONTROLLER = "check that the controller runs; `capz-bastion status` says what it is doing"
+
+@dataclass(frozen=True)
+class _Request:
+    owner: ClusterKey
+    cidrs: list[str]
+    duration: timedelta | None
+    reason: str
+    targets: Sequence[str]
+
+    def spec(self, rules: AccessSpec) -> Json:
+        """Without the user and the key. Raises if the controller would refuse it anywhere."""
+        usual = min(USUAL_DURATION, duration_of(rules.max_duration) or USUAL_DURATION)
+        duration = usual if self.duration is None else self.duration
+        if not timedelta(0) < duration <= LONGEST_GRANT:
+            cause = "a grant lasts from a second to 24 hours"
+            raise SpecError(Reason.GRANT_TOO_LONG, cause, "ask for a time in that range", "--for")
+        if not (self.cidrs or rules.uses_ca):
+            cause = f"the bastion of {self.owner} gives no certificates, so a grant needs a source"
+            raise SpecError(Reason.INVALID_CIDR, cause, "give an address, or `auto`")
+        grant_sources(self.cidrs, "--from")
+        spec = {
+            "clusterName": self.owner.cluster,
+            # Not merged: two neighbouring /24s would become one range that is too wide.
+            "cidrs": list(dict.fromkeys(str(parse_range(text, "--from")) for text in self.cidrs)),
+            # Rounded up, because the rule's description holds whole seconds.
+            "expiresAt": timestamp(datetime.now(UTC) + duration + timedelta(seconds=0.999)),
+            "reason": self.reason,
+            **({"targets": list(self.targets)} if self.targets else {}),
+        }
+        parse(GrantSpec, spec, "spec")
+        return spec
+
+
+def _silent(_: str) -> None:
+    pass
 
 
 async def open_grant(
     kube: Kube,
     owner: ClusterKey,
     cidrs: list[str],
-    duration: timedelta,
+    duration: timedelta | None,
     reason: str = "",
-    timeout: float = TIMEOUT,
+    timeout: float | None = None,
+    *,
+    targets: Sequence[str] = (),
+    notify: Notify = _silent,
 ) -> BastionGrant:
-    """Return the grant once its rule is in force. If that fails, delete the grant again."""
-    if not timedelta(0) < duration <= LONGEST_GRANT:
-        cause = "a grant lasts from a second to 24 hours"
-        raise SpecError(Reason.GRANT_TOO_LONG, cause, "ask for a time in that range", "--for")
-    grant_sources(cidrs, "--from")
-    spec = {
-        "clusterName": owner.cluster,
-        # Not merged: two neighbouring /24s would become one range that is too wide.
-        "cidrs": list(dict.fromkeys(str(parse_range(text, "--from")) for text in cidrs)),
-        # Rounded up, because the rule's description holds whole seconds.
-        "expiresAt": timestamp(datetime.now(UTC) + duration + timedelta(seconds=0.999)),
-        "reason": reason,
-    }
-    parse(GrantSpec, spec, "spec")
-    await require_bastion(kube, owner)
+    """Return the grant once it is in force. If that fails, delete the grant again.
+
+    Without a duration it lasts an hour, or as long as the bastion allows.
+    """
+    request = _Request(owner, cidrs, duration, reason, targets)
+    grant, local, patience = await _create(kube, request, notify, temporary=False)
+    try:
+        return await _wait(kube, grant, local, patience if timeout is None else timeout, notify)
+    except BaseException:
+        # A grant that we left behind could take effect later, without anyone noticing.
+        await _finish_if_cancelled(revoking.delete(kube, grant, timeout or TIMEOUT))
+        raise
+    finally:
+        local.release()
+
+
+@asynccontextmanager
+async def temporary_grant(
+    kube: Kube,
+    owner: ClusterKey,
+    cidrs: list[str],
+    reason: str = "",
+    duration: timedelta | None = None,
+    *,
+    targets: Sequence[str] = (),
+    notify: Notify = _silent,
+) -> AsyncIterator[BastionGrant]:
+    """A new grant, which ends with this block, or with the last command that has joined it."""
+    request = _Request(owner, cidrs, duration, reason, targets)
+    grant, local, patience = await _create(kube, request, notify, temporary=True)
+    async with using(kube, grant, local, patience, notify) as usable:
+        yield usable
+
+
+@asynccontextmanager
+async def using(
+    kube: Kube, grant: BastionGrant, local: LocalGrant, timeout: float, notify: Notify
+) -> AsyncIterator[BastionGrant]:
+    """Wait for a grant that we have joined. End a temporary one if we are the last to leave."""
+    # A plain grant works without its folder, and nobody can have joined it then.
+    is_unshared = not local.exists
+    try:
+        grant = await _wait(kube, grant, local, timeout, notify)
+    except BaseException:
+        if local.leave() or is_unshared:
+            await _finish_if_cancelled(revoking.delete(kube, grant, TIMEOUT))
+        raise
+    try:
+        yield grant
+    finally:
+        if local.leave() or is_unshared:
+            await _finish_if_cancelled(revoke(kube, [grant]))
+
+
+def patience_for(run_command: bool, targets: Sequence[str]) -> float:
+    return grant_states.RUN_COMMAND_TIMEOUT if run_command and targets else TIMEOUT
+
+
+async def _create(
+    kube: Kube, request: _Request, notify: Notify, *, temporary: bool
+) -> tuple[BastionGrant, LocalGrant, float]:
+    """The grant, its folder, which we have joined, and how long it may take to open."""
+    owner = request.owner
+    rules = access_rules(await _serving_bastion(kube, owner))
+    spec, key = request.spec(rules), new_key() if rules.uses_ca else None
+    if user := await retry(TIMEOUT, kube.user_name):
+        spec["user"] = user
+    elif rules.needs_verified_user:
+        cause = "this bastion needs your name, and the API server doesn't tell it"
+        fix = "check that `kubectl auth whoami` works"
+        raise BastionError(Reason.REQUESTER_UNVERIFIED, cause, fix)
+    if key:
+        spec["publicKey"] = key.public
+    await own_grants(kube, owner)  # Removes the keys of grants that have ended.
     metadata = {"namespace": owner.namespace, "generateName": f"{owner.cluster[:50].rstrip('.')}-"}
     body = {"apiVersion": marks.API_VERSION, "kind": GRANT.name, "metadata": metadata, "spec": spec}
     creating = asyncio.ensure_future(kube.create(GRANT, body))
     try:
         grant = BastionGrant(await asyncio.shield(creating))
-        return await _retry(timeout, lambda: _require_in_force(kube, grant))
+        local = LocalGrant.of(grant)
+        try:
+            local.save(kube.config.cluster.server, key, temporary=temporary)
+        except BastionError:
+            if key:
+                raise
     except BaseException:
-        # A grant that we left behind could take effect later, without anyone noticing.
-        await _finish_if_cancelled(_delete(kube, BastionGrant(await creating), timeout))
+        await _finish_if_cancelled(revoking.delete(kube, BastionGrant(await creating), TIMEOUT))
         raise
+    run_command = rules.node_login == "RunCommand"
+    if run_command and grant.targets:
+        machines = ", ".join(grant.targets)
+        notify(f"Azure Run Command will let you in on {machines}. That can take a minute or more.")
+    return grant, local, patience_for(run_command, grant.targets)
+
+
+async def _wait(
+    kube: Kube, grant: BastionGrant, local: LocalGrant, timeout: float, notify: Notify
+) -> BastionGrant:
+    grant = await wait_until_usable(kube, grant, timeout, notify)
+    if local.has_key:
+        local.save_certificate(grant.status.certificate)
+    return grant
+
+
+async def _serving_bastion(kube: Kube, owner: ClusterKey) -> Bastion:
+    first, *others = await _bastions(kube, owner)
+    # Only a choice between two takes the right to read the Cluster.
+    return (await read_cluster_objects(kube, owner)).serving or first if others else first
+
+
+async def _bastions(kube: Kube, owner: ClusterKey) -> list[Bastion]:
+    if not (found := await list_for_cluster(kube, BASTION, owner)):
+        raise BastionError(Reason.NO_BASTION, f"{owner} has no bastion", "check the name and -n")
+    return found
 
 
 async def require_bastion(kube: Kube, owner: ClusterKey) -> None:
-    if not await list_for_cluster(kube, BASTION, owner):
-        raise BastionError(Reason.NO_BASTION, f"{owner} has no bastion", "check the name and -n")
+    await _bastions(kube, owner)
+
+
+def is_current(grant: BastionGrant) -> bool:
+    """False once it has ended and the controller has closed it."""
+    return not has_ended(grant) or grant.may_be_open
+
+
+async def list_grants(kube: Kube, namespace: str | None, cluster: str | None) -> list[BastionGrant]:
+    """None stands for all namespaces or all clusters. Raises if nothing has the cluster's name."""
+    found = [g for g in await kube.list(GRANT, namespace) if cluster in (None, g.cluster_name)]
+    if cluster and not found:
+        await list_bastions(kube, namespace, cluster)
+    return sorted(found, key=lambda g: (g.namespace, g.cluster_name, g.created_at, g.name))
 
 
 async def select_grants(
     kube: Kube, owner: ClusterKey, name: str | None, *, allow_several: bool
 ) -> list[BastionGrant]:
-    """The grant of this name, or without a name those that haven't expired."""
+    """The grant of this name, or without a name those that haven't been closed."""
     found = await list_for_cluster(kube, GRANT, owner)
     if not found:
         # Otherwise a mistyped cluster name would look like a bastion without grants.
         await require_bastion(kube, owner)
-    current = [g for g in found if g.status.reason(ConditionType.READY) != Reason.EXPIRED]
+    current = list(filter(is_current, found))
     selected = [g for g in found if g.name == name] if name else current
-    choices = ", ".join(f"{g.name} ({' '.join(g.cidrs)})" for g in current)
+    choices = ", ".join(f"{g.name} ({' '.join([g.user, *g.cidrs]).strip()})" for g in current)
     if name and not selected:
         cause = f"{owner} has no grant {name}"
         raise BastionError(Reason.NOT_FOUND, cause, f"its grants are: {choices or 'none'}")
@@ -97,35 +232,10 @@ async def select_grants(
 
 
 async def revoke(kube: Kube, grants: Sequence[BastionGrant], timeout: float = TIMEOUT) -> None:
-    """Delete the grants, and return once their rules are gone."""
-
-    async def end(grant: BastionGrant) -> None:
-        await _delete(kube, grant, timeout)
-        if grant.may_be_open and not grant.has_our_finalizer:
-            cause = f"grant {grant.name} is revoked, but had lost the finalizer that confirms it"
-            fix = f"check with `capz-bastion audit {grant.cluster_name} -n {grant.namespace}`"
-            raise BastionError(Reason.GRANT_OVERDUE, cause, fix)
-        await _retry(timeout, lambda: _require_gone(kube, grant))
-
-    # Finish revoking the others even if one fails.
-    for outcome in await asyncio.gather(*map(end, grants), return_exceptions=True):
-        if outcome:
-            raise outcome
-
-
-@asynccontextmanager
-async def temporary_grant(
-    kube: Kube,
-    owner: ClusterKey,
-    cidrs: list[str],
-    reason: str = "",
-    duration: timedelta = timedelta(hours=1),
-) -> AsyncIterator[BastionGrant]:
-    grant = await open_grant(kube, owner, cidrs, duration, reason)
-    try:
-        yield grant
-    finally:
-        await _finish_if_cancelled(revoke(kube, [grant]))
+    """End the grants, and return once their rules are gone."""
+    for revocation in await revoking.revoke_each(kube, grants, timeout):
+        if revocation.error:
+            raise revocation.error
 
 
 async def _finish_if_cancelled(cleanup: Awaitable[None]) -> None:
@@ -137,45 +247,3 @@ async def _finish_if_cancelled(cleanup: Awaitable[None]) -> None:
         if (caller := asyncio.current_task()) and caller.cancelling() < 2:
             await task
         raise
-
-
-async def _delete(kube: Kube, grant: BastionGrant, timeout: float) -> None:
-    try:
-        await _retry(timeout, lambda: kube.delete(GRANT, grant))
-    except BastionError as error:
-        cause = f"grant {grant.name} stays until {grant.expires_at}: {error}"
-        fix = f"run `capz-bastion revoke {grant.cluster_name} {grant.name} -n {grant.namespace}`"
-        raise BastionError(error.reason, cause, fix) from None
-
-
-async def _retry(seconds: float, call: Callable[[], Awaitable[T]]) -> T:
-    retryable, deadline = retry_if_exception_type((Waiting, Transient)), stop_after_delay(seconds)
-    attempts = AsyncRetrying(retry=retryable, wait=wait_fixed(0.2), stop=deadline, reraise=True)
-    async for attempt in attempts:
-        with attempt:
-            result = await call()
-    return result
-
-
-async def _require_in_force(kube: Kube, grant: BastionGrant) -> BastionGrant:
-    live = BastionGrant.wrap(await kube.get(GRANT, grant.namespace, grant.name))
-    if live is None:
-        raise BastionError(Reason.REVOKED, f"someone deleted grant {grant.name}")
-    if live.is_true(ConditionType.READY):
-        return live
-    ready = live.status.condition(ConditionType.READY)
-    if ready is None or ready.reason in _TEMPORARY_REASONS:
-        why = ready.message if ready else "it has no status"
-        cause = f"the grant didn't take effect in time: {why}"
-        raise Waiting(Reason.TIMED_OUT, cause, _CHECK_CONTROLLER)
-    if ready.reason == Reason.NO_READY_ENDPOINT:
-        return live  # The rule is in place, and a host that isn't ready may still answer.
-    raise BastionError(Reason(ready.reason), f"the grant can't take effect: {ready.message}")
-
-
-async def _require_gone(kube: Kube, grant: BastionGrant) -> None:
-    if live := BastionGrant.wrap(await kube.get(GRANT, grant.namespace, grant.name)):
-        ready = live.status.condition(ConditionType.READY)
-        why = ready.message if ready else "it has no status"
-        cause = f"grant {grant.name} is revoked, but its rule may still be there: {why}"
-        raise Waiting(Reason.TIMED_OUT, cause, _CHECK_CONTROLLER)

@@ -15,8 +15,9 @@ DEFAULT_URL = "https://api.ipify.org"
 
 
 async def resolve_sources(texts: list[str]) -> list[str]:
-    """Split at commas, and replace `auto` with our address. Only `auto` causes a request."""
+    """Split at commas, drop `none`, and replace `auto` with our address, which takes a request."""
     sources = [source.strip() for text in texts for source in text.split(",")]
+    sources = [source for source in sources if source != "none"]
     if "auto" not in sources:
         return sources
     address = await _own_address(os.environ.get(URL_VARIABLE) or DEFAULT_URL)

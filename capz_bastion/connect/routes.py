@@ -1,15 +1,20 @@
 """Choosing the SSH hops to a target. Nothing here runs a program."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 from capz_bastion.connect import azure_bastion, sanitize
 from capz_bastion.connect.endpoints import ClusterAccess
-from capz_bastion.connect.ssh_config import SshHost
+from capz_bastion.connect.needs import UNKNOWN_MACHINE
+from capz_bastion.connect.ssh_config import CertificateLogin, SshHost
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
 from capz_bastion.reasons import Reason
+
+# Gives the login for a machine's name, or None for a jump VM, and whether others jump through it.
+Logins = Callable[[str | None, bool], CertificateLogin]
 
 
 def routes_to(access: ClusterAccess, target: Target | None) -> list[list[SshHost]]:
@@ -49,6 +54,25 @@ def all_hosts(access: ClusterAccess, user: str | None) -> list[SshHost]:
             hosts.setdefault(alias, replace(host, alias=alias))
     machines = set(hosts) - {access.alias(endpoint.name) for endpoint in access.endpoints}
     return [as_user(host, user) if alias in machines else host for alias, host in hosts.items()]
+
+
+def with_certificates(access: ClusterAccess, hosts: list[SshHost], logins: Logins) -> list[SshHost]:
+    """Offer the certificate to every host but a jump VM that doesn't trust the CA."""
+    machines = {access.alias(target.name): target for target in access.targets}
+    for endpoint in access.endpoints:
+        if machine := access.machine_of(endpoint):
+            machines[access.alias(endpoint.name)] = machine
+    hops = {host.jump for host in hosts}
+
+    def login_for(host: SshHost) -> CertificateLogin | None:
+        machine = machines.get(host.alias)
+        if host.has_jump_account:
+            return logins(None, True)
+        if machine and machine.role == "bastion":
+            return None
+        return logins(machine.name if machine else UNKNOWN_MACHINE, host.alias in hops)
+
+    return [replace(host, login=login_for(host)) for host in hosts]
 
 
 def as_user(host: SshHost, user: str | None) -> SshHost:

@@ -11,11 +11,19 @@ from tempfile import TemporaryDirectory
 
 from capz_bastion.connect import azure_bastion
 from capz_bastion.connect.endpoints import ClusterAccess
+from capz_bastion.connect.local_grants import LocalGrant
 from capz_bastion.connect.processes import LOOPBACK, free_port, require, running, wait_for_port
-from capz_bastion.connect.routes import as_user, routes_to
-from capz_bastion.connect.ssh_config import Preferences, SshHost, state_directory, write_config
+from capz_bastion.connect.routes import Logins, as_user, routes_to, with_certificates
+from capz_bastion.connect.ssh_config import (
+    CertificateLogin,
+    Preferences,
+    SshHost,
+    state_directory,
+    write_config,
+)
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
+from capz_bastion.model.certificates import JUMP_USER
 from capz_bastion.reasons import Reason
 
 # A probe offers no key and saves no host key, so it never prompts or uses a hardware token.
@@ -43,7 +51,7 @@ class Session:
         self._preferences, self._notify = preferences, notify
         self._state = state_directory(access.owner)
         self._bastion = access.azure_bastion
-        self._target = target
+        self._access, self._target = access, target
         preferences.lines()  # Raises if an option is invalid.
         if self._bastion:
             azure_bastion.check_native_client(self._bastion)
@@ -58,6 +66,34 @@ class Session:
             routes = routes_to(access, target)
         self._routes = [[*hops, as_user(last, preferences.user)] for *hops, last in routes]
         self._az = self._az_arguments(22)
+
+    @property
+    def target(self) -> Target | None:
+        """The machine that ssh or az connects to. None stands for any endpoint."""
+        return self._target
+
+    @property
+    def ends_on_jump_vm(self) -> bool:
+        """Whether the last host is one on which a certificate gives no shell."""
+        return self._routes[0][-1].has_jump_account
+
+    def check_shell(self) -> None:
+        """Raise if the last host is a jump VM that no key can get a shell on."""
+        last = {route[-1].alias for route in self._routes}
+        vms = [e for e in self._access.endpoints if self._access.alias(e.name) in last]
+        if vms and all(vm.user_cas and not vm.key_fingerprints for vm in vms):
+            cause = "a certificate gives no shell on a jump VM, and this one has no static key"
+            cluster = self._access.owner.cluster
+            fix = f"name a machine behind it; `capz-bastion targets {cluster}` lists them"
+            raise BastionError(Reason.UNSUPPORTED_TARGET, cause, fix)
+
+    def use_certificates(self, logins: Logins) -> None:
+        self._routes = [with_certificates(self._access, route, logins) for route in self._routes]
+
+    def use_grant(self, local: LocalGrant | None) -> None:
+        """Log in with the grant's certificate, if it has one."""
+        if local and local.has_key:
+            self.use_certificates(lambda *_: CertificateLogin(local.folder))
 
     def check_programs(self) -> None:
         require("az" if self._bastion else "ssh")
@@ -108,6 +144,9 @@ class Session:
         self, config: Path, route: list[SshHost], options: Sequence[str], command: Sequence[str]
     ) -> list[str]:
         write_config(config, route, self._preferences, self._state)
+        last, only_forwards = route[-1], "-N" in options
+        if only_forwards and last.login and last.has_jump_account and not self._preferences.user:
+            options = [*options, "-l", JUMP_USER]
         return ["ssh", "-F", str(config), *options, "--", route[-1].alias, *command]
 
     async def _reachable_route(self, config: Path) -> list[SshHost]:

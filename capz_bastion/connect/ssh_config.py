@@ -1,24 +1,26 @@
 """Writing OpenSSH configuration.
 
 ssh uses the first value that it reads for a setting. So our security settings come first, then the
-user's explicit overrides, then the route, and last the user's config, whose `Host *` can't win.
+user's explicit overrides, then the certificate and the route, and last the user's config, whose
+`Host *` can't win.
 """
 
 import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from capz_bastion.api.status import Endpoint
-from capz_bastion.connect import sanitize
 from capz_bastion.connect.endpoints import ClusterAccess
+from capz_bastion.connect.local_grants import CERTIFICATE_FILE, KEY_FILE, state_path
 from capz_bastion.connect.processes import LOOPBACK
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
 from capz_bastion.model.capi import ADMIN_USER
+from capz_bastion.model.certificates import JUMP_USER
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reasons import Reason
 
@@ -39,6 +41,8 @@ _PER_HOST = ("HostKeyAlias", "StrictHostKeyChecking", "UserKnownHostsFile", "Kno
 _RESERVED = {key.lower() for key in (*_ENFORCED, *_PER_HOST, "Host", "Match", "Include")}
 # Azure drops a connection that is idle for four minutes.
 _DEFAULTS = {"ServerAliveInterval": "30"}
+# ssh tries these only while no IdentityFile is set, and a certificate needs one.
+_DEFAULT_KEYS = ("id_rsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk")
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,15 @@ class Preferences:
 
 
 @dataclass(frozen=True)
+class CertificateLogin:
+    """Where ssh finds a grant's key and certificate."""
+
+    folder: Path
+    # If set, ssh runs this first, and uses the certificate only if it succeeds.
+    refresh: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class SshHost:
     alias: str
     # The name of its key in known_hosts.
@@ -71,12 +84,16 @@ class SshHost:
     key: str = ""
     jump: str = ""
     proxy: Sequence[str] = ()
+    login: CertificateLogin | None = None
+    # Whether a certificate opens only the account that forwards, as on our jump VMs.
+    has_jump_account: bool = False
 
     @classmethod
     def for_endpoint(cls, access: ClusterAccess, endpoint: Endpoint) -> Self:
         alias, key = access.alias(endpoint.name), endpoint.host_key
         key_alias = alias if key else access.alias(access.host_key_name(endpoint))
-        return cls(alias, key_alias, endpoint.address, endpoint.port, endpoint.user, key)
+        host = cls(alias, key_alias, endpoint.address, endpoint.port, endpoint.user, key)
+        return replace(host, has_jump_account=bool(endpoint.user_cas))
 
     @classmethod
     def for_target(cls, access: ClusterAccess, target: Target, jump: str = "") -> Self:
@@ -85,14 +102,13 @@ class SshHost:
 
 
 def state_directory(owner: ClusterKey) -> Path:
-    home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
-    path = Path(home, "capz-bastion", sanitize.name(owner.namespace), sanitize.name(owner.cluster))
+    path = state_path(owner)
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         fix = "point XDG_STATE_HOME at a folder that you can write to"
         raise BastionError(Reason.UNWRITABLE, f"can't store host keys: {error}", fix) from None
-    return path.absolute()
+    return path
 
 
 def include_file(hosts: list[SshHost], preferences: Preferences, state: Path) -> str:
@@ -121,6 +137,13 @@ def _render(hosts: list[SshHost], preferences: Preferences, state: Path, path: P
     blocks = [_block(f"Host {h.alias}", _lines(_host_key_settings(h, state, path))) for h in hosts]
     shared = [*_lines(_ENFORCED), *preferences.lines(), *_lines(_DEFAULTS)]
     blocks.append(_block("Host " + " ".join(host.alias for host in hosts), shared))
+    jump_vms = {host.alias for host in hosts if host.has_jump_account}
+    for host in hosts:
+        if host.login:
+            lines = _certificate_lines(host.login, preferences)
+            if host.jump in jump_vms:
+                lines += _lines(_jump_settings(f"{JUMP_USER}@{host.jump}", path))
+            blocks.append(_block(_certificate_match(host, host.login), lines))
     blocks += [_block(f"Host {host.alias}", _lines(_route_settings(host, path))) for host in hosts]
     # `Match all` ends our last Host block, so that any text after ours applies to every host.
     return "\n".join([*blocks, "Match all\n"])
@@ -137,6 +160,28 @@ def _host_key_settings(host: SshHost, state: Path, path: Path | None) -> dict[st
     return settings | {"UserKnownHostsFile": os.devnull, "KnownHostsCommand": echo}
 
 
+def _certificate_match(host: SshHost, login: CertificateLogin) -> str:
+    """A jump VM's own name still leads to capi, so that static keys get a shell there."""
+    match = f"Match originalhost {host.alias}"
+    if host.has_jump_account:
+        match += f" user {JUMP_USER}"
+    if not login.refresh:
+        return match
+    for word in login.refresh:
+        # How to escape these inside ssh's quotes differs from release to release.
+        if not word.isprintable() or re.search(r"""["'\\]""", word):
+            fix = "use a kubeconfig, a context and folders without quotes or backslashes"
+            raise BastionError(Reason.INVALID_VALUE, f"ssh would misread {word!r}", fix)
+    return f'{match} exec "{shlex.join(login.refresh).replace("%", "%%")}"'
+
+
+def _certificate_lines(login: CertificateLogin, preferences: Preferences) -> list[str]:
+    usual = [] if preferences.identities else [Path.home() / ".ssh" / n for n in _DEFAULT_KEYS]
+    keys = [login.folder / KEY_FILE, *filter(Path.exists, usual)]
+    certificate = f"CertificateFile {_quoted(login.folder / CERTIFICATE_FILE)}"
+    return [certificate, *(f"IdentityFile {_quoted(key)}" for key in keys)]
+
+
 def _route_settings(host: SshHost, path: Path | None) -> dict[str, str]:
     route = {"HostName": host.address, "Port": str(host.port), "User": host.user}
     # The timeout includes the time in which the previous hop asks for a passphrase, or az starts.
@@ -147,11 +192,14 @@ def _route_settings(host: SshHost, path: Path | None) -> dict[str, str]:
     if not host.jump:
         # This also disables a user's ProxyJump. In OpenSSH 10, the reverse doesn't hold.
         return route | {"ProxyCommand": "none"}
+    return route | _jump_settings(host.jump, path)
+
+
+def _jump_settings(jump: str, path: Path | None) -> dict[str, str]:
     if path and shlex.quote(str(path)) != str(path):
         # ProxyJump hands the path of -F to a shell without quoting it.
-        jump = ("ssh", "-F", str(path), "-W", "[%h]:%p", host.jump)
-        return route | {"ProxyCommand": shlex.join(jump)}
-    return route | {"ProxyJump": host.jump}
+        return {"ProxyCommand": shlex.join(("ssh", "-F", str(path), "-W", "[%h]:%p", jump))}
+    return {"ProxyJump": jump}
 
 
 def _lines(settings: Mapping[str, str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import string
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from capz_bastion.connect import sanitize
 from capz_bastion.errors import BastionError
 from capz_bastion.model.capi import Machine
 from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.ids import computer_name
 from capz_bastion.reasons import Reason
 
 _POOL_KINDS = (kinds.AZURE_MACHINE_POOL, kinds.AZURE_MACHINE_POOL_MACHINE)
@@ -34,6 +34,8 @@ class Target:
     machine: str = ""
     resource_id: str = ""
     uid: str = ""
+    # Whether `name` is a Machine's, which is all that a grant can name.
+    has_machine: bool = False
 
     @property
     def host_key_name(self) -> str:
@@ -121,7 +123,7 @@ def _target(machine: _AnyMachine, azure: _AnyMachine, pool: _AnyMachine) -> Targ
     if is_instance:
         # CAPZ publishes no address for these, but the vnet's DNS knows their host names.
         addresses += [azure.node_name, machine.node_name, azure.instance_name]
-        addresses.append(_computer_name(resource_id))
+        addresses.append(computer_name(resource_id))
     roles = {
         "bastion": marks.OWNER_LABEL in machine.labels,
         "control-plane": marks.CONTROL_PLANE in machine.labels,
@@ -137,16 +139,8 @@ def _target(machine: _AnyMachine, azure: _AnyMachine, pool: _AnyMachine) -> Targ
         machine=azure.name,
         resource_id=resource_id,
         uid=_first_valid(sanitize.name, [azure.uid, machine.uid]),
+        has_machine=bool(machine),
     )
-
-
-def _computer_name(resource_id: str) -> str:
-    """Azure names a scale set's VM by the set and its number, in six digits of base 36."""
-    instance = re.search(r"(?i)ScaleSets/([^/]+)/virtualMachines/([0-9]{1,9})$", resource_id)
-    if instance:
-        digits, number = string.digits + string.ascii_lowercase, int(instance[2])
-        return instance[1] + "".join(digits[number // 36**n % 36] for n in range(5, -1, -1))
-    return resource_id.rpartition("/")[2].replace("_", "-")
 
 
 def _first_valid(check: Callable[[object], str], values: Iterable[object]) -> str:

@@ -10,9 +10,9 @@ from urllib.parse import quote, urlencode
 from lightkube import SingleConfig
 
 from capz_bastion.api.meta import KubeObject
-from capz_bastion.api.raw import Json
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.clients.kube.connection import Connection, load_config
-from capz_bastion.clients.kube.kinds import K, Kind
+from capz_bastion.clients.kube.kinds import SELF_SUBJECT_REVIEW, K, Kind
 from capz_bastion.errors import BastionError, Stale, Transient
 from capz_bastion.reasons import Reason
 
@@ -42,6 +42,7 @@ class Kube:
         # Whether to drop `managedFields`, often half of an object. A write without them keeps them.
         self.lean = False
         self._preferred: dict[str, str] = {}
+        self._user_name: str | None = None
 
     @classmethod
     def connect(cls, kubeconfig: Path | None = None, context: str | None = None) -> Self:
@@ -57,6 +58,18 @@ class Kube:
         """The TLS settings and current login headers, for a client other than this one."""
         await self._send("GET", "/api")
         return self._connection.trust, self._connection.login or {}
+
+    async def user_name(self) -> str:
+        """Who the API server takes us for, or "" if it won't say, as before Kubernetes 1.28."""
+        if self._user_name is None:
+            kind = SELF_SUBJECT_REVIEW
+            body = {"apiVersion": f"{kind.group}/{kind.version}", "kind": kind.name, "metadata": {}}
+            try:
+                review = await self.create(kind, body)
+            except (NotFound, Forbidden, Refused):
+                return ""
+            self._user_name = dig(review, "status", "userInfo", "username") or ""
+        return self._user_name
 
     async def version_of(self, kind: Kind[KubeObject]) -> str:
         if kind.version is None and kind.group not in self._preferred:

@@ -4,7 +4,6 @@ import base64
 import json
 import shlex
 import signal
-import socket
 import stat
 import sys
 from pathlib import Path
@@ -12,7 +11,15 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.integration.connect.support import OnCallUser, new_key
+from tests.integration.connect.support import (
+    WHERE,
+    OnCallUser,
+    banner,
+    by_role,
+    new_key,
+    reached,
+    refusal,
+)
 from tests.support.lab import eventually
 from tests.support.site import HOME, spec_for
 
@@ -25,33 +32,6 @@ def on_call(site, tmp_path):
     with OnCallUser(site, tmp_path) as on_call:
         yield on_call
         eventually(lambda: not on_call.leftovers())
-
-
-def by_role(on_call):
-    listed = on_call.cli("targets", "-o", "json")
-    assert listed.returncode == 0, listed.stderr
-    return {target["role"]: target for target in json.loads(listed.stdout)["targets"]}
-
-
-def reached(result):
-    """Each sshd gives its logins a home of its own, which tells them apart."""
-    assert result.returncode == 0, result.stderr
-    return Path(result.stdout.strip()).name
-
-
-def refusal(result, status=1):
-    assert (result.returncode, result.stdout) == (status, ""), result.stderr
-    assert "Traceback" not in result.stderr
-    return result.stderr
-
-
-def banner(address):
-    host, port = address.split(":")
-    with socket.create_connection((host, port), timeout=30) as connection:
-        return connection.recv(7)
-
-
-WHERE = ("--", "echo", "$HOME")
 
 
 def test_ssh_through_jump_vms_fails_over_and_checks_host_keys(site, on_call, tmp_path):
@@ -175,11 +155,7 @@ def test_ssh_and_tunnels_through_azure_bastion(site, on_call, tmp_path):
     no_az = on_call.cli("ssh", worker["name"], PATH=str(tmp_path / "bin"))
     assert "install the Azure CLI" in refusal(no_az)
 
-    # Like the real one, it is a script with a child.
-    az = tmp_path / "bin/az"
-    fake = shlex.join([sys.executable, str(Path(__file__).with_name("fake_az.py"))])
-    az.write_text(f'#!/bin/sh\n{fake} "$@"\nexit $?\n')
-    az.chmod(0o700)
+    on_call.install_az()
 
     def recorded():
         return json.loads((tmp_path / "az.json").read_text())[:-1]

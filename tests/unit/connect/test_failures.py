@@ -9,9 +9,11 @@ import sys
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from capz_bastion.api import marks
 from capz_bastion.cli import connect_options, main
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import BASTION
@@ -33,6 +35,7 @@ class FakeKube:
     """Holds grants that are in force at once. `before` runs at the start of each request."""
 
     namespace = OWNER.namespace
+    config = SimpleNamespace(cluster=SimpleNamespace(server="https://127.0.0.1:1"))
 
     def __init__(self, before=lambda verb: None):
         self.grants, self.before = {}, before
@@ -40,6 +43,9 @@ class FakeKube:
     async def _request(self, verb):
         self.before(verb)
         await asyncio.sleep(0.05)
+
+    async def user_name(self):
+        return ""  # As before Kubernetes 1.28.
 
     async def list(self, kind, namespace, fields):
         return [{}] if kind is BASTION and fields["spec.clusterName"] == OWNER.cluster else []
@@ -50,7 +56,9 @@ class FakeKube:
     async def create(self, kind, body):
         name = f"prod-{len(self.grants)}"
         body["metadata"] |= {"name": name, "creationTimestamp": timestamp(datetime.now(UTC))}
-        self.grants[name] = body | {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+        body["metadata"] |= {"uid": f"uid-{name}", "finalizers": [marks.FINALIZER]}
+        ready = {"type": "Ready", "status": "True", "reason": "InForce"}
+        self.grants[name] = body | {"status": {"conditions": [ready]}}
         await self._request("create")
         return body
 
@@ -74,11 +82,15 @@ async def open_and_close_a_grant(kube):
         return 0
 
 
-def settings(*arguments):
+def ssh_settings(*arguments):
     ssh = asyncio.run(ensure_binaries()).path("ssh")
     result = subprocess.run([ssh, "-G", *arguments], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    return dict(line.split(" ", 1) for line in result.stdout.splitlines())
+    return result.stdout.splitlines()
+
+
+def settings(*arguments):
+    return dict(line.split(" ", 1) for line in ssh_settings(*arguments))
 
 
 def settings_of(preferences, endpoint=JUMP_VM, target=NODE):
