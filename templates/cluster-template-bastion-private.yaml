@@ -10,9 +10,13 @@ spec:
   bastionSpec:
     azureMachine:
       replicas: ${BASTION_REPLICAS:=1}
-      sshPublicKeys: ${BASTION_SSH_PUBLIC_KEYS}
+      # Optional. They work also while the management cluster is down.
+      sshPublicKeys: ${BASTION_SSH_PUBLIC_KEYS:=[]}
       # With no source, port 22 is closed until a grant opens it.
       allowedCIDRs: ${BASTION_ALLOWED_CIDRS:=[]}
+    # Each grant brings a short-lived certificate, so nobody needs a key.
+    access:
+      certificates: true
   location: ${AZURE_LOCATION}
   subscriptionID: ${AZURE_SUBSCRIPTION_ID}
   identityRef:
@@ -99,7 +103,7 @@ spec:
   template:
     spec:
       vmSize: ${AZURE_CONTROL_PLANE_MACHINE_TYPE}
-      sshPublicKey: ${AZURE_SSH_PUBLIC_KEY_B64}
+      sshPublicKey: ${AZURE_SSH_PUBLIC_KEY_B64:=""}
       osDisk: {osType: Linux, diskSizeGB: 128}
       dataDisks:
         - {nameSuffix: etcddisk, lun: 0, diskSizeGB: 256}
@@ -163,9 +167,26 @@ spec:
           secret:
             name: ${CLUSTER_NAME}-control-plane-azure-json
             key: control-plane-azure.json
-    # A VM can't reach itself through an internal load balancer, so each control plane node
-    # uses its own API server: the first from the start, the others once they have joined.
+      # As `capz-bastion trust` prints it. A node waits until the Secret exists.
+      - path: /etc/ssh/capz-bastion-user-ca.pub
+        owner: root:root
+        permissions: '0644'
+        contentFrom:
+          secret:
+            name: ${CLUSTER_NAME}-bastion-ca
+            key: ca.pub
+      - path: /etc/ssh/sshd_config.d/00-capz-bastion-trust.conf
+        owner: root:root
+        permissions: '0644'
+        content: |
+          Match User capi
+            TrustedUserCAKeys /etc/ssh/capz-bastion-user-ca.pub
+            AuthorizedPrincipalsFile /etc/ssh/capz-bastion-principals
+            AllowStreamLocalForwarding no
     preKubeadmCommands:
+      - (umask 022; (echo capz-bastion:any-node; uname -n | tr A-Z a-z | sed -e h -e 's|^|capz-bastion:node:|p' -e g -e 's|^|restrict,port-forwarding,permitlisten="1",command="/bin/false" capz-bastion:hop:|') > /etc/ssh/capz-bastion-principals) || true
+      # A VM can't reach itself through an internal load balancer, so each control plane node
+      # uses its own API server: the first from the start, the others once they have joined.
       - test ! -f /run/kubeadm/kubeadm.yaml || echo '127.0.0.1 apiserver.${CLUSTER_NAME}.capz.io' >> /etc/hosts
     postKubeadmCommands:
       - test -f /run/kubeadm/kubeadm.yaml || echo '127.0.0.1 apiserver.${CLUSTER_NAME}.capz.io' >> /etc/hosts
@@ -178,7 +199,7 @@ spec:
   template:
     spec:
       vmSize: ${AZURE_NODE_MACHINE_TYPE}
-      sshPublicKey: ${AZURE_SSH_PUBLIC_KEY_B64}
+      sshPublicKey: ${AZURE_SSH_PUBLIC_KEY_B64:=""}
       osDisk: {osType: Linux, diskSizeGB: 128}
 ---
 apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
@@ -201,6 +222,24 @@ spec:
             secret:
               name: ${CLUSTER_NAME}-md-0-azure-json
               key: worker-node-azure.json
+        # As `capz-bastion trust` prints it. A node waits until the Secret exists.
+        - path: /etc/ssh/capz-bastion-user-ca.pub
+          owner: root:root
+          permissions: '0644'
+          contentFrom:
+            secret:
+              name: ${CLUSTER_NAME}-bastion-ca
+              key: ca.pub
+        - path: /etc/ssh/sshd_config.d/00-capz-bastion-trust.conf
+          owner: root:root
+          permissions: '0644'
+          content: |
+            Match User capi
+              TrustedUserCAKeys /etc/ssh/capz-bastion-user-ca.pub
+              AuthorizedPrincipalsFile /etc/ssh/capz-bastion-principals
+              AllowStreamLocalForwarding no
+      preKubeadmCommands:
+        - (umask 022; (echo capz-bastion:any-node; uname -n | tr A-Z a-z | sed -e h -e 's|^|capz-bastion:node:|p' -e g -e 's|^|restrict,port-forwarding,permitlisten="1",command="/bin/false" capz-bastion:hop:|') > /etc/ssh/capz-bastion-principals) || true
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineDeployment

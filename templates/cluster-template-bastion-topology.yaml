@@ -42,6 +42,9 @@ spec:
           sshPublicKeys: ${BASTION_SSH_PUBLIC_KEYS:=[]}
           # With no source, port 22 is closed until a grant opens it.
           allowedCIDRs: ${BASTION_ALLOWED_CIDRS:=[]}
+          # Each grant brings a short-lived certificate, so nobody needs a key.
+          access:
+            certificates: true
       - name: location
         value: ${AZURE_LOCATION}
       - name: subscriptionID
@@ -55,4 +58,4 @@ spec:
       - name: workerVMSize
         value: ${AZURE_NODE_MACHINE_TYPE}
       - name: nodeSSHPublicKey
-        value: ${AZURE_SSH_PUBLIC_KEY_B64}
+        value: ${AZURE_SSH_PUBLIC_KEY_B64:=""}

@@ -179,7 +179,7 @@ spec:
               maxItems: 1000
               default: []
             sshPublicKeys:
-              description: Who may log in to the jump VMs. Defaults to the nodes' key.
+              description: Keys for the jump VMs. Without certificates, defaults to the nodes' key.
               type: array
               items: {type: string}
               maxItems: 200
@@ -190,6 +190,20 @@ spec:
               minimum: 0
               maximum: 10
               default: 1
+            # It has no default, so a new version of this class replaces nobody's nodes.
+            access:
+              description: As in a Bastion. Changing certificates replaces every node.
+              type: object
+              properties:
+                certificates: {type: boolean, default: false}
+                nodeLogin: {type: string, enum: [Preinstalled, RunCommand]}
+                requireReason: {type: boolean}
+                requireApproval: {type: boolean}
+                maxDuration: {type: string, maxLength: 21}
+                grantableCIDRs:
+                  type: array
+                  items: {type: string, maxLength: 100}
+                  maxItems: 200
           x-kubernetes-validations:
             - rule: self.strategy != 'azureBastion' || size(self.allowedCIDRs) == 0
               message: allowedCIDRs can't restrict an Azure Bastion that CAPZ builds
@@ -241,9 +255,8 @@ spec:
       required: true
       schema:
         openAPIV3Schema:
-          description: The key that logs in to nodes, in base64.
+          description: A key that logs in to nodes, in base64. It may be empty.
           type: string
-          minLength: 1
   patches:
     - name: azureMachine
       enabledIf: '{{ eq .bastion.strategy "azureMachine" }}'
@@ -305,6 +318,18 @@ spec:
                       # capz-bastion creates it, and CAPZ waits for it.
                       securityGroup:
                         name: {{ .builtin.cluster.name }}-azure-bastion-nsg
+    - name: access
+      enabledIf: '{{ if .bastion.access }}true{{ end }}'
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: AzureClusterTemplate
+            matchResources:
+              infrastructureCluster: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/bastionSpec/access
+              valueFrom: {variable: bastion.access}
     - name: placement
       definitions:
         - selector:
@@ -339,9 +364,6 @@ spec:
               path: /spec/template/spec/vmSize
               valueFrom: {variable: controlPlaneVMSize}
             - op: add
-              path: /spec/template/spec/sshPublicKey
-              valueFrom: {variable: nodeSSHPublicKey}
-            - op: add
               path: /spec/template/spec/identity
               value: UserAssigned
             - op: add
@@ -360,6 +382,27 @@ spec:
             - op: replace
               path: /spec/template/spec/vmSize
               valueFrom: {variable: workerVMSize}
+    - name: controlPlaneKey
+      enabledIf: '{{ if .nodeSSHPublicKey }}true{{ end }}'
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: AzureMachineTemplate
+            matchResources:
+              controlPlane: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/sshPublicKey
+              valueFrom: {variable: nodeSSHPublicKey}
+    - name: workerKey
+      enabledIf: '{{ if .nodeSSHPublicKey }}true{{ end }}'
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: AzureMachineTemplate
+            matchResources:
+              machineDeploymentClass: {names: [worker]}
+          jsonPatches:
             - op: add
               path: /spec/template/spec/sshPublicKey
               valueFrom: {variable: nodeSSHPublicKey}
@@ -406,3 +449,75 @@ spec:
                       secret:
                         name: {{ .builtin.machineDeployment.infrastructureRef.name }}-azure-json
                         key: worker-node-azure.json
+    - name: controlPlaneTrust
+      enabledIf: '{{ with .bastion.access }}{{ .certificates }}{{ end }}'
+      definitions:
+        - selector:
+            apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+            kind: KubeadmControlPlaneTemplate
+            matchResources:
+              controlPlane: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/files/-
+              valueFrom:
+                template: |
+                  path: /etc/ssh/capz-bastion-user-ca.pub
+                  owner: root:root
+                  permissions: '0644'
+                  contentFrom:
+                    secret:
+                      name: '{{ .builtin.cluster.name }}-bastion-ca'
+                      key: ca.pub
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/files/-
+              valueFrom:
+                template: |
+                  path: /etc/ssh/sshd_config.d/00-capz-bastion-trust.conf
+                  owner: root:root
+                  permissions: '0644'
+                  content: |
+                    Match User capi
+                      TrustedUserCAKeys /etc/ssh/capz-bastion-user-ca.pub
+                      AuthorizedPrincipalsFile /etc/ssh/capz-bastion-principals
+                      AllowStreamLocalForwarding no
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/preKubeadmCommands
+              value:
+              - (umask 022; (echo capz-bastion:any-node; uname -n | tr A-Z a-z | sed -e h -e 's|^|capz-bastion:node:|p' -e g -e 's|^|restrict,port-forwarding,permitlisten="1",command="/bin/false" capz-bastion:hop:|') > /etc/ssh/capz-bastion-principals) || true
+    - name: workerTrust
+      enabledIf: '{{ with .bastion.access }}{{ .certificates }}{{ end }}'
+      definitions:
+        - selector:
+            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+            kind: KubeadmConfigTemplate
+            matchResources:
+              machineDeploymentClass: {names: [worker]}
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/files/-
+              valueFrom:
+                template: |
+                  path: /etc/ssh/capz-bastion-user-ca.pub
+                  owner: root:root
+                  permissions: '0644'
+                  contentFrom:
+                    secret:
+                      name: '{{ .builtin.cluster.name }}-bastion-ca'
+                      key: ca.pub
+            - op: add
+              path: /spec/template/spec/files/-
+              valueFrom:
+                template: |
+                  path: /etc/ssh/sshd_config.d/00-capz-bastion-trust.conf
+                  owner: root:root
+                  permissions: '0644'
+                  content: |
+                    Match User capi
+                      TrustedUserCAKeys /etc/ssh/capz-bastion-user-ca.pub
+                      AuthorizedPrincipalsFile /etc/ssh/capz-bastion-principals
+                      AllowStreamLocalForwarding no
+            - op: add
+              path: /spec/template/spec/preKubeadmCommands
+              value:
+              - (umask 022; (echo capz-bastion:any-node; uname -n | tr A-Z a-z | sed -e h -e 's|^|capz-bastion:node:|p' -e g -e 's|^|restrict,port-forwarding,permitlisten="1",command="/bin/false" capz-bastion:hop:|') > /etc/ssh/capz-bastion-principals) || true

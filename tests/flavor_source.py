@@ -7,6 +7,9 @@ import re
 from pathlib import Path
 from textwrap import dedent, indent
 
+from capz_bastion.cli.trust import as_yaml
+from capz_bastion.model import node_trust
+
 NOTICE = "Generated from tests/flavor_source.py by `make generate`. Do not edit."
 CLASS = "bastion"
 
@@ -22,7 +25,7 @@ GROUPS = {
 
 CLUSTER = "${CLUSTER_NAME}"
 CONTROL_PLANE, WORKERS = f"{CLUSTER}-control-plane", f"{CLUSTER}-md-0"
-NODE_KEY = "${AZURE_SSH_PUBLIC_KEY_B64}"
+NODE_KEY = '${AZURE_SSH_PUBLIC_KEY_B64:=""}'
 NODE_IDENTITY = (
     "azure:///subscriptions/${AZURE_SUBSCRIPTION_ID}/resourceGroups/${CI_RG:=capz-ci}/providers"
     "/Microsoft.ManagedIdentity/userAssignedIdentities"
@@ -129,11 +132,11 @@ PRIVATE_NETWORK = block("""
       frontendIPsCount: 1
 """)
 
-OWN_API_SERVER = block(
+# It goes on from the items of preKubeadmCommands.
+OWN_API_SERVER = "  " + block(
     """
-    # A VM can't reach itself through an internal load balancer, so each control plane node
-    # uses its own API server: the first from the start, the others once they have joined.
-    preKubeadmCommands:
+      # A VM can't reach itself through an internal load balancer, so each control plane node
+      # uses its own API server: the first from the start, the others once they have joined.
       - test ! -f /run/kubeadm/kubeadm.yaml || echo '127.0.0.1 @name' >> /etc/hosts
     postKubeadmCommands:
       - test -f /run/kubeadm/kubeadm.yaml || echo '127.0.0.1 @name' >> /etc/hosts
@@ -230,6 +233,22 @@ def files_field(machine_template, role):
     return "files:\n" + indent(cloud_config(machine_template, role), "  ")
 
 
+def trust_files(cluster):
+    """Each file of the trust patch, as a mapping."""
+    return [as_yaml(file) for file in node_trust.files(f"{cluster}-bastion-ca")]
+
+
+def trust_patch():
+    """It goes on from the items of files, and ends in those of preKubeadmCommands."""
+    items = ("- " + indent(file, "  ").lstrip() for file in trust_files(CLUSTER))
+    return (
+        "  # As `capz-bastion trust` prints it. A node waits until the Secret exists.\n"
+        + indent("".join(items), "  ")
+        + "preKubeadmCommands:\n"
+        + indent(as_yaml([node_trust.COMMAND]), "  ")
+    )
+
+
 def vm(size, key):
     return f"vmSize: {size}\nsshPublicKey: {key}\nosDisk: {{osType: Linux, diskSizeGB: 128}}\n"
 
@@ -250,7 +269,8 @@ def control_plane_vm(size, key, identity):
     )
 
 
-def flavor(about, bastion, *, private=False, node_key=NODE_KEY):
+def flavor(about, bastion, *, private=False, certificates=True):
+    trust = trust_patch() if certificates else ""
     cluster = block(
         """
         @pods
@@ -274,7 +294,7 @@ def flavor(about, bastion, *, private=False, node_key=NODE_KEY):
             name: ${AZURE_VNET_NAME:=${CLUSTER_NAME}-vnet}
           @network
         """,
-        bastion=bastion,
+        bastion=bastion + (ACCESS if certificates else ""),
         placement=placement(
             "${AZURE_LOCATION}", "${AZURE_SUBSCRIPTION_ID}", "${CLUSTER_IDENTITY_NAME}"
         ),
@@ -294,7 +314,9 @@ def flavor(about, bastion, *, private=False, node_key=NODE_KEY):
         machines=ref("AzureMachineTemplate", CONTROL_PLANE),
         config=control_plane_config(
             "- " + cluster_name_argument(CLUSTER),
-            files_field(CONTROL_PLANE, "control-plane") + (OWN_API_SERVER if private else ""),
+            files_field(CONTROL_PLANE, "control-plane")
+            + trust
+            + (OWN_API_SERVER if private else ""),
         ),
     )
     workers = block(
@@ -321,7 +343,7 @@ def flavor(about, bastion, *, private=False, node_key=NODE_KEY):
         machines=ref("AzureMachineTemplate", WORKERS),
         config=ref("KubeadmConfigTemplate", WORKERS),
     )
-    large = control_plane_vm("${AZURE_CONTROL_PLANE_MACHINE_TYPE}", node_key, NODE_IDENTITY)
+    large = control_plane_vm("${AZURE_CONTROL_PLANE_MACHINE_TYPE}", NODE_KEY, NODE_IDENTITY)
     return document(
         about,
         manifest("AzureCluster", CLUSTER, azure_cluster),
@@ -329,8 +351,10 @@ def flavor(about, bastion, *, private=False, node_key=NODE_KEY):
         manifest("Cluster", CLUSTER, cluster),
         manifest("AzureMachineTemplate", CONTROL_PLANE, large),
         manifest("KubeadmControlPlane", CONTROL_PLANE, control_plane),
-        manifest("AzureMachineTemplate", WORKERS, vm("${AZURE_NODE_MACHINE_TYPE}", node_key)),
-        manifest("KubeadmConfigTemplate", WORKERS, JOINING + files_field(WORKERS, "worker-node")),
+        manifest("AzureMachineTemplate", WORKERS, vm("${AZURE_NODE_MACHINE_TYPE}", NODE_KEY)),
+        manifest(
+            "KubeadmConfigTemplate", WORKERS, JOINING + files_field(WORKERS, "worker-node") + trust
+        ),
         manifest("MachineDeployment", WORKERS, workers),
     )
 
@@ -342,11 +366,18 @@ SOURCES = block("""
     allowedCIDRs: ${BASTION_ALLOWED_CIDRS:=[]}
 """)
 
+ACCESS = block("""
+    # Each grant brings a short-lived certificate, so nobody needs a key.
+    access:
+      certificates: true
+""")
+
 JUMP_VMS = block(
     """
     azureMachine:
       replicas: ${BASTION_REPLICAS:=1}
-      sshPublicKeys: ${BASTION_SSH_PUBLIC_KEYS}
+      # Optional. They work also while the management cluster is down.
+      sshPublicKeys: ${BASTION_SSH_PUBLIC_KEYS:=[]}
       @sources
     """,
     sources=SOURCES,
@@ -393,7 +424,7 @@ BASTION_VARIABLE = block("""
               maxItems: 1000
               default: []
             sshPublicKeys:
-              description: Who may log in to the jump VMs. Defaults to the nodes' key.
+              description: Keys for the jump VMs. Without certificates, defaults to the nodes' key.
               type: array
               items: {type: string}
               maxItems: 200
@@ -404,6 +435,20 @@ BASTION_VARIABLE = block("""
               minimum: 0
               maximum: 10
               default: 1
+            # It has no default, so a new version of this class replaces nobody's nodes.
+            access:
+              description: As in a Bastion. Changing certificates replaces every node.
+              type: object
+              properties:
+                certificates: {type: boolean, default: false}
+                nodeLogin: {type: string, enum: [Preinstalled, RunCommand]}
+                requireReason: {type: boolean}
+                requireApproval: {type: boolean}
+                maxDuration: {type: string, maxLength: 21}
+                grantableCIDRs:
+                  type: array
+                  items: {type: string, maxLength: 100}
+                  maxItems: 200
           x-kubernetes-validations:
             - rule: self.strategy != 'azureBastion' || size(self.allowedCIDRs) == 0
               message: allowedCIDRs can't restrict an Azure Bastion that CAPZ builds
@@ -419,7 +464,7 @@ SETTINGS = {
     "controlPlaneIdentity": ("The cloud provider's managed identity.", NODE_IDENTITY),
     "controlPlaneVMSize": ("The control plane's VM size.", "${AZURE_CONTROL_PLANE_MACHINE_TYPE}"),
     "workerVMSize": ("The workers' VM size.", "${AZURE_NODE_MACHINE_TYPE}"),
-    "nodeSSHPublicKey": ("The key that logs in to nodes, in base64.", NODE_KEY),
+    "nodeSSHPublicKey": ("A key that logs in to nodes, in base64. It may be empty.", NODE_KEY),
 }
 
 INFRASTRUCTURE = ("AzureClusterTemplate", "infrastructureCluster: true")
@@ -436,6 +481,10 @@ def variable(name):
 
 def templated(text):
     return "valueFrom:\n  template: |\n" + indent(text, "    ")
+
+
+def enabled_if(template):
+    return f"enabledIf: '{template}'\n"
 
 
 def patch(name, target, *operations, condition=""):
@@ -468,7 +517,7 @@ def strategy_patch(strategy, bastion_spec, *fields):
         INFRASTRUCTURE,
         put("bastionSpec", bastion_spec),
         *(put(f"bastionSpec/{strategy}/{field}", variable(f"bastion.{field}")) for field in fields),
-        condition=f"enabledIf: '{{{{ eq .bastion.strategy \"{strategy}\" }}}}'\n",
+        condition=enabled_if(f'{{{{ eq .bastion.strategy "{strategy}" }}}}'),
     )
 
 
@@ -480,8 +529,19 @@ def patches():
     def setting(path, name):
         return put(path, variable(name), "replace")
 
+    def trust(name, target, at):
+        return patch(
+            name,
+            target,
+            *(put(f"{at}files/-", templated(file)) for file in trust_files(cluster)),
+            put(f"{at}preKubeadmCommands", as_yaml({"value": [node_trust.COMMAND]})),
+            condition=enabled_if("{{ with .bastion.access }}{{ .certificates }}{{ end }}"),
+        )
+
     cluster = "{{ .builtin.cluster.name }}"
     key = put("sshPublicKey", variable("nodeSSHPublicKey"))
+    # Without a key, the one that CAPZ made up for the template stays, and so never changes.
+    has_key = enabled_if("{{ if .nodeSSHPublicKey }}true{{ end }}")
     identity = '- providerID: "{{ .controlPlaneIdentity }}"\n'
     arguments = "kubeadmConfigSpec/clusterConfiguration/controllerManager/extraArgs"
     return [
@@ -494,6 +554,12 @@ def patches():
         ),
         strategy_patch("controlPlaneNode", "value: {controlPlaneNode: {}}\n", "allowedCIDRs"),
         strategy_patch("azureBastion", templated(azure_bastion(cluster))),
+        patch(
+            "access",
+            INFRASTRUCTURE,
+            put("bastionSpec/access", variable("bastion.access")),
+            condition=enabled_if("{{ if .bastion.access }}true{{ end }}"),
+        ),
         patch(
             "placement",
             INFRASTRUCTURE,
@@ -509,16 +575,14 @@ def patches():
             "controlPlaneVMs",
             ("AzureMachineTemplate", OF_CONTROL_PLANE),
             setting("vmSize", "controlPlaneVMSize"),
-            key,
             put("identity", "value: UserAssigned\n"),
             put("userAssignedIdentities", templated(identity)),
         ),
+        patch("workerVMs", ("AzureMachineTemplate", OF_WORKERS), setting("vmSize", "workerVMSize")),
         patch(
-            "workerVMs",
-            ("AzureMachineTemplate", OF_WORKERS),
-            setting("vmSize", "workerVMSize"),
-            key,
+            "controlPlaneKey", ("AzureMachineTemplate", OF_CONTROL_PLANE), key, condition=has_key
         ),
+        patch("workerKey", ("AzureMachineTemplate", OF_WORKERS), key, condition=has_key),
         patch(
             "controlPlaneConfig",
             ("KubeadmControlPlaneTemplate", OF_CONTROL_PLANE),
@@ -530,6 +594,12 @@ def patches():
             ("KubeadmConfigTemplate", OF_WORKERS),
             cloud_files("files", "machineDeployment", "worker-node"),
         ),
+        trust(
+            "controlPlaneTrust",
+            ("KubeadmControlPlaneTemplate", OF_CONTROL_PLANE),
+            "kubeadmConfigSpec/",
+        ),
+        trust("workerTrust", ("KubeadmConfigTemplate", OF_WORKERS), ""),
     ]
 
 
@@ -537,7 +607,8 @@ def cluster_class():
     control_plane, worker = f"{CLASS}-control-plane", f"{CLASS}-worker"
     settings = (
         f"- name: {name}\n  required: true\n  schema:\n    openAPIV3Schema:\n"
-        f"      description: {about}\n      type: string\n      minLength: 1\n"
+        f"      description: {about}\n      type: string\n"
+        + ("" if name == "nodeSSHPublicKey" else "      minLength: 1\n")
         for name, (about, _) in SETTINGS.items()
     )
     spec = block(
@@ -608,10 +679,12 @@ def topology():
                 replicas: ${BASTION_REPLICAS:=1}
                 sshPublicKeys: ${BASTION_SSH_PUBLIC_KEYS:=[]}
                 @sources
+                @access
             @settings
         """,
         pods=PODS,
         name=CLASS,
+        access=ACCESS,
         sources=SOURCES,
         settings="".join(f"- name: {n}\n  value: {value}\n" for n, (_, value) in SETTINGS.items()),
     )
@@ -625,8 +698,12 @@ def files():
         "azure": flavor(
             "A cluster behind Azure Bastion. It works on CAPZ's own CRDs.",
             azure_bastion(CLUSTER),
-            # As in CAPZ's flavors, so that this one asks for nothing more than they do.
-            node_key='${AZURE_SSH_PUBLIC_KEY_B64:=""}',
+            # Without `access` in those CRDs, nothing would create the Secret that nodes wait for.
+            certificates=False,
+        ),
+        "azure-certificates": flavor(
+            "Azure Bastion, with certificates. Run `capz-bastion extend-crd` first.",
+            azure_bastion(CLUSTER),
         ),
         "machine": flavor(
             "A cluster with jump VMs. Run `capz-bastion extend-crd` first.", JUMP_VMS

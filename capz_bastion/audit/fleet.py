@@ -6,18 +6,19 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from capz_bastion.api.raw import Json
-from capz_bastion.audit import keys
+from capz_bastion.audit import keys, people
 from capz_bastion.audit.exposure import access_paths
 from capz_bastion.audit.grants import grants_in
 from capz_bastion.audit.leftovers import TAGGED, leftovers_in
 from capz_bastion.audit.machines import find_machines
-from capz_bastion.audit.objects import AZURE_POOL, ObjectIndex
+from capz_bastion.audit.objects import AZURE_POOL
 from capz_bastion.audit.reader import ClusterReader, ListCache, problem_of
 from capz_bastion.audit.report import AuditReport, ClusterAudit
 from capz_bastion.clients.azure.client import Arm
 from capz_bastion.clients.azure.principal import CALLER
 from capz_bastion.clients.kube.client import Forbidden
 from capz_bastion.clients.kube.kinds import AZURE_CLUSTER, AZURE_MACHINE, CLUSTER
+from capz_bastion.clients.kube.object_index import ObjectIndex
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import ids
 from capz_bastion.model.azure import AzureResource, SecurityGroup
@@ -55,7 +56,8 @@ class Audit:
     async def run(self, progress: Callable[[int, int], None]) -> AuditReport:
         """`progress` is called with the number of clusters that are done, and the total."""
         clusters, report = await self._list_clusters(), AuditReport([])
-        kinds = AZURE_CLUSTER, AZURE_MACHINE, AZURE_POOL, *(keys.KINDS if self._scope.key else ())
+        more = keys.KINDS if self._scope.key else people.KINDS
+        kinds = AZURE_CLUSTER, AZURE_MACHINE, AZURE_POOL, *more
         await self._objects.read(self._live.kube, kinds, self._scope.namespace)
         for audited in asyncio.as_completed([self._try_audit(cluster) for cluster in clusters]):
             report.clusters.append(await audited)
@@ -107,7 +109,9 @@ class Audit:
         )
         # Take all that was read, not only the lists: a subnet's NSG may be in any resource group.
         read = (r for r in observer.observed.answers.values() if isinstance(r, dict))
-        result.grants = list(grants_in(map(SecurityGroup, read), owner, datetime.now(UTC)))
+        now = datetime.now(UTC)
+        result.grants = list(grants_in(map(SecurityGroup, read), owner, now))
+        result.people = people.audit_people(reader, self._objects, objects, machines, now)
         return result
 
     async def _find_leftovers(self, report: AuditReport) -> None:

@@ -10,8 +10,16 @@ from pydantic.alias_generators import to_camel
 
 from capz_bastion.api.raw import Json
 from capz_bastion.audit.exposure import PRIVATE_NETWORK
-from capz_bastion.audit.report import AccessPath, AuditReport, ClusterAudit, GrantRule, RuleVerdict
+from capz_bastion.audit.report import (
+    AccessPath,
+    AuditReport,
+    ClusterAudit,
+    GrantRule,
+    PeopleAudit,
+    RuleVerdict,
+)
 from capz_bastion.errors import Finding
+from capz_bastion.model.holders import Holder
 from capz_bastion.text import printable
 
 # A header, and rows.
@@ -23,6 +31,7 @@ _SOURCES_SHOWN = 4
 
 def as_json(report: AuditReport) -> Json:
     def cluster(found: ClusterAudit) -> Json:
+        people, holders = found.people, found.people.holders
         return asdict(found.owner) | {
             "verdict": found.verdict,
             "machines": found.machines,
@@ -30,6 +39,10 @@ def as_json(report: AuditReport) -> Json:
             "grants": list(map(_camel_case, found.grants)),
             "keys": list(map(_camel_case, found.keys)),
             "problems": list(map(_finding, found.problems)),
+            "holders": None if holders is None else list(map(_camel_case, holders)),
+            "staticKeys": list(map(_camel_case, people.static_keys)),
+            "nodeGroups": [group.wire() for group in people.node_groups],
+            "notes": list(map(_finding, people.notes)),
         }
 
     return {
@@ -88,6 +101,27 @@ def _cluster_records(cluster: ClusterAudit) -> Iterator[Json]:
     for key in cluster.keys:
         detail = f"{key.power}: {key.evidence}"
         yield {"record": "key", "name": key.machine, "verdict": key.trust, "detail": detail}
+    yield from _people_records(cluster.people)
+
+
+def _people_records(people: PeopleAudit) -> Iterator[Json]:
+    for held in people.holders or ():
+        facts = f"{held.who}, until {held.expires_at}, on {_targets(held)}"
+        approval = f", approved by {held.approved_by}" if held.approved_by else ""
+        row = {"name": held.grant, "verdict": held.state, "sources": " ".join(held.sources)}
+        yield {"record": "holder", **row, "detail": facts + approval}
+    for key in people.static_keys:
+        row = {"name": key.fingerprint, "verdict": "trusted" if key.fingerprint else "unknown"}
+        yield {"record": "staticKey", **row, "detail": " ".join(key.machines)}
+    for group in people.node_groups:
+        for name, trust in {str(group): group.new_nodes, **group.machines}.items():
+            yield {"record": "ca", "name": name, "verdict": trust.state, "detail": trust.evidence}
+    for note in people.notes:
+        yield {"record": "note", "name": note.reason, "detail": note}
+
+
+def _targets(held: Holder) -> str:
+    return ",".join(held.targets) or "all"
 
 
 def _rule_cells(rule: RuleVerdict | GrantRule) -> Json:
@@ -109,10 +143,46 @@ def as_tables(report: AuditReport) -> list[Table]:
         ("CLUSTER MACHINE PORT EXPOSURE ADDRESS FROM RULE", paths),
         ("CLUSTER MACHINE KEY POWER EVIDENCE", keys),
         ("CLUSTER GRANT STATE FROM EXPIRES NSG", grants),
+        *_people_tables(clusters),
         ("LEFTOVER KIND RESOURCE-GROUP OWNER", leftovers),
         ("CLUSTER VERDICT MACHINES PROBLEMS", list(map(_verdict_row, clusters))),
     ]
     return [table for table in tables if table[1]]
+
+
+def _people_tables(clusters: list[ClusterAudit]) -> list[Table]:
+    holders = [
+        (
+            *(c.owner, h.user, "yes" if h.verified else "no", h.approved_by),
+            *(_targets(h), h.state, h.expires_at, h.grant),
+        )
+        for c in clusters
+        for h in c.people.holders or ()
+    ]
+    keys = [
+        (c.owner, k.fingerprint or "unknown", _first_of(k.machines), k.evidence)
+        for c in clusters
+        for k in c.people.static_keys
+    ]
+    groups = [
+        (
+            *(c.owner, f"{g.kind}/{g.name or '*'}", g.new_nodes.state),
+            *(len(g.machines_that_are(state)) for state in ("trusted", "untrusted", "unknown")),
+            g.new_nodes.evidence,
+        )
+        for c in clusters
+        for g in c.people.node_groups
+        if c.people.uses_ca or g.new_nodes.state == "trusted" or g.machines_that_are("trusted")
+    ]
+    return [
+        ("CLUSTER USER VERIFIED APPROVER TARGETS STATE UNTIL GRANT", holders),
+        ("CLUSTER STATIC-KEY MACHINE EVIDENCE", keys),
+        ("CLUSTER NODES CA-ON-NEW TRUSTED UNTRUSTED UNKNOWN EVIDENCE", groups),
+    ]
+
+
+def _first_of(names: Sequence[str]) -> str:
+    return f"{names[0]} +{len(names) - 1}" if len(names) > 1 else names[0]
 
 
 def _verdict_row(cluster: ClusterAudit) -> tuple[object, ...]:
@@ -129,8 +199,7 @@ def _path_rows(paths: list[AccessPath]) -> Iterator[tuple[object, ...]]:
         else:
             yield from _rows(path, path.machine, _address(path))
     for first, *others in alike.values():
-        more = len({path.machine for path in others} - {first.machine})
-        name = f"{first.machine} +{more}" if more else first.machine
+        name = _first_of(list(dict.fromkeys(path.machine for path in (first, *others))))
         yield from _rows(first, name, "" if others else _address(first))
 
 

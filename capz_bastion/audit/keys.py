@@ -1,37 +1,51 @@
-"""Which machines trust an SSH key, going by the keys that they were created with."""
+"""Which machines trust which SSH keys, going by the keys that they were created with."""
 
-import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
 from capz_bastion.api import marks
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.audit.machines import AuditedMachine, resource_id_of, scale_set_of
-from capz_bastion.audit.objects import AZURE_POOL, KUBEADM_CONFIG, MACHINE_POOL, ObjectIndex
+from capz_bastion.audit.objects import AZURE_POOL, KUBEADM_CONFIG, MACHINE_POOL
 from capz_bastion.audit.reader import ClusterReader
-from capz_bastion.audit.report import KeyHolder
+from capz_bastion.audit.report import KeyHolder, StaticKey
 from capz_bastion.clients.kube.kinds import AZURE_MACHINE, BASTION, MACHINE
+from capz_bastion.clients.kube.object_index import ObjectIndex
 from capz_bastion.errors import BastionError
 from capz_bastion.model import ids
+from capz_bastion.model.authorized_keys import KEY
+from capz_bastion.model.authorized_keys import fingerprints_in as fingerprints_in  # Released.
 from capz_bastion.model.azure import VirtualMachine
 from capz_bastion.model.capi import Machine, MachineSpec
-from capz_bastion.model.keys import PublicKey
 from capz_bastion.text import decode_base64
 
 KINDS = (MACHINE, MACHINE_POOL, KUBEADM_CONFIG, BASTION)
-
-# More lenient than `parse_keys`, because sshd also trusts a weak key or one that follows options.
-_KEY = re.compile(r"(?:ssh|ecdsa|sk)-[\w@.-]+\s+(AAAA[A-Za-z0-9+/]+=*)")
 
 # Where a machine gets keys from, and their fingerprints. Or why they are unknown, and None.
 KeySource = tuple[str, Iterable[str] | None]
 
 
-def fingerprints_in(texts: Iterable[str]) -> Iterator[str]:
-    for text in texts:
-        for blob in _KEY.findall(text):
-            with suppress(ValueError):
-                yield PublicKey("", blob).fingerprint
+def static_keys(
+    reader: ClusterReader, objects: ObjectIndex, machines: list[AuditedMachine]
+) -> list[StaticKey]:
+    """Each key that the Kubernetes objects give to machines. It takes no call to Azure."""
+    found: dict[tuple[bool, str], dict[str, str]] = {}
+    for machine in machines:
+        sources = _read_all(_written_sources(reader, objects, machine, VirtualMachine()))
+        for source, keys in sources:
+            for key in [""] if keys is None else keys:
+                found.setdefault((not key, key), {}).setdefault(machine.name, source)
+    return [
+        StaticKey(key, tuple(on), next(iter(on.values()))) for (_, key), on in sorted(found.items())
+    ]
+
+
+def _read_all(sources: Iterator[KeySource]) -> list[KeySource]:
+    read: list[KeySource] = []
+    try:
+        read.extend(sources)
+    except BastionError as error:
+        read.append((error.findings[0].cause, None))
+    return read
 
 
 async def find_holders(
@@ -40,11 +54,7 @@ async def find_holders(
     vms, holders = await _read_vms(reader, machines), []
     for machine in machines:
         vm = vms.get(machine.id.lower(), VirtualMachine())
-        sources: list[KeySource] = []
-        try:
-            sources.extend(_key_sources(reader, objects, machine, vm))
-        except BastionError as error:
-            sources.append((error.findings[0].cause, None))
+        sources = _read_all(_key_sources(reader, objects, machine, vm))
         found = ", ".join(source for source, keys in sources if fingerprint in (keys or ()))
         if evidence := found or "; ".join(why for why, keys in sources if keys is None):
             power = await _power_state(reader, machine, vm)
@@ -77,9 +87,15 @@ async def _power_state(reader: ClusterReader, machine: AuditedMachine, vm: Virtu
 def _key_sources(
     reader: ClusterReader, objects: ObjectIndex, machine: AuditedMachine, vm: VirtualMachine
 ) -> Iterator[KeySource]:
-    owner, group = reader.owner, reader.cluster.group
     in_profile = fingerprints_in(vm.ssh_keys)
     yield ("VM profile", in_profile) if vm else ("the VM can't be read", None)
+    yield from _written_sources(reader, objects, machine, vm)
+
+
+def _written_sources(
+    reader: ClusterReader, objects: ObjectIndex, machine: AuditedMachine, vm: VirtualMachine
+) -> Iterator[KeySource]:
+    owner, group = reader.owner, reader.cluster.group
     for node in objects.of(AZURE_MACHINE, owner):
         vm_id = resource_id_of(node.vm_spec.provider_id) or group.virtual_machine(node.name)
         if ids.same(vm_id, machine.id):
@@ -107,7 +123,7 @@ def _key_sources(
 def _in_status(bastions: list[Bastion], machine: str) -> KeySource:
     for bastion in bastions:
         for endpoint in bastion.status.endpoints:
-            if endpoint.machine == machine and endpoint.key_fingerprints:
+            if endpoint.machine == machine and (endpoint.key_fingerprints or endpoint.user_cas):
                 return f"Bastion {bastion.name}", endpoint.key_fingerprints
     return "no Bastion's status lists its keys", None
 
@@ -124,7 +140,7 @@ def _in_bootstrap(objects: ObjectIndex, namespace: str, spec: MachineSpec) -> It
     commands = (*config.boot_commands, *config.pre_commands, *config.post_commands)
     for command in (command for command in commands if "authorized_keys" in command):
         texts.append(command)
-        if not _KEY.search(command):
+        if not KEY.search(command):
             yield f"{source} has a command that touches authorized_keys", None
     for file in (file for file in config.files if "authorized_keys" in file["path"]):
         content, encoding = file.get("content") or "", file.get("encoding")

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from capz_bastion.api import marks
 from capz_bastion.api.raw import Json
-from capz_bastion.audit.objects import AZURE_POOL, AzureMachinePool, ObjectIndex
+from capz_bastion.audit.objects import AZURE_POOL, AzureMachinePool
 from capz_bastion.audit.reader import ClusterReader, problem_of
 from capz_bastion.clients.kube.kinds import AZURE_MACHINE
+from capz_bastion.clients.kube.object_index import ObjectIndex
 from capz_bastion.errors import BastionError
 from capz_bastion.model import ids
 from capz_bastion.model.azure import NetworkInterface, VirtualMachine

@@ -5,6 +5,8 @@ from typing import Literal
 
 from capz_bastion.errors import Finding
 from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.holders import Holder
+from capz_bastion.model.node_groups import NodeGroup
 
 ExposureLevel = Literal["world", "unknown", "restricted", "closed", "private"]
 AuditVerdict = Literal["world", "trusted", "overdue", "unreadable", "unknown", "ok", "skipped"]
@@ -64,6 +66,29 @@ class KeyHolder:
 
 
 @dataclass(frozen=True)
+class StaticKey:
+    """A key that logs in without a grant."""
+
+    # Empty for the machines of which some keys are unknown.
+    fingerprint: str
+    machines: tuple[str, ...]
+    # For the first machine: where the key was found, or what couldn't be read.
+    evidence: str
+
+
+@dataclass
+class PeopleAudit:
+    """Who can log in. None of it changes a verdict."""
+
+    uses_ca: bool = False
+    # None if the grants can't be read.
+    holders: list[Holder] | None = None
+    static_keys: list[StaticKey] = field(default_factory=list)
+    node_groups: list[NodeGroup] = field(default_factory=list)
+    notes: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Leftover:
     kind: str
     name: str
@@ -82,6 +107,7 @@ class ClusterAudit:
     keys: list[KeyHolder] = field(default_factory=list)
     problems: list[Finding] = field(default_factory=list)
     not_audited: Literal["unreadable", "skipped"] | None = None
+    people: PeopleAudit = field(default_factory=PeopleAudit)
 
     @property
     def verdict(self) -> AuditVerdict:

@@ -1,4 +1,4 @@
-"""`audit`: who can reach SSH or RDP, and which machines trust a key."""
+"""`audit`: who can reach SSH or RDP, who can log in, and which machines trust a key."""
 
 import re
 import sys
@@ -55,7 +55,7 @@ def audit(
     authority_host: options.AuthorityHost = None,
     azure_ca_file: options.AzureCaFile = None,
 ) -> None:
-    """Show who can reach SSH or RDP on which machines. It only reads.
+    """Show who can reach SSH or RDP on which machines, and who can log in. It only reads.
 
     Exits 1 if a port is open to the world, a grant is overdue, a running machine trusts --key,
     or any of that can't be determined.
@@ -110,6 +110,8 @@ def _print_notes(report: "AuditReport") -> None:
     for cluster in report.clusters:
         problems = (replace(problem, field=str(cluster.owner)) for problem in cluster.problems)
         print_findings("warning" if cluster.verdict == "skipped" else "error", problems)
+        notes = (replace(note, field=str(cluster.owner)) for note in cluster.people.notes)
+        print_findings("warning", notes)
     print_findings("warning", report.warnings)
     if report.leftovers:
         note = "A leftover has no Cluster here, but another management cluster may own it."

@@ -1,6 +1,7 @@
 """The `doctor` command: why a user can't connect through the bastion, and how to fix it.
 
 It only reads. `diagnose` runs the checks, and `report` groups their results by hop. `install`,
-`controller`, `identity` and `conditions` check the management cluster. `path` follows a connection
-through Azure, using `hosts`, `nsgs`, `routing` and `keys`. `commands` writes the suggested fixes.
+`policy`, `controller`, `identity`, `conditions` and `grants` check the management cluster. `path`
+follows a connection through Azure, using `hosts`, `nsgs`, `routing`, `logins` and `keys`.
+`commands` writes the suggested fixes.
 """

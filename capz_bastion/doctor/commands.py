@@ -27,6 +27,11 @@ class FixCommands:
     def capz_bastion(self, *words: str) -> str:
         return self._line("capz-bastion", *words)
 
+    def apply_definitions(self) -> str:
+        """Install our CRDs and the admission policy, also over an edited one."""
+        apply = self.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-")
+        return f"{manifests('--crds-only')} | {apply}"
+
     def kubectl_on(self, verb: str, obj: KubeObject, *words: str) -> str:
         # Name the API group too: other projects also have kinds called Cluster and Bastion.
         kind = f"{obj.kind.lower()}.{obj.api_version.partition('/')[0]}"

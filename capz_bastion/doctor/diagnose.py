@@ -1,29 +1,33 @@
 """Running all checks. One that fails doesn't stop the others."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.cluster_objects import read_cluster_objects
 from capz_bastion.clients.kube.kinds import BASTION, CLUSTER
-from capz_bastion.connect.endpoints import ClusterAccess
+from capz_bastion.clients.kube.object_index import read_node_objects
+from capz_bastion.connect.endpoints import ClusterAccess, access_rules
 from capz_bastion.connect.targets import choose_target, read_targets
 from capz_bastion.doctor import install
 from capz_bastion.doctor.commands import FixCommands, az
 from capz_bastion.doctor.conditions import check_conditions
 from capz_bastion.doctor.controller import check_controller
+from capz_bastion.doctor.grants import check_grants, read_person
 from capz_bastion.doctor.identity import check_identity
-from capz_bastion.doctor.inputs import PathInput, UnvalidatedSpec
+from capz_bastion.doctor.inputs import PathInput, Person, UnvalidatedSpec
 from capz_bastion.doctor.keys import Keyring
 from capz_bastion.doctor.path import check_path, endpoints_for
+from capz_bastion.doctor.policy import check_policy
 from capz_bastion.doctor.probe import probe_ssh
 from capz_bastion.doctor.report import Check, DoctorReport, Hop
 from capz_bastion.errors import BastionError
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.model.node_groups import node_groups
 from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.reader import LiveReader
 
@@ -49,17 +53,30 @@ async def diagnose(live: LiveReader, options: DoctorOptions) -> DoctorReport:
     clusters = await _read_clusters(kube, options.namespace, options.cluster)
     installed = await install.find_install(kube, options.namespace, options.controller_namespace)
     checks += await asyncio.gather(
+        install.check_records(kube, options.namespace, fixes),
         install.check_extension(kube, [b for c in clusters for b in c.bastions], fixes),
         install.check_permissions(kube, installed, fixes),
+        check_policy(kube, installed, clusters, fixes, options.now),
         check_controller(kube, installed, clusters, fixes, options.now),
-        *(check_identity(live, c.azure_cluster, fixes) for c in clusters if c.azure_cluster),
+        *(
+            check_identity(live, c.azure_cluster, fixes, run_command=_uses_run_command(c))
+            for c in clusters
+            if c.azure_cluster
+        ),
     )
     if options.cluster:
-        objects, bastion = clusters[0], clusters[0].serving
-        path = await _check_bastion(live, options, objects, bastion) if bastion else []
+        objects, path = clusters[0], []
+        if bastion := objects.serving:
+            person = await read_person(kube, options.namespace)
+            checks += check_grants(objects, bastion, person, fixes, options.now)
+            path = await _check_bastion(live, options, objects, bastion, person)
         failed = any(c.mark == "failed" and c.hop in (Hop.HOST, Hop.PUBLIC_IP) for c in path)
         checks += [*check_conditions(objects, options.source, fixes, host_failed=failed), *path]
     return DoctorReport.of(checks)
+
+
+def _uses_run_command(objects: ClusterObjects) -> bool:
+    return access_rules(objects.serving or {}).node_login == "RunCommand"
 
 
 async def _read_clusters(kube: Kube, namespace: str, cluster: str | None) -> list[ClusterObjects]:
@@ -74,9 +91,15 @@ async def _read_clusters(kube: Kube, namespace: str, cluster: str | None) -> lis
 
 
 async def _check_bastion(
-    live: LiveReader, options: DoctorOptions, objects: ClusterObjects, bastion: Bastion
+    live: LiveReader,
+    options: DoctorOptions,
+    objects: ClusterObjects,
+    bastion: Bastion,
+    person: Person,
 ) -> list[Check]:
-    targets = await read_targets(live.kube, objects.owner) if options.target else []
+    # An endpoint may be a node too, and then its Machine says whether it trusts the CA.
+    needs_targets = options.target or bastion.uses_ca
+    targets = await read_targets(live.kube, objects.owner) if needs_targets else []
     target = choose_target(targets, options.target) if options.target else None
     cluster, azure_cluster = objects.require_clusters()
     try:
@@ -104,5 +127,8 @@ async def _check_bastion(
         return [*checks, Hop.IDENTITY.failed(error.reason, cause, fix)]
     observed, keyring = observer.observed, options.keyring
     inputs = PathInput(observed, objects, bastion, info, options.source, options.fixes, options.now)
+    if bastion.uses_ca:
+        nodes = await read_node_objects(live.kube, objects.owner)
+        inputs = replace(inputs, person=person, groups=node_groups(objects.owner, cluster, nodes))
     checks += await observer.run(lambda _: list(check_path(inputs, endpoints, target, keyring)))
     return checks

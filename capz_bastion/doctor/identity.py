@@ -11,8 +11,9 @@ from capz_bastion.clients.kube.kinds import IDENTITY
 from capz_bastion.doctor.commands import FixCommands, az, manifests
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.errors import BastionError, Transient, Waiting
-from capz_bastion.install.azure_role import ACTIONS, definition
+from capz_bastion.install.azure_role import ACTIONS, RUN_COMMAND_ACTIONS, definition
 from capz_bastion.model.capi import AzureCluster, AzureClusterIdentity
+from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.ids import ResourceGroup
 from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.identity import azure_access, principal_for
@@ -20,7 +21,7 @@ from capz_bastion.reconcile.reader import LiveReader
 
 
 async def check_identity(
-    live: LiveReader, azure_cluster: AzureCluster, fixes: FixCommands
+    live: LiveReader, azure_cluster: AzureCluster, fixes: FixCommands, *, run_command: bool = False
 ) -> Check:
     namespace, edit = azure_cluster.namespace, fixes.kubectl_on("edit", azure_cluster)
     try:
@@ -36,7 +37,8 @@ async def check_identity(
     try:
         principal = await principal_for(live.kube, access.identity, namespace)
         if live.use_cluster_identity:
-            return await _check_actions(live, access, principal)
+            vm_group = AzureClusterInfo.of(azure_cluster).group.name if run_command else ""
+            return await _check_actions(live, access, principal, vm_group)
     except (Forbidden, Transient, Waiting) as error:
         return Hop.IDENTITY.unknown(f"the identity is unchecked: {error.findings[0].cause}")
     except BastionError as error:
@@ -45,12 +47,16 @@ async def check_identity(
         return _with_fix(error, identity, namespace, fixes) if identity else _failed(error, edit)
     # Azure lists only the caller's own permissions, so we would have to log in as the identity.
     unchecked = "--use-cluster-identity checks its login and Azure actions"
+    unchecked += ", such as those for Run Command" if run_command else ""
     return Hop.IDENTITY.unknown(f"{principal.origin} may be used here; {unchecked}")
 
 
-async def _check_actions(live: LiveReader, access: AzureAccess, principal: Principal) -> Check:
+async def _check_actions(
+    live: LiveReader, access: AzureAccess, principal: Principal, run_command_in: str
+) -> Check:
+    """`run_command_in` is the resource group of the VMs, if the bastion uses Run Command."""
     arm, subscription = live.pool.client(principal, access.environment), access.subscription_id
-    lacks = {}
+    lacks, with_run_command = {}, (*ACTIONS, *RUN_COMMAND_ACTIONS)
     for group in (ResourceGroup(subscription, name) for name in access.resource_groups):
         try:
             roles = await arm.list(f"{group.id}/providers/Microsoft.Authorization/permissions")
@@ -58,18 +64,22 @@ async def _check_actions(live: LiveReader, access: AzureAccess, principal: Princ
             if error.reason != Reason.AUTHORIZATION_FAILED:
                 raise
             roles = []
-        if missing := [a for a in ACTIONS if not any(permits(role, a) for role in roles)]:
+        wanted = with_run_command if group.name == run_command_in else ACTIONS
+        if missing := [a for a in wanted if not any(permits(role, a) for role in roles)]:
             lacks[group] = missing
     if not lacks:
-        return Hop.IDENTITY.ok(f"{principal.origin} logs in, and has all {len(ACTIONS)} actions")
+        count = len(with_run_command if run_command_in else ACTIONS)
+        return Hop.IDENTITY.ok(f"{principal.origin} logs in, and has all {count} actions")
     details = "; ".join(f"in group {group.name}: {', '.join(lacks[group])}" for group in lacks)
     cause = f"{principal.origin} lacks these actions {details}"
-    fix = "create our role, unless it exists, and assign it"
-    create = az("role definition create", role_definition="@-")
-    create = f"{manifests(f'--azure-role={subscription}')} | {create}"
+    verb, fix = "create", "create our role, unless it exists, and assign it"
+    if all(set(missing) <= set(RUN_COMMAND_ACTIONS) for missing in lacks.values()):
+        verb, fix = "update", "add them to our role, or create it if the identity has another"
+    role = manifests(f"--azure-role={subscription}", *["--run-command"] * bool(run_command_in))
+    write = f"{role} | {az(f'role definition {verb}', role_definition='@-')}"
     flags = {"assignee": principal.client_id, "role": definition(subscription)["Name"]}
     assign = (az("role assignment create", **flags, scope=group.id) for group in lacks)
-    return Hop.IDENTITY.failed(Reason.MISSING_ACTION, cause, fix, create, *assign)
+    return Hop.IDENTITY.failed(Reason.MISSING_ACTION, cause, fix, write, *assign)
 
 
 def permits(role: Json, action: str) -> bool:

@@ -1,16 +1,19 @@
 """What the checks in Azure are given, and how they find a host's address, subnet and NSGs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.raw import Attribute, View, flag, one, texts
+from capz_bastion.api.spec import AccessSpec
+from capz_bastion.connect.endpoints import access_rules
 from capz_bastion.doctor.commands import FixCommands
 from capz_bastion.model import azure, ids
 from capz_bastion.model.addresses import AddressSet
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.model.node_groups import NodeGroup
 from capz_bastion.network.reachability import vnet_of
 from capz_bastion.planner.observed import Observed
 
@@ -40,6 +43,16 @@ class VnetHost:
 
 
 @dataclass(frozen=True)
+class Person:
+    """Whoever runs the doctor."""
+
+    # Empty if the API server won't say.
+    name: str = ""
+    # Whether they may create grants.
+    may_ask: bool = False
+
+
+@dataclass(frozen=True)
 class PathInput:
     observed: Observed
     objects: ClusterObjects
@@ -49,6 +62,17 @@ class PathInput:
     source: str
     fixes: FixCommands
     now: datetime
+    person: Person = field(default_factory=Person)
+    groups: Sequence[NodeGroup] = ()
+
+    @property
+    def access(self) -> AccessSpec:
+        return access_rules(self.bastion)
+
+    @property
+    def by_certificate(self) -> bool:
+        """Whether the user can get a certificate for this cluster."""
+        return self.access.uses_ca and self.person.may_ask
 
     @property
     def spec(self) -> UnvalidatedSpec:

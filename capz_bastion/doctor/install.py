@@ -1,6 +1,7 @@
 """Whether our CRDs, our fields in CAPZ's CRDs and the controller's RBAC are installed."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import suppress
 
 from capz_bastion.api import crds
@@ -38,12 +39,28 @@ async def check_crds(kube: Kube, namespace: str, fixes: FixCommands) -> Check:
                 raise
             cause = error.findings[0].cause
             if kind in (kinds.BASTION, kinds.GRANT):
-                apply = fixes.kubectl("apply", "--server-side", "-f", "-")
-                command = f"{manifests('--crds-only')} | {apply}"
+                command = fixes.apply_definitions()
                 return Hop.INSTALL.failed(error.reason, cause, "install our CRDs", command)
             fix = "choose the management cluster with --context, or install CAPZ in this one"
             return Hop.INSTALL.failed(error.reason, cause, fix)
     return Hop.INSTALL.ok("the CRDs of Cluster API, CAPZ and capz-bastion are served")
+
+
+async def check_records(kube: Kube, namespace: str, fixes: FixCommands) -> Check:
+    """An upgrade of the controller alone leaves this CRD out."""
+    try:
+        await kube.probe(kinds.GRANT_RECORD, namespace)
+    except Forbidden:
+        return Hop.INSTALL.unknown(
+            "you may not list BastionGrantRecords, so their CRD is unchecked"
+        )
+    except BastionError as error:
+        if error.reason != Reason.NOT_INSTALLED:
+            raise
+        cause = f"no grant opens without its record, and {error.findings[0].cause}"
+        fix = "install this release's CRDs"
+        return Hop.INSTALL.failed(error.reason, cause, fix, fixes.apply_definitions())
+    return Hop.INSTALL.ok("the CRD for the records of grants is served")
 
 
 async def check_extension(kube: Kube, bastions: list[Bastion], fixes: FixCommands) -> Check:
@@ -51,15 +68,26 @@ async def check_extension(kube: Kube, bastions: list[Bastion], fixes: FixCommand
         found = {name: await kube.get(kinds.CRD, None, name) for name in crds.EXTENDED}
     except Forbidden:
         return Hop.INSTALL.unknown("you may not read CRDs, so our fields in CAPZ's are unchecked")
-    unextended = [name for name, crd in found.items() if crd and not crds.is_extended(crd)]
-    if not unextended:
+
+    def lacking(fields: Iterable[str]) -> str:
+        return " and ".join(
+            n for n, crd in found.items() if crd and not crds.is_extended(crd, fields)
+        )
+
+    if not lacking(crds.OUR_FIELDS):
         return Hop.INSTALL.ok("CAPZ's CRDs have our fields")
-    cause = f"our fields are missing from {' and '.join(unextended)}"
-    if any(bastion.is_copy and bastion.raw_spec.keys() & crds.OUR_FIELDS for bastion in bastions):
-        fix = "extend them again, which is needed after each upgrade of CAPZ"
-        command = fixes.capz_bastion("extend-crd")
-        return Hop.INSTALL.failed(Reason.NOT_EXTENDED, cause, fix, command)
-    return Hop.INSTALL.ok(f"{cause}; only a bastion written in an AzureCluster needs them")
+    used = {field for bastion in bastions if bastion.is_copy for field in bastion.raw_spec}
+    if unextended := lacking(set(crds.OUR_FIELDS) - {"access"}):
+        cause, is_needed = f"our fields are missing from {unextended}", used & set(crds.OUR_FIELDS)
+        otherwise = "only a bastion written in an AzureCluster needs them"
+    else:
+        # An earlier release has extended them.
+        cause, is_needed = f"access is missing from {lacking(['access'])}", used & {"access"}
+        otherwise = "run `capz-bastion extend-crd` before you write it in an AzureCluster"
+    if not is_needed:
+        return Hop.INSTALL.ok(f"{cause}; {otherwise}")
+    fix = "extend them again, which is needed after each upgrade of CAPZ"
+    return Hop.INSTALL.failed(Reason.NOT_EXTENDED, cause, fix, fixes.capz_bastion("extend-crd"))
 
 
 async def get_installed(kube: Kube, kind: Kind[K], namespace: str) -> K:
@@ -80,33 +108,42 @@ async def find_install(kube: Kube, namespace: str, given: str | None) -> Install
     return Install(namespace=home, watch_namespace=watched)
 
 
-async def check_permissions(kube: Kube, install: Install, fixes: FixCommands) -> Check:
-    scope, account = install.watch_namespace, f"{install.namespace}/{NAME}"
+async def missing_permissions(
+    kube: Kube, install: Install, permissions: Iterable[rbac.Permission]
+) -> tuple[list[str], int]:
+    """Those that the controller lacks, and how many were checked. Raises Forbidden."""
     wanted = [
         (permission.group, resource, verb, name)
-        for permission in (*rbac.CONTROLLER, *rbac.LEADER_ELECTION)
-        if not (scope and permission.cluster_wide)
+        for permission in permissions
+        if not (install.watch_namespace and permission.cluster_wide)
         for resource in permission.resources
         for verb in permission.verbs
         for name in permission.names or ("",)
     ]
-    try:
-        # Send one review first, so that a caller who may not create them is refused only once.
-        allowed = [await _may(kube, install, *wanted[0])]
-        allowed += await asyncio.gather(*(_may(kube, install, *want) for want in wanted[1:]))
-    except Forbidden:
-        cause = "you may not create SubjectAccessReviews"
-        return Hop.INSTALL.unknown(f"{cause}, so the permissions of {account} are unchecked")
+    # Send one review first, so that a caller who may not create them is refused only once.
+    allowed = [await _may(kube, install, *wanted[0])]
+    allowed += await asyncio.gather(*(_may(kube, install, *want) for want in wanted[1:]))
     missing = [
         f"{verb} {resource}{group and '.'}{group} {name}".strip()
         for (group, resource, verb, name), may in zip(wanted, allowed, strict=True)
         if not may
     ]
+    return missing, len(wanted)
+
+
+async def check_permissions(kube: Kube, install: Install, fixes: FixCommands) -> Check:
+    scope, account = install.watch_namespace, f"{install.namespace}/{NAME}"
+    try:
+        wanted = *rbac.CONTROLLER, *rbac.LEADER_ELECTION
+        missing, total = await missing_permissions(kube, install, wanted)
+    except Forbidden:
+        cause = "you may not create SubjectAccessReviews"
+        return Hop.INSTALL.unknown(f"{cause}, so the permissions of {account} are unchecked")
     if not missing:
-        return Hop.INSTALL.ok(f"ServiceAccount {account} has all {len(wanted)} permissions")
+        return Hop.INSTALL.ok(f"ServiceAccount {account} has all {total} permissions")
     cause, fix = f"ServiceAccount {account} may not: {', '.join(missing)}", "restore its role"
-    if len(missing) == len(wanted):
-        cause = f"ServiceAccount {account} has none of the {len(wanted)} permissions that it needs"
+    if len(missing) == total:
+        cause = f"ServiceAccount {account} has none of the {total} permissions that it needs"
         fix += ", or pass --controller-namespace if the controller runs elsewhere"
     flags = [f"--namespace={install.namespace}"] if install.namespace != NAMESPACE else []
     flags += [f"--watch-namespace={scope}"] if scope else []

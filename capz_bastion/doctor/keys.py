@@ -4,7 +4,7 @@ import asyncio
 import os
 import shlex
 from asyncio.subprocess import DEVNULL, PIPE
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,6 +31,10 @@ class Keyring:
     agent: list[PublicKey] | None = None
     # The private keys in ~/.ssh, by the fingerprint of the .pub file beside each.
     files: dict[str, Path] = field(default_factory=dict)
+
+    def has_any(self, fingerprints: Iterable[str]) -> bool:
+        own = {*self.files, *(key.fingerprint for key in self.agent or ())}
+        return not own.isdisjoint(fingerprints)
 
     @classmethod
     async def read(cls, env: Mapping[str, str] = os.environ) -> Self:

@@ -18,7 +18,7 @@ from capz_bastion.model.names import digest
 from capz_bastion.network.exposure import NO_RULE, Exposure
 from capz_bastion.network.nsg import Flow
 from capz_bastion.planner.nsg import priorities
-from capz_bastion.planner.nsg.grants import validate_grants
+from capz_bastion.planner.nsg.grants import GrantReview
 from capz_bastion.planner.nsg.rules import RuleSide
 from capz_bastion.reasons import Reason
 
@@ -139,7 +139,16 @@ def _explain_missing_rule(inputs: PathInput, denied: Check, client: AddressSet) 
         fix = "have the controller restore its rule"
         return Hop.NSG.failed(Reason.RULE_MISSING, cause, fix, inputs.reconcile_command)
     cause = f"{inputs.source} is in neither allowedCIDRs nor a grant: {denied.message}"
-    fix = "open it for an hour, or add the address to allowedCIDRs"
+    access, fix = inputs.access, "open it for an hour, or add the address to allowedCIDRs"
+    if access.grantable_cidrs is not None and not client <= _ranges(access.grantable_cidrs):
+        cause = f"{inputs.source} is in neither allowedCIDRs nor access.grantableCIDRs"
+        fix = "connect from an address that one of them lists"
+        return Hop.NSG.failed(Reason.DENIED_BY_POLICY, cause, fix)
+    if inputs.by_certificate and not inputs.objects.paused:
+        # Their certificate takes a grant anyway, and that can name the address.
+        return Hop.NSG.ok(f"{inputs.source} gets in once your grant names it, as with --grant auto")
+    if access.require_reason:
+        fix = f"{fix}; the grant needs a --reason"
     if inputs.objects.paused:
         fix = f"unpause the cluster, then {fix}"
     owner = inputs.objects.owner
@@ -150,10 +159,14 @@ def _explain_missing_rule(inputs: PathInput, denied: Check, client: AddressSet) 
 def _allowed_sources(inputs: PathInput) -> AddressSet:
     """The sources that the spec and the valid grants ask us to admit."""
     listed = [cidr for name in STRATEGIES for cidr in dig(inputs.spec, name, "allowedCIDRs") or []]
-    try:
-        allowed = RuleSide.parse(indexed("allowedCIDRs", listed)).known
-    except SpecError:
-        allowed = AddressSet()  # `check_conditions` reports the invalid spec.
-    for grant in validate_grants(inputs.objects.grants, inputs.now)[0]:
+    allowed = _ranges(listed)
+    for grant in GrantReview.of(inputs.objects, inputs.now).active:
         allowed |= grant.sources
     return allowed
+
+
+def _ranges(listed: list[str]) -> AddressSet:
+    try:
+        return RuleSide.parse(indexed("sources", listed)).known
+    except SpecError:
+        return AddressSet()  # `check_conditions` reports the invalid spec.

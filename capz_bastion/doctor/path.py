@@ -6,7 +6,7 @@ from capz_bastion.api.status import Endpoint
 from capz_bastion.connect import sanitize
 from capz_bastion.connect.endpoints import ClusterAccess
 from capz_bastion.connect.targets import Target
-from capz_bastion.doctor import hosts, keys, nsgs, routing
+from capz_bastion.doctor import hosts, logins, nsgs, routing
 from capz_bastion.doctor.inputs import PathInput
 from capz_bastion.doctor.keys import Keyring
 from capz_bastion.doctor.report import Check, Hop
@@ -26,7 +26,10 @@ def check_path(
     inputs: PathInput, endpoints: ClusterAccess, target: Target | None, keyring: Keyring
 ) -> Iterator[Check]:
     for via in endpoints_for(endpoints, target):
-        checks = _to_azure_bastion(inputs, via) if via.resource_id else _to_vm(inputs, via, keyring)
+        if via.resource_id:
+            checks = _to_azure_bastion(inputs, via)
+        else:
+            checks = _to_vm(inputs, via, endpoints.machine_of(via), keyring)
         yield from _until_read_fails(Hop.HOST, via.name, checks)
         if target and not endpoints.endpoint_on(target):
             checks = _to_node(inputs, via, target, keyring)
@@ -40,14 +43,16 @@ def _until_read_fails(hop: Hop, name: str, checks: Iterator[Check]) -> Iterator[
         yield hop.unknown(f"the rest of the path to {name} is unchecked: {error.findings[0].cause}")
 
 
-def _to_vm(inputs: PathInput, endpoint: Endpoint, keyring: Keyring) -> Iterator[Check]:
+def _to_vm(
+    inputs: PathInput, endpoint: Endpoint, node: Target | None, keyring: Keyring
+) -> Iterator[Check]:
     vm = inputs.vm(endpoint.machine)
     yield hosts.check_vm(inputs, Hop.HOST, endpoint.machine, vm)
     if "azureMachine" in inputs.spec and not inputs.spec.has_machine_ref:
         published = next(e for e in inputs.bastion.status.endpoints if e.name == endpoint.name)
-        yield keys.check_jump_key(inputs, keyring, endpoint.name, published.key_fingerprints)
-    elif vm:
-        yield keys.check_vm_key(keyring, vm)
+        yield logins.check_jump_login(inputs, keyring, published)
+    elif vm and (login := logins.check_node_login(inputs, keyring, node, vm)):
+        yield login
     if host := inputs.locate_vm(endpoint.name, vm):
         public = endpoint.address not in host.nic.private_addresses
         yield hosts.check_address(inputs, endpoint, host)
@@ -70,8 +75,8 @@ def _to_node(inputs: PathInput, via: Endpoint, target: Target, keyring: Keyring)
     if ids.type_of(target.resource_id) == "virtualmachines":
         vm = inputs.observed.resource(VirtualMachine, target.resource_id)
         yield hosts.check_vm(inputs, Hop.TARGET, target.machine, vm)
-        if vm:
-            yield keys.check_vm_key(keyring, vm)
+        if vm and (login := logins.check_node_login(inputs, keyring, target, vm)):
+            yield login
         node = inputs.locate_vm(target.name, vm)
     elif not target.address:
         fix = "wait for its VM; if that exists, give its IP address instead"
@@ -79,6 +84,8 @@ def _to_node(inputs: PathInput, via: Endpoint, target: Target, keyring: Keyring)
         return
     else:
         yield Hop.TARGET.unknown(f"the power state, NIC and keys of {target.name} are unchecked")
+        if login := logins.check_node_login(inputs, keyring, target, None):
+            yield login
         node = inputs.locate_address(target.address) if sanitize.is_ip(target.address) else None
     if via.resource_id:
         jump = inputs.locate_azure_bastion(inputs.observed.resource(BastionHost, via.resource_id))

@@ -29,6 +29,7 @@ class Hop(StrEnum):
     CONTROLLER = "controller"
     IDENTITY = "identity"
     CONDITIONS = "conditions"
+    GRANT = "grant"
     HOST = "host"
     PUBLIC_IP = "public-ip"
     NSG = "nsg"

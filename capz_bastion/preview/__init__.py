@@ -3,5 +3,7 @@
 - `offline` plans from files alone. `loading` reads them, `clusters` and `desired` find the
   clusters and bastions in them, and `assumptions` stands in for Azure and Kubernetes.
 - `live` plans against a management cluster, after `edits` has applied any files in memory.
-- Both add the plan's `effect` on `exposure` and `cost`, and return a `report` for `render`.
+- Both add the plan's `effect` on `exposure` and `cost`, and the `access` that people get, and
+  return a `report` for `render`.
+- `trust_patches` serves `trust`, which reads the same files.
 """

@@ -78,7 +78,8 @@ class Assumptions(Observed):
         self._jump = inputs.spec.azure_machine or AzureMachineSpec()
         # Jump VMs without a key or bootstrap data of their own take a machine template's key.
         has_key = self._jump.ssh_public_keys or self._jump.bootstrap_data_secret_name
-        self._borrows_key = inputs.spec.azure_machine is not None and not has_key
+        needs_key = not (has_key or inputs.spec.access.certificates)
+        self._borrows_key = inputs.spec.azure_machine is not None and needs_key
         # An existing Azure Bastion host is assumed to be in a peered hub vnet.
         host = inputs.spec.azure_bastion
         self._hub = host.existing.id if host and host.existing else ""

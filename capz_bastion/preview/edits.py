@@ -20,7 +20,6 @@ from capz_bastion.planner.spec_copy import (
 from capz_bastion.preview.clusters import WrittenCluster, find_clusters
 from capz_bastion.preview.desired import FUTURE, DesiredBastion, find_bastions, is_exported_copy
 from capz_bastion.preview.loading.manifests import Manifest, Manifests
-from capz_bastion.preview.node_keys import NodeKeys
 from capz_bastion.reasons import Reason
 
 _NOT_YET_CREATED = {"metadata": {"uid": "(not yet known)", "creationTimestamp": FUTURE}}
@@ -65,7 +64,6 @@ def _read(edited: EditedCluster, manifests: Manifests) -> None:
         if found.owner == owner or (found.cluster is None and same_name):
             edited.cluster = replace(found, owner=owner)
             errors += found.errors
-            edited.warnings += NodeKeys(manifests).without_key(edited.cluster)
     edited.written = {
         found.name: found
         for found in manifests.of_kind("Bastion")

@@ -1,5 +1,6 @@
 """Running the controller's planner on a live cluster. Nothing here writes."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -8,13 +9,16 @@ from pathlib import Path
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.spec import strategy_named_in
 from capz_bastion.clients.azure.clouds import CloudUrls
-from capz_bastion.clients.kube.client import Kube
+from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.cluster_objects import read_azure_cluster, read_cluster_objects
-from capz_bastion.clients.kube.kinds import CLUSTER
+from capz_bastion.clients.kube.kinds import CLUSTER, SECRET
+from capz_bastion.clients.kube.object_index import read_node_objects
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.model.holders import holders_among
+from capz_bastion.model.node_groups import NodeGroup, NodeObjects, node_groups
 from capz_bastion.planner.action import (
     ActionInput,
     Decision,
@@ -23,10 +27,13 @@ from capz_bastion.planner.action import (
     inventory_or_empty,
 )
 from capz_bastion.planner.nsg.grants import GrantReview
+from capz_bastion.preview.access import PeopleAccess, missing_secrets
 from capz_bastion.preview.advisories import advisories
 from capz_bastion.preview.edits import EditedCluster, edit
 from capz_bastion.preview.effect import effect_of
 from capz_bastion.preview.loading.manifests import Manifests
+from capz_bastion.preview.node_keys import NodeKeys
+from capz_bastion.preview.node_objects import WrittenNodes
 from capz_bastion.preview.report import BastionPlan, PlanReport
 from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.observe import Observer
@@ -58,12 +65,18 @@ async def plan_live(
         if objects.cluster is None:
             cause = f"namespace {owner.namespace} has no Cluster {cluster}"
             raise BastionError(Reason.CLUSTER_NOT_FOUND, cause, "check the name, or pass -n")
-        objects.require_clusters()
-        edited = edit(objects, Manifests.read(files, owner.namespace) if files else None)
+        capi_cluster, _ = objects.require_clusters()
+        manifests = Manifests.read(files, owner.namespace) if files else None
+        edited = edit(objects, manifests)
+        nodes: NodeObjects = await read_node_objects(reader.kube, owner)
+        nodes = WrittenNodes(manifests).of(owner, nodes) if manifests else nodes
+        groups = node_groups(owner, capi_cluster, nodes)
         observer = reader.observer(objects)
         # Without a bastion there is still the cluster's exposure to show.
         bastions = sorted(edited.objects.bastions, key=lambda found: found.name) or [Bastion()]
-        results = [await _plan(observer, edited, bastion) for bastion in bastions]
+        results = [await _plan(observer, edited, one, groups, manifests) for one in bastions]
+        missing = await _missing_secrets(reader.kube, edited.objects, groups, manifests)
+        results[0] = replace(results[0], warnings=[*results[0].warnings, *missing])
     return PlanReport(results if installed else [*map(_not_installed, results)])
 
 
@@ -83,7 +96,26 @@ def _not_installed(result: BastionPlan) -> BastionPlan:
     return replace(result, warnings=[*result.warnings, *notices])
 
 
-async def _plan(observer: Observer, edited: EditedCluster, bastion: Bastion) -> BastionPlan:
+async def _missing_secrets(
+    kube: Kube, objects: ClusterObjects, groups: list[NodeGroup], manifests: Manifests | None
+) -> list[Finding]:
+    owner, existing = objects.owner, set[str]()
+    for name in {group.config.ca_secret for group in groups if group.config} - {""}:
+        # The CA outlives its bastion. A Secret that we can't see is reported as missing.
+        with suppress(Forbidden):
+            if await kube.get(SECRET, owner.namespace, name, metadata_only=True):
+                existing.add(name)
+    uses_ca = any(bastion.uses_ca and not bastion.deleting for bastion in objects.bastions)
+    return list(missing_secrets(owner, groups, manifests, uses_ca=uses_ca, existing=existing))
+
+
+async def _plan(
+    observer: Observer,
+    edited: EditedCluster,
+    bastion: Bastion,
+    groups: list[NodeGroup],
+    manifests: Manifests | None,
+) -> BastionPlan:
     objects, owner, locate = edited.objects, edited.objects.owner, edited.locator(bastion)
     result = BastionPlan(owner.namespace, owner.cluster, strategy_named_in(bastion.raw_spec))
     try:
@@ -98,10 +130,16 @@ async def _plan(observer: Observer, edited: EditedCluster, bastion: Bastion) -> 
     except BastionError as error:
         return replace(result, errors=[*map(locate, error.findings)])
     warnings = [*map(locate, (*plan.warnings, *plan.stuck)), *edited.warnings]
-    warnings += advisories(inputs) if inputs else ()
+    access = None
+    if inputs:
+        holders = holders_among(objects.grants, {grant.name for grant in inputs.grants}, inputs.now)
+        access = PeopleAccess.of(inputs, groups, holders)
+        warnings += (*access.warnings(manifests, owner.namespace), *advisories(inputs))
+    if manifests and edited.cluster:
+        warnings += NodeKeys(manifests).without_key(edited.cluster, access=access)
     if plan.steps and objects.is_paused(bastion):
         warnings.append(_PAUSED)
-    return replace(result, plan=plan, effect=effect, warnings=warnings)
+    return replace(result, plan=plan, effect=effect, access=access, warnings=warnings)
 
 
 async def _decide(observer: Observer, objects: ClusterObjects, bastion: Bastion) -> Decision:

@@ -6,11 +6,13 @@ from capz_bastion.api import marks
 from capz_bastion.api.meta import KubeObject, Reference
 from capz_bastion.api.raw import dig
 from capz_bastion.errors import Finding
-from capz_bastion.model.capi import KubeadmControlPlane, MachineDeployment, MachineSpec
-from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.capi import KubeadmControlPlane, MachineDeployment
+from capz_bastion.model.node_groups import CONTROL_PLANE, WORKER_GROUPS
+from capz_bastion.preview.access import PeopleAccess
 from capz_bastion.preview.clusters import WrittenCluster
 from capz_bastion.preview.loading.lines import Located
 from capz_bastion.preview.loading.manifests import Manifest, Manifests
+from capz_bastion.preview.node_objects import WrittenNodes
 from capz_bastion.reasons import Reason
 
 _KEY_PATHS = {
@@ -25,21 +27,30 @@ _USERS_PATHS = {
 
 class NodeKeys:
     def __init__(self, manifests: Manifests) -> None:
-        self._manifests = manifests
-        self._workers: dict[ClusterKey, list[MachineSpec]] = {}
-        # A MachinePool has its machine spec in the same field as a MachineDeployment.
-        for group in (*manifests.of_kind("MachineDeployment"), *manifests.of_kind("MachinePool")):
-            owner = ClusterKey(group.namespace, group.text("spec", "clusterName"))
-            self._workers.setdefault(owner, []).append(MachineDeployment(group.body).machine_spec)
+        self._manifests, self.nodes = manifests, WrittenNodes(manifests)
 
     def without_key(
-        self, cluster: WrittenCluster, *, control_plane: bool = True
+        self,
+        cluster: WrittenCluster,
+        *,
+        control_plane: bool = True,
+        access: PeopleAccess | None = None,
     ) -> Iterator[Located]:
-        """A warning for each of the cluster's machine templates and pools that has no key."""
+        """A warning for each of the cluster's machine templates and pools that needs a key."""
+
+        def needs_key(kind: str, name: str) -> bool:
+            return not (access and access.lets_in(kind, name))
+
+        plane, objects = cluster.capi_cluster.control_plane_ref.name, self.nodes.of(cluster.owner)
+        control_plane = control_plane and needs_key(CONTROL_PLANE, plane)
         templates = [self._control_plane_template(cluster)] if control_plane else []
-        for machine in self._workers.get(cluster.owner, ()):
-            if not _adds_login(self._get(cluster, machine.bootstrap_ref)):
-                templates.append(self._get(cluster, machine.infrastructure_ref))
+        for kind in WORKER_GROUPS:
+            # A MachinePool has its machine spec in the same field as a MachineDeployment.
+            for group in map(MachineDeployment, objects.of(kind)):
+                machine = group.machine_spec
+                has_login = _adds_login(self._get(cluster, machine.bootstrap_ref))
+                if needs_key(kind, group.name) and not has_login:
+                    templates.append(self._get(cluster, machine.infrastructure_ref))
         for found in dict.fromkeys(filter(None, templates)):
             path = _KEY_PATHS.get(found.kind)
             if not path or found.errors or marks.OWNER_LABEL in KubeObject(found.body).labels:

@@ -9,7 +9,10 @@ from capz_bastion.api.meta import Reference
 from capz_bastion.api.raw import Json
 from capz_bastion.errors import BastionError, Finding, SpecError
 from capz_bastion.model.cluster_info import AzureClusterInfo
+from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.node_groups import NodeGroup, node_groups
 from capz_bastion.planner.inputs import PlanInput
+from capz_bastion.preview.access import PeopleAccess, missing_secrets
 from capz_bastion.preview.advisories import advisories
 from capz_bastion.preview.assumptions import Assumptions, as_built
 from capz_bastion.preview.clusters import WrittenCluster, find_clusters
@@ -26,9 +29,36 @@ def plan_manifests(manifests: Manifests) -> PlanReport:
     clusters, errors = find_clusters(manifests)
     desired, node_keys = find_bastions(clusters, manifests.of_kind("Bastion")), NodeKeys(manifests)
     bastions = [_plan(one, manifests, node_keys) for one in desired]
+    bastions = _with_missing_secrets(bastions, clusters, manifests, node_keys)
     errors += [error for cluster in clusters for error in cluster.errors]
     reported = (error for bastion in bastions for error in bastion.errors)
     return PlanReport(bastions, _in_order([*manifests.errors, *errors], reported))
+
+
+def _groups(cluster: WrittenCluster, node_keys: NodeKeys) -> list[NodeGroup]:
+    return node_groups(cluster.owner, cluster.capi_cluster, node_keys.nodes.of(cluster.owner))
+
+
+def _with_missing_secrets(
+    bastions: list[BastionPlan],
+    clusters: list[WrittenCluster],
+    manifests: Manifests,
+    node_keys: NodeKeys,
+) -> list[BastionPlan]:
+    """A cluster without any bastion can have a trust patch too. It then gets an empty plan."""
+    plans: dict[ClusterKey, list[BastionPlan]] = {}
+    for bastion in bastions:
+        plans.setdefault(ClusterKey(bastion.namespace, bastion.cluster), []).append(bastion)
+    for cluster in clusters:
+        owner, own = cluster.owner, plans.get(cluster.owner, [])
+        if cluster.errors or any(bastion.errors for bastion in own):
+            continue
+        uses_ca = any(bastion.access and bastion.access.spec.uses_ca for bastion in own)
+        groups = own[0].access.groups if own and own[0].access else _groups(cluster, node_keys)
+        if found := list(missing_secrets(owner, groups, manifests, uses_ca=uses_ca)):
+            first = own[0] if own else BastionPlan(owner.namespace, owner.cluster, None)
+            plans[owner] = [replace(first, warnings=[*first.warnings, *found]), *own[1:]]
+    return [bastion for own in plans.values() for bastion in own]
 
 
 def _plan(desired: DesiredBastion, manifests: Manifests, node_keys: NodeKeys) -> BastionPlan:
@@ -57,13 +87,15 @@ def _plan(desired: DesiredBastion, manifests: Manifests, node_keys: NodeKeys) ->
     except BastionError as error:
         return replace(result, errors=_in_order(map(desired.locate, error.findings)))
     already_warned = any(warning.reason == Reason.NO_SSH_KEY for warning in plan.warnings)
+    access = PeopleAccess.of(inputs, _groups(written, node_keys))
     warnings = [
         *map(desired.locate, plan.warnings),
         *map(written.locate, (*assumed, *written.warnings)),
-        *node_keys.without_key(written, control_plane=not already_warned),
+        *node_keys.without_key(written, control_plane=not already_warned, access=access),
+        *access.warnings(manifests, owner.namespace),
         *advisories(inputs),
     ]
-    return replace(result, plan=plan, effect=effect, warnings=warnings)
+    return replace(result, plan=plan, effect=effect, access=access, warnings=warnings)
 
 
 def _cluster_errors(desired: DesiredBastion) -> list[Located]:

@@ -9,6 +9,7 @@ from capz_bastion.errors import Finding
 from capz_bastion.model import ids
 from capz_bastion.planner.plan import Plan, Step
 from capz_bastion.preview import cost
+from capz_bastion.preview.access import PeopleAccess
 from capz_bastion.preview.advisories import NOTICES
 from capz_bastion.preview.effect import Effect
 from capz_bastion.preview.exposure import PortAccess
@@ -29,6 +30,7 @@ class BastionPlan:
     warnings: Sequence[Finding] = ()
     errors: Sequence[Finding] = ()
     effect: Effect | None = None
+    access: PeopleAccess | None = None
 
     @property
     def replaced(self) -> list[str]:
@@ -46,6 +48,7 @@ class BastionPlan:
             "replaces": self.replaced,
             "exposure": list(_exposure(self.effect)) if self.effect else [],
             "cost": _cost(self.effect) if self.effect else None,
+            "access": self.access.wire() if self.access else None,
         }
 
 

@@ -10,11 +10,13 @@ import pytest
 import yaml
 
 from capz_bastion.api.raw import dig
+from capz_bastion.model import node_trust
 from capz_bastion.sandbox import examples
 from tests.e2e import workload
 from tests.support.keys import KEY
 from tests.support.lab import eventually
 from tests.support.objects import labels_of, name_of
+from tests.support.release import REPOSITORY
 from tests.support.site import OFFICE
 
 pytestmark = pytest.mark.e2e
@@ -22,6 +24,7 @@ pytestmark = pytest.mark.e2e
 TEMPLATES = Path(__file__).resolve().parents[2] / "templates"
 STRATEGIES = {
     "bastion-azure": "azureBastion",
+    "bastion-azure-certificates": "azureBastion",
     "bastion-control-plane": "controlPlaneNode",
     "bastion-machine": "azureMachine",
     "bastion-private": "azureMachine",
@@ -100,6 +103,61 @@ def test_a_flavor_renders_is_admitted_and_gets_its_bastion(site, clusterctl, fla
     assert site.resources() == []
 
 
+def test_a_new_class_changes_no_node_until_its_cluster_asks_for_certificates(
+    site, clusterctl, tmp_path
+):
+    def released(name):
+        command = ["git", "-C", REPOSITORY, "show", f"ade68d7:templates/{name}"]
+        if (done := subprocess.run(command, capture_output=True, check=False)).returncode:
+            pytest.skip("needs a clone with commit ade68d7; try `git fetch --unshallow`")
+        (tmp_path / name).write_bytes(done.stdout)
+        return generate(clusterctl, site, tmp_path / name)
+
+    def listed(kinds):
+        owned = "-l", "topology.cluster.x-k8s.io/owned"
+        done = site.lab.kubectl("get", kinds, *owned, "-n", site.namespace, "-o", "json")
+        return {
+            (obj["kind"], name_of(obj)): obj["spec"] for obj in json.loads(done.stdout)["items"]
+        }
+
+    def edit_bastion(**changes):
+        variables = site.get("Cluster")["spec"]["topology"]["variables"]
+        next(v for v in variables if v["name"] == "bastion")["value"].update(changes)
+        site.patch("Cluster", site.name, {"spec": {"topology": {"variables": variables}}})
+
+    def class_is_reconciled():
+        found = site.lab.kubectl("get", "clusterclass/bastion", "-n", site.namespace, "-o", "json")
+        found = json.loads(found.stdout)
+        return found["status"]["observedGeneration"] == found["metadata"]["generation"]
+
+    def trusted_secrets():
+        specs = listed("kubeadmcontrolplanes,kubeadmconfigtemplates").values()
+        configs = (spec.get("kubeadmConfigSpec") or spec["template"]["spec"] for spec in specs)
+        return list(map(node_trust.trusted_secret, configs))
+
+    nodes = "kubeadmcontrolplanes,kubeadmconfigtemplates,azuremachinetemplates,machinedeployments"
+    apply(site, released("clusterclass-bastion.yaml"))
+    apply(site, released("cluster-template-bastion-topology.yaml"))
+    workload.bring_up(site)
+    site.ready()
+    before = listed(nodes)
+
+    apply(site, generate(clusterctl, site, "clusterclass-bastion.yaml"))
+    eventually(class_is_reconciled)
+    # Once this edit has arrived, the cluster has been through the new class.
+    edit_bastion(allowedCIDRs=[])
+    eventually(lambda: not site.get("Bastion")["spec"]["azureMachine"].get("allowedCIDRs"))
+    assert listed(nodes) == before and len(before) == 5
+    assert "access" not in site.get("Bastion")["spec"]
+
+    edit_bastion(access={"certificates": True})
+    eventually(lambda: trusted_secrets() == [f"{site.name}-bastion-ca"] * 2)
+    eventually(lambda: site.get("Secret", f"{site.name}-bastion-ca"))
+
+    site.delete("Cluster")
+    site.gone("Cluster")
+
+
 @pytest.mark.parametrize("image", ["", "registry.example/ops/bastion:1"], ids=["default", "own"])
 def test_the_release_is_an_addon_provider(clusterctl, tmp_path, image):
     subprocess.run([sys.executable, "-m", "capz_bastion.install.release", tmp_path], check=True)
@@ -116,6 +174,7 @@ def test_the_release_is_an_addon_provider(clusterctl, tmp_path, image):
 
     assert workload.names(of_kind("Namespace")) == ["other"]
     assert workload.names(of_kind("CustomResourceDefinition")) == [
+        "bastiongrantrecords.bastion.cluster.x-k8s.io",
         "bastiongrants.bastion.cluster.x-k8s.io",
         "bastions.bastion.cluster.x-k8s.io",
     ]
@@ -127,4 +186,8 @@ def test_the_release_is_an_addon_provider(clusterctl, tmp_path, image):
     [container] = deployment["spec"]["template"]["spec"]["containers"]
     assert container["image"].endswith(image or f"capz-bastion:{release.name.removeprefix('v')}")
     bindings = of_kind("RoleBinding") + of_kind("ClusterRoleBinding")
-    assert {s["namespace"] for binding in bindings for s in binding["subjects"]} == {"other"}
+    subjects = [subject for binding in bindings for subject in binding["subjects"]]
+    assert {s["namespace"] for s in subjects if s["kind"] == "ServiceAccount"} == {"other"}
+    assert [s["name"] for s in subjects if s["kind"] != "ServiceAccount"] == [
+        "system:authenticated"
+    ]

@@ -4,6 +4,8 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from capz_bastion.api import marks
+from capz_bastion.install import manifests
+from capz_bastion.model import node_trust
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.keys import PublicKey
 from capz_bastion.sandbox.examples import TENANT_ID
@@ -11,6 +13,8 @@ from capz_bastion.sandbox.standin.kinds import Kind
 from capz_bastion.text import timestamp
 from tests.support.keys import KEY, OTHER_KEY, public_key
 from tests.support.lab import eventually
+from tests.support.nodes import boot_from
+from tests.support.people import Person, wait_for_reason
 from tests.support.site import HOME, OFFICE, WORKING_SPECS, Site, spec_for
 
 AUDITOR = "auditor"
@@ -142,6 +146,49 @@ def test_a_key_is_found_on_jump_vms_and_nodes_while_they_run(lab, site):
 
     site.post(f"{site.vm(node)}/deallocate")
     assert holders(OTHER_KEY) == ("ok", {node: ("trusted", "deallocated")})
+
+
+def test_holders_static_keys_and_the_cas_nodes_are_listed_and_change_no_verdict(site):
+    access = {"certificates": True, "requireApproval": True}
+    site.start(workers=1, ssh_public_key=OTHER_KEY)
+    site.converge(spec_for("azureMachine") | {"access": access})
+    site.condition("PublicSSHClosed", status="True")
+    (plane,) = site.all("Machine", marks.CONTROL_PLANE)
+    (worker,) = site.all("Machine", f"{marks.DEPLOYMENT_NAME}=demo-md-0")
+    boot_from(site, plane, node_trust.patch("demo-bastion-ca"))
+    boot_from(site, worker, {})
+    target, alice = worker["metadata"]["name"], Person(site, "alice", manifests.ON_CALL)
+    alice.ask("pending")
+    alice.ask("approved", targets=[target])
+    Person(site, "bob", manifests.APPROVER).edit("approved", approvedBy="bob")
+    wait_for_reason(site, "approved", "InForce")
+
+    (cluster,) = audit(site)["clusters"]
+
+    (held,) = cluster["holders"]
+    expected = {"user": "alice", "verified": True, "approvedBy": "bob", "targets": [target]}
+    assert expected.items() <= held.items()
+    assert held["expiresAt"] == site.get("BastionGrant", "approved")["spec"]["expiresAt"]
+    counts = {key["fingerprint"]: len(key["machines"]) for key in cluster["staticKeys"]}
+    keys = {PublicKey(*key.split()).fingerprint: n for key, n in ((KEY, 1), (OTHER_KEY, 2))}
+    assert counts == keys
+    trust = [(g["newNodes"], *(m["trust"] for m in g["machines"])) for g in cluster["nodeGroups"]]
+    assert trust == [("untrusted", "trusted"), ("untrusted", "untrusted")]
+    assert [note["reason"] for note in cluster["notes"]] == [*["CANotTrusted"] * 2, "StaticKey"]
+    assert cluster["verdict"] == "ok"
+    rows = [line.split()[1:6] for line in run(site).stdout.splitlines()]
+    assert ["alice", "yes", "bob", target, "open"] in rows
+
+    (cluster,) = audit(site, env=alice.env)["clusters"]
+    assert (cluster["verdict"], cluster["holders"]) == ("ok", [held])
+    assert {m["trust"] for g in cluster["nodeGroups"] for m in g["machines"]} == {"unknown"}
+
+    # The rights that an audit has always needed.
+    kinds = "--resource=clusters,azureclusters,azuremachines,azuremachinepools"
+    site.lab.kubectl("create", "role", "lister", "--verb=list", kinds, "-n", site.namespace)
+    (cluster,) = audit(site, env=Person(site, "carol", "lister", namespaced=True).env)["clusters"]
+    assert (cluster["verdict"], cluster["holders"]) == ("ok", None)
+    assert "who holds access is unknown" in cluster["notes"][0]["message"]
 
 
 def test_finding_no_cluster_or_giving_a_bad_fingerprint_is_an_error(site):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from capz_bastion.model import node_trust
 from capz_bastion.sandbox.examples import IDENTITY_REF, KUBERNETES_VERSION, TENANT_ID, VM_SIZE
 from tests import flavor_source
 from tests.support.flavors import render
@@ -18,6 +19,7 @@ from tests.support.site import IN_OFFICE, OFFICE, STRANGER
 ROOT = Path(__file__).parents[2]
 STRATEGIES = {
     "azure": "azureBastion",
+    "azure-certificates": "azureBastion",
     "machine": "azureMachine",
     "control-plane": "controlPlaneNode",
     "private": "azureMachine",
@@ -82,6 +84,15 @@ def test_each_flavor_plans_without_an_avoidable_warning(name, sources):
     assert_plans_cleanly(flavor(name, **KEYS, **sources), STRATEGIES[name])
 
 
+@pytest.mark.parametrize("name", [name for name in STRATEGIES if name != "azure"])
+def test_a_flavor_with_certificates_needs_no_key_and_all_its_nodes_trust_the_ca(name):
+    objects = flavor(name)
+    assert_plans_cleanly(objects, STRATEGIES[name])
+    access = plan(*objects).bastion["access"]
+    assert [group["newNodes"] for group in access["nodeGroups"]] == ["trusted", "trusted"]
+    assert (access["certificates"], access["staticKeys"]) == (True, [])
+
+
 def test_azure_bastion_needs_no_setting_and_no_field_of_ours():
     subnet = {
         "name": "AzureBastionSubnet",
@@ -107,6 +118,7 @@ def test_each_flavor_converges_and_keeps_strangers_out(site, name):
     assert status["strategy"] == STRATEGIES[name]
     assert [endpoint["ready"] for endpoint in status["endpoints"]] == [True]
     assert "allow_ssh" not in site.rules(), "CAPZ opened SSH, if only until our deny went in"
+    assert (site.get("Secret", "demo-bastion-ca") is None) == (name == "azure")
     assert not site.admits(STRANGER)
     assert site.admits("10.255.255.196")
     assert site.admits(IN_OFFICE) == (name == "control-plane")
@@ -115,42 +127,66 @@ def test_each_flavor_converges_and_keeps_strangers_out(site, name):
         assert not site.admits(STRANGER, "demo-bastion-nsg", to="10.255.255.244")
 
 
-def azure_cluster_of(cluster):
-    """The AzureCluster that the class's patches make. Knows only the Go templates that it uses."""
+def patched(kind, cluster):
+    """The spec that the class's patches make. Knows only the Go templates that it uses."""
     blueprint = load("clusterclass-bastion.yaml", {})
     values = {v["name"]: v["value"] for v in cluster["spec"]["topology"]["variables"]}
     assert set(values) == {v["name"] for v in only("ClusterClass", blueprint)["spec"]["variables"]}
-    template = only("AzureClusterTemplate", blueprint)
+    template, access = only(kind, blueprint), values["bastion"].get("access")
 
     def value_of(operation):
         source = operation.get("valueFrom", {})
         if "variable" in source:
             return reduce(dict.__getitem__, source["variable"].split("."), values)
         if "template" in source:
-            return yaml.safe_load(source["template"].replace("{{ .builtin.cluster.name }}", "demo"))
+            return yaml.safe_load(re.sub(r"\{\{ \.builtin\S+ \}\}", "demo", source["template"]))
         return operation["value"]
 
-    enabled = (None, f'{{{{ eq .bastion.strategy "{values["bastion"]["strategy"]}" }}}}')
+    enabled = {
+        None: True,
+        f'{{{{ eq .bastion.strategy "{values["bastion"]["strategy"]}" }}}}': True,
+        "{{ if .bastion.access }}true{{ end }}": access,
+        "{{ with .bastion.access }}{{ .certificates }}{{ end }}": access and access["certificates"],
+    }
     for patch in only("ClusterClass", blueprint)["spec"]["patches"]:
         (definition,) = patch["definitions"]
-        if patch.get("enabledIf") in enabled and definition["selector"]["kind"] == template["kind"]:
+        if enabled.get(patch.get("enabledIf")) and definition["selector"]["kind"] == kind:
             for operation in definition["jsonPatches"]:
                 *path, last = operation["path"].split("/")[1:]
                 holder = reduce(lambda at, k: at[int(k) if k.isdigit() else k], path, template)
-                holder[last] = value_of(operation)
-    spec = template["spec"]["template"]["spec"]
-    return template | {"kind": "AzureCluster", "metadata": {"name": "demo"}, "spec": spec}
+                if last == "-":
+                    holder.append(value_of(operation))
+                else:
+                    holder[last] = value_of(operation)
+    return template["spec"]["template"]["spec"]
 
 
-@pytest.mark.parametrize("name", ["azure", "machine", "control-plane"])
+@pytest.mark.parametrize("name", ["azure-certificates", "machine", "control-plane"])
 def test_the_class_makes_the_same_azure_cluster_as_the_plain_flavor(name):
     variables = KEYS | SOURCES | {"BASTION_STRATEGY": STRATEGIES[name], "BASTION_REPLICAS": "2"}
-    made = azure_cluster_of(only("Cluster", flavor("topology", **variables)))
+    made = patched("AzureClusterTemplate", only("Cluster", flavor("topology", **variables)))
 
-    plain = only("AzureCluster", flavor(name, **variables))["spec"]
-    del plain["resourceGroup"], plain["networkSpec"]["vnet"]
-    assert made["spec"] == plain
-    assert_plans_cleanly([made], STRATEGIES[name])
+    plain = only("AzureCluster", flavor(name, **variables))
+    del plain["spec"]["resourceGroup"], plain["spec"]["networkSpec"]["vnet"]
+    assert made == plain["spec"]
+    assert_plans_cleanly([plain], STRATEGIES[name])
+
+
+@pytest.mark.parametrize("kind", ["KubeadmControlPlaneTemplate", "KubeadmConfigTemplate"])
+def test_the_class_adds_the_trust_patch_only_for_a_cluster_that_asks(kind):
+    def config():
+        spec = patched(kind, cluster)
+        return spec.get("kubeadmConfigSpec", spec)
+
+    cluster = only("Cluster", flavor("topology"))
+    assert node_trust.trusted_secret(config()) == "demo-bastion-ca"
+    assert config()["files"][0]["path"] == "/etc/kubernetes/azure.json"
+
+    del cluster["spec"]["topology"]["variables"][0]["value"]["access"]
+    assert "capz-bastion" not in str(config())
+    assert "access" not in patched("AzureClusterTemplate", cluster)["bastionSpec"]
+    bastion = only("ClusterClass", load("clusterclass-bastion.yaml", {}))["spec"]["variables"][0]
+    assert "default" not in bastion["schema"]["openAPIV3Schema"]["properties"]["access"]
 
 
 def test_an_offline_plan_of_the_topology_asks_for_a_live_one():

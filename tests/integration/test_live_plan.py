@@ -7,13 +7,19 @@ from pathlib import Path
 
 import pytest
 
+from capz_bastion.api import marks
 from capz_bastion.clients.kube import kinds
 from capz_bastion.clients.kube.client import Kube
+from capz_bastion.install import manifests
+from capz_bastion.model import node_trust
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.preview.live import _read_objects
+from tests.integration.test_audit import LOGIN
 from tests.support.flavors import UPSTREAM, flavor
 from tests.support.keys import OTHER_KEY
 from tests.support.lab import eventually
+from tests.support.nodes import boot_from
+from tests.support.people import Person, wait_for_reason
 from tests.support.plan import INTERNET, Result, bastion, dump, plan
 from tests.support.site import JUMP_VM_KINDS, OFFICE, WORKING_SPECS, spec_for
 
@@ -90,9 +96,10 @@ def test_the_offline_plan_names_exactly_what_the_controller_creates(site, name):
         site.remove("written")
 
 
-def live(lab, site, *objects):
-    words = ["--cluster", "demo", "-n", site.namespace, "--use-cluster-identity", "-o", "json"]
-    done = lab.cli("plan", *words, *(["-"] if objects else []), input=dump(*objects))
+def live(lab, site, *objects, env=None):
+    words = ["--cluster", "demo", "-n", site.namespace, "-o", "json"]
+    words += [*([] if env else ["--use-cluster-identity"]), *(["-"] if objects else [])]
+    done = lab.cli("plan", *words, input=dump(*objects), env=env or lab.env)
     assert done.stderr == ""
     return Result(done.returncode, done.stdout)
 
@@ -144,6 +151,36 @@ def test_a_live_plan_shows_drift_and_edits_and_writes_nothing(lab, site):
     wrong = live(lab, site, edited(spec_for("azureMachine", replica=2))).error
     assert (wrong["reason"], wrong["file"]) == ("UnknownField", "<stdin>")
     assert (site.versions(), site.writes()) == before
+
+
+def test_a_live_plan_shows_the_ca_its_nodes_and_who_holds_access(lab, site):
+    objects = site.manifests()
+    (plane,) = (obj for obj in objects if obj["kind"] == "KubeadmControlPlane")
+    plane["spec"]["kubeadmConfigSpec"] = node_trust.patch("demo-bastion-ca")
+    site.start(objects)
+    boot_from(site, site.all("Machine", marks.CONTROL_PLANE)[0], {})
+    assert "demo-bastion-ca" in live(lab, site).warnings("NotFound")[0]["message"]
+
+    spec = spec_for("controlPlaneNode") | {"access": {"certificates": True}}
+    planned = live(lab, site, bastion("demo", clusterName="demo", **spec))
+    assert [set(step["body"]["data"].values()) for step in planned.steps("Secret")] == [
+        {"(hidden)"}
+    ]
+    assert planned.warned == ["CANotTrusted"]
+    assert "booted without the CA" in planned.warnings("CANotTrusted")[0]["message"]
+    assert site.get("Secret", "demo-bastion-ca") is None
+
+    site.converge(spec)
+    alice = Person(site, "alice", manifests.ON_CALL)
+    alice.ask("a")
+    wait_for_reason(site, "a", "InForce")
+    for result in live(lab, site), live(lab, site, env=alice.env | LOGIN):
+        assert result.steps("Secret") == []
+        assert [holder["user"] for holder in result.bastion["access"]["holders"]] == ["alice"]
+    assert {group["newNodes"] for group in result.bastion["access"]["nodeGroups"]} == {"unknown"}
+
+    site.remove()
+    assert live(lab, site).warned == [], "the CA outlives the bastion"
 
 
 def test_a_cluster_is_read_without_our_crds(lab, site, monkeypatch):

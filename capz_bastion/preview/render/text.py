@@ -13,6 +13,7 @@ from capz_bastion.preview import cost
 from capz_bastion.preview.effect import Effect
 from capz_bastion.preview.exposure import TARGET_NAMES, PortAccess
 from capz_bastion.preview.loading.lines import Located
+from capz_bastion.preview.render.access import access_lines
 from capz_bastion.preview.report import BastionPlan, PlanReport, listed, parent, resource_group
 from capz_bastion.text import printable
 
@@ -52,6 +53,8 @@ def _bastion(bastion: BastionPlan, report: PlanReport) -> Iterator[list[str]]:
     if bastion.effect:
         yield [f"  {line}" for line in _exposure(bastion.effect)]
         yield [f"  {line}" for line in _cost(bastion.effect)]
+    if bastion.access:
+        yield [f"  {printable(line)}" for line in access_lines(bastion.access)]
     for level in ("notice", "warning"):
         found = [warning for warning in bastion.warnings if report.level_of(warning) == level]
         yield [f"  {line}" for line in _findings(level, found)]

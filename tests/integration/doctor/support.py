@@ -145,7 +145,7 @@ class DoctorRunner:
                 host["sku"] = dict([flags["sku"].split("=")])
                 host["properties"]["enableTunneling"] = json.loads(flags["enable-tunneling"])
                 site.put(host["id"], host)
-            case "role definition create":
+            case "role definition create" | "role definition update":
                 role = json.loads(stdin)
                 self.roles[role["Name"]] = role["Actions"]
             case "role assignment create":

@@ -9,17 +9,22 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from capz_bastion.api import policy
 from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.grant import BastionGrant
 from capz_bastion.api.status import Endpoint
 from capz_bastion.cli.doctor import doctor
 from capz_bastion.doctor.commands import FixCommands, az
 from capz_bastion.doctor.controller import overdue_work
 from capz_bastion.doctor.identity import permits
+from capz_bastion.doctor.policy import check_policy
 from capz_bastion.doctor.probe import probe_ssh
 from capz_bastion.doctor.report import Hop
+from capz_bastion.install.manifests import Install
 from capz_bastion.model.capi import Cluster
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.planner.access.verification import NOT_ENFORCED, unverified
 
 
 def on_loopback(port):
@@ -94,3 +99,34 @@ def test_wrong_usage_exits_2(arguments, tmp_path):
     result = CliRunner().invoke(app, [*arguments, "--kubeconfig", str(tmp_path / "none")])
     assert result.exit_code == 2
     assert "--from" in result.output
+
+
+@pytest.mark.parametrize(("verified_since", "mark"), [(False, "failed"), (True, "ok")])
+async def test_a_policy_that_is_stored_but_not_enforced_shows_in_the_newest_grant(
+    verified_since, mark
+):
+    created = {"creationTimestamp": "2030-01-01T00:00:00Z", "generation": 1}
+
+    class Kube:
+        async def get(self, kind, namespace, name):
+            spec = policy.BINDING_SPEC if kind.name.endswith("Binding") else policy.SPEC
+            return kind.view(metadata=created, spec=spec)
+
+        async def create(self, kind, review):
+            return {"status": {"allowed": True}}
+
+    def grant(day, message, **status):
+        ready = {"type": "Ready", "status": "False", "reason": "RequesterUnverified"}
+        ready |= {"message": message, "lastTransitionTime": "", "observedGeneration": 1}
+        metadata = {"creationTimestamp": f"2030-01-0{day}T00:00:00Z"}
+        return BastionGrant(metadata=metadata, status={"conditions": [ready], **status})
+
+    grants = [grant(2, str(unverified(NOT_ENFORCED.cause, NOT_ENFORCED.fix)))]
+    grants += [grant(3, "", policyVersion="1")] * verified_since
+    bastion = Bastion(spec={"access": {"certificates": True}})
+    objects = ClusterObjects(ClusterKey("default", "demo"), Cluster(), None, [bastion], grants)
+
+    check = await check_policy(Kube(), Install(), [objects], FixCommands(), datetime.now(UTC))
+
+    assert check.mark == mark
+    assert verified_since or (check.fix, check.commands) == (NOT_ENFORCED.fix, ())

@@ -25,6 +25,7 @@ def test_json_has_the_published_shape():
         "replaces",
         "exposure",
         "cost",
+        "access",
     ]
     assert list(subnet) == ["action", "kind", "name", "resourceGroup", "why", "body"]
     assert rule.keys() - subnet.keys() == {"parent", "waitsFor"}
