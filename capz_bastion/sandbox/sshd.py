@@ -118,7 +118,7 @@ def write_identity(path: Path, key: Ed25519PrivateKey) -> Path:
     return _write_private(path, _private_text(key))
 
 
-def loopback_config(directory: Path, routes: Mapping[str, Sshd], identity: Path) -> Path:
+def loopback_config(directory: Path, routes: Mapping[str, Sshd], identity: Path | None) -> Path:
     """An ssh_config that sends each alias to its server, and any other host to a closed port."""
     lines = []
     for alias, host in routes.items():
@@ -131,7 +131,7 @@ def loopback_config(directory: Path, routes: Mapping[str, Sshd], identity: Path)
         "Host *",
         "  HostName 127.0.0.1",
         f"  Port {free_port()}",
-        f"  IdentityFile {_pattern(identity.absolute())}",
+        f"  IdentityFile {_pattern(identity.absolute()) if identity else 'none'}",
         "  IdentitiesOnly yes",
         "  IdentityAgent none",
         "  BatchMode yes",

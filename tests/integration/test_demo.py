@@ -68,6 +68,10 @@ def test_the_demo_shows_every_stage_and_leaves_nothing(tmp_path):
         r"open to the stranger, by .*_grant_.*ran the command.*through jump-bastion-\d.*expired"
     )
     assert re.search(grant_stage, after, re.DOTALL)
+    logged = re.findall(r"sshd of prod-(bastion|md|control)\S+ logged user=ada@example.com,", after)
+    assert logged == ["bastion", "md", "control"]
+    history = after.partition("$ capz-bastion history")[2]
+    assert re.search("ada@example.com .* kubelet is down", history)
     assert list(tmp_path.iterdir()) == []
 
 

@@ -19,6 +19,7 @@ from capz_bastion.api.status import Endpoint
 from capz_bastion.model.capi import Machine, Secret
 from capz_bastion.sandbox.demo import screen
 from capz_bastion.sandbox.demo.servers import NAMESPACE, TIMEOUT_SECONDS, Servers, require
+from capz_bastion.sandbox.harness import Sandbox
 from capz_bastion.sandbox.processes import Child
 from capz_bastion.sandbox.sshd import Sshd, loopback_config, write_identity
 
@@ -39,7 +40,9 @@ class SshClient:
         # ssh ignores HOME when it looks for ~/.ssh/config, so give it an empty config.
         private = ("-F", str(self.home / _EMPTY_CONFIG)) if command == "ssh" else ()
         words = [sys.executable, "-m", "capz_bastion", command, *private, *arguments]
-        child = await Child.start(words, self.home / f"{command}.log", self.env)
+        log = self.home / f"{command}.log"
+        log.unlink(missing_ok=True)
+        child = await Child.start(words, log, self.env)
         try:
             await asyncio.wait_for(child.process.wait(), TIMEOUT_SECONDS)
         except TimeoutError:
@@ -71,35 +74,48 @@ async def ssh_client(
     binaries, folder = sandbox.binaries, sandbox.directory / "ssh"
     path = servers.kind("Bastion").path(NAMESPACE, cluster)
     bastion = Bastion(await servers.kube.request("GET", path))
-    secrets = [*map(Secret, await servers.objects("Secret", having=marks.OWNER_LABEL))]
     machines = map(Machine, await servers.objects("Machine", having=marks.CONTROL_PLANE))
     target = next(machine.name for machine in machines if machine.spec.cluster_name == cluster)
     public_key = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
 
     async with AsyncExitStack() as stack:
-        jump_hosts = {
-            endpoint.name: await stack.enter_async_context(
-                Sshd.jump_host(binaries, folder / endpoint.name, _cloud_init(endpoint, secrets))
-            )
-            for endpoint in bastion.status.endpoints
-        }
+        jump_hosts = await start_jump_hosts(stack, servers, bastion, folder)
         node = await stack.enter_async_context(Sshd.node(binaries, folder / target, [public_key]))
-        routes = {
-            f"{name}.{cluster}.{NAMESPACE}.capz": host
-            for name, host in {**jump_hosts, target: node}.items()
-        }
         home = folder / "home"
-        overrides = loopback_config(home, routes, write_identity(home / "id_ed25519", key))
-        (home / _EMPTY_CONFIG).touch(0o600)
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("XDG_", "SSH_"))}
-        env = {
-            **inherited,
-            **sandbox.env,
-            "HOME": str(home),
-            "PATH": os.pathsep.join([str(binaries.directory), *os.get_exec_path()]),
-            "CAPZ_BASTION_SSH_OVERRIDES": str(overrides),
-        }
+        identity = write_identity(home / "id_ed25519", key)
+        env = client_env(sandbox, home, cluster, {**jump_hosts, target: node}, identity)
         yield SshClient(home, env, jump_hosts, target, node)
+
+
+async def start_jump_hosts(
+    stack: AsyncExitStack, servers: Servers, bastion: Bastion, folder: Path
+) -> dict[str, Sshd]:
+    """An sshd for each jump VM, from the cloud-init in its Secret."""
+    binaries = servers.sandbox.binaries
+    secrets = [*map(Secret, await servers.objects("Secret", having=marks.OWNER_LABEL))]
+    return {
+        endpoint.name: await stack.enter_async_context(
+            Sshd.jump_host(binaries, folder / endpoint.name, _cloud_init(endpoint, secrets))
+        )
+        for endpoint in bastion.status.endpoints
+    }
+
+
+def client_env(
+    sandbox: Sandbox, home: Path, cluster: str, hosts: dict[str, Sshd], identity: Path | None
+) -> dict[str, str]:
+    """The environment in which our commands reach these sshds and no other host."""
+    routes = {f"{name}.{cluster}.{NAMESPACE}.capz": host for name, host in hosts.items()}
+    overrides = loopback_config(home, routes, identity)
+    (home / _EMPTY_CONFIG).touch(0o600)
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("XDG_", "SSH_"))}
+    return {
+        **inherited,
+        **sandbox.env,
+        "HOME": str(home),
+        "PATH": os.pathsep.join([str(sandbox.binaries.directory), *os.get_exec_path()]),
+        "CAPZ_BASTION_SSH_OVERRIDES": str(overrides),
+    }
 
 
 def _cloud_init(endpoint: Endpoint, secrets: list[Secret]) -> str:

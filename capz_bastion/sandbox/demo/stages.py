@@ -14,6 +14,7 @@ from capz_bastion.api.status import BastionStatus, ConditionType
 from capz_bastion.model import ids
 from capz_bastion.model.capi import Machine
 from capz_bastion.network.nsg import Flow
+from capz_bastion.sandbox.confinement import has_namespaces
 from capz_bastion.sandbox.demo import screen
 from capz_bastion.sandbox.demo.exposure import (
     CONTROL_PLANE,
@@ -24,6 +25,7 @@ from capz_bastion.sandbox.demo.exposure import (
     cluster_of,
     subnet_ports,
 )
+from capz_bastion.sandbox.demo.people import let_a_person_in
 from capz_bastion.sandbox.demo.servers import NAMESPACE, Servers, Snapshot, require
 from capz_bastion.sandbox.demo.ssh_client import ssh_client
 from capz_bastion.sandbox.examples import cluster_manifests
@@ -163,6 +165,13 @@ async def grant_access(demo: Demo) -> None:
     screen.done(f"The grant expired and its rule is gone: the jump VMs are {closed.verdict} again")
 
 
+async def admit_a_person(demo: Demo) -> None:
+    if has_namespaces():
+        await let_a_person_in(demo.servers)
+    else:
+        screen.say("Skipped: its sshds need user namespaces, which this machine doesn't allow.")
+
+
 async def repair_drift(demo: Demo) -> None:
     servers = demo.servers
 
@@ -216,6 +225,7 @@ STAGES: tuple[tuple[str, Callable[[Demo], Awaitable[None]]], ...] = (
     ("See what was built", show_new_resources),
     ("See who can reach them now", check_exposure),
     ("Let the stranger in for a moment, and run a command on a node", grant_access),
+    ("Let a person in under her own name, with no key anywhere", admit_a_person),
     ("Delete a rule behind the controller's back", repair_drift),
     ("Remove everything", remove_everything),
 )
