@@ -61,8 +61,10 @@ spec:
   - name: marksBefore
     expression: '[oldObject.metadata.?annotations[?''bastion.cluster.x-k8s.io/original-uid''].orValue(''''),
       oldObject.metadata.?labels[?''velero.io/restore-name''].orValue('''')]'
+  - name: isOperator
+    expression: authorizer.group('bastion.cluster.x-k8s.io').resource('bastions').namespace(request.namespace).check('create').allowed()
   - name: isRestored
-    expression: variables.isNew && variables.marks.exists(mark, mark != '') && authorizer.group('bastion.cluster.x-k8s.io').resource('bastions').namespace(request.namespace).check('create').allowed()
+    expression: variables.isNew && variables.marks.exists(mark, mark != '') && variables.isOperator
   - name: asksForMore
     expression: '!variables.isNew && (variables.reason != variables.reasonBefore || !variables.cidrs.all(cidr,
       cidr in variables.cidrsBefore) || (object.spec.expiresAt != oldObject.spec.expiresAt && timestamp(object.spec.expiresAt)
@@ -91,6 +93,11 @@ spec:
   - expression: variables.isNew || [0, 1].all(i, variables.marksBefore[i] in ['', variables.marks[i]])
     message: the annotation bastion.cluster.x-k8s.io/original-uid and the label velero.io/restore-name
       never change
+  - expression: variables.isNew || ((('bastion.cluster.x-k8s.io/cleanup' in object.metadata.?finalizers.orValue([]))
+      || !('bastion.cluster.x-k8s.io/cleanup' in oldObject.metadata.?finalizers.orValue([]))) && (!object.metadata.?annotations[?'clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
+      || oldObject.metadata.?annotations[?'clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()))
+      || variables.isOperator
+    message: only someone who may create Bastions can remove our finalizer or mark a grant as moving
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

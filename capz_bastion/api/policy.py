@@ -27,6 +27,14 @@ def _restore_marks(obj: str) -> str:
     return f"[{annotation}.orValue(''), {label}.orValue('')]"
 
 
+def _has_finalizer(obj: str) -> str:
+    return f"('{marks.FINALIZER}' in {obj}.metadata.?finalizers.orValue([]))"
+
+
+def _is_moving(obj: str) -> str:
+    return f"{obj}.metadata.?annotations[?'{marks.DELETE_FOR_MOVE}'].hasValue()"
+
+
 _VARIABLES = {
     "me": "request.userInfo.username",
     "isNew": "oldObject == null",
@@ -39,10 +47,12 @@ _VARIABLES = {
     **_spec_field("cidrs", "[]"),
     "marks": _restore_marks("object"),
     "marksBefore": _restore_marks("oldObject"),
+    # The controller, clusterctl and a restore all create Bastions. On-call staff don't.
+    "isOperator": f"authorizer.group('{marks.GROUP}').resource('bastions')"
+    ".namespace(request.namespace).check('create').allowed()",
     # A move or a restore may create a grant in any name. The controller never trusts such a one.
     "isRestored": "variables.isNew && variables.marks.exists(mark, mark != '') && "
-    f"authorizer.group('{marks.GROUP}').resource('bastions').namespace(request.namespace)"
-    ".check('create').allowed()",
+    "variables.isOperator",
     "asksForMore": "!variables.isNew && (variables.reason != variables.reasonBefore || "
     "!variables.cidrs.all(cidr, cidr in variables.cidrsBefore) || "
     "(object.spec.expiresAt != oldObject.spec.expiresAt && "
@@ -79,6 +89,10 @@ _RULES = {
     ),
     f"the annotation {marks.ORIGINAL_UID} and the label {marks.RESTORED_BY_VELERO} never change": (
         "variables.isNew || [0, 1].all(i, variables.marksBefore[i] in ['', variables.marks[i]])"
+    ),
+    "only someone who may create Bastions can remove our finalizer or mark a grant as moving": (
+        f"variables.isNew || (({_has_finalizer('object')} || !{_has_finalizer('oldObject')}) && "
+        f"(!{_is_moving('object')} || {_is_moving('oldObject')})) || variables.isOperator"
     ),
 }
 

@@ -49,7 +49,7 @@ class Site:
     # Kubernetes
 
     def kind(self, name):
-        if name in ("Bastion", "BastionGrant"):
+        if name.startswith("Bastion"):
             return Kind(marks.API_VERSION, name)
         if name in ("Cluster", "Machine", "MachineDeployment", "MachineSet", "MachinePool"):
             return Kind(f"{marks.CAPI_GROUP}/{self.lab.sandbox.capi_version}", name)

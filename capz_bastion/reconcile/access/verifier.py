@@ -34,7 +34,7 @@ class Verifier:
 
     async def verify(self, grants: Sequence[BastionGrant], now: datetime) -> Verification:
         """Call this after the grants were read, so that the policy is known to cover that read."""
-        named = [grant for grant in grants if grant.user and (grant.is_verified or is_new(grant))]
+        named = [grant for grant in grants if grant.user]
         if not named:
             return Verification()
         try:
@@ -47,6 +47,8 @@ class Verifier:
     async def _doubt(self, state: PolicyState, grant: BastionGrant) -> Finding | None:
         if (doubt := state.doubt(grant)) or grant.is_verified:
             return doubt
+        if not is_new(grant):
+            return Verification().doubt(grant)
         # An API server can store a policy without enforcing it, so try an edit that it forbids.
         try:
             await self._kube.try_patch(GRANT, grant, {"spec": {"user": None}})

@@ -8,6 +8,7 @@ import yaml
 from capz_bastion.api import crds, marks
 from capz_bastion.api.raw import dig
 from capz_bastion.sandbox.crds import stock_crds
+from capz_bastion.sandbox.standin.kinds import CRD
 from tests.support.flavors import UPSTREAM
 from tests.support.lab import Lab, eventually
 from tests.support.objects import condition_of
@@ -174,3 +175,26 @@ def test_the_printed_component_gives_what_extend_crd_gives(site, tmp_path):
         assert crds.config_schemas(by_name[crd["metadata"]["name"]]) == crds.config_schemas(
             crds.extended(crd)
         )
+
+
+def test_an_earlier_extension_does_not_take_the_rules_for_grants_away(site):
+    access = {"access": {"requireApproval": True}}
+    site.start().write_bastion_spec(NODES | access)
+    site.ready()
+    before = site.snapshot()
+
+    crd = site.lab.run(site.lab.kube.get(CRD, "", crds.AZURE_CLUSTER_CRD))
+    for schema in crds.config_schemas(crd):
+        del schema["properties"]["access"]
+    site.lab.run(site.lab.kube.patch(crd, {"spec": crd["spec"]}))
+    eventually(lambda: stored(site) == NODES)
+    look_again(site)
+    assert_standing(site, before, lost=True)
+    assert site.get("Bastion")["spec"]["access"] == access["access"]
+
+    extend(site)
+    eventually(lambda: stored(site) == NODES | access)
+    look_again(site)
+    assert_standing(site, before, lost=False)
+    site.write_bastion_spec(NODES)
+    assert "access" not in site.get("Bastion")["spec"]

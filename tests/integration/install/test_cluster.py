@@ -11,6 +11,7 @@ from capz_bastion.install.manifests import NAME, NAMESPACE, ON_CALL
 from capz_bastion.sandbox.standin.kinds import Kind
 from tests.generated import ROOT
 from tests.support.lab import Lab, eventually, refusals
+from tests.support.people import Person, record_of, wait_for_reason
 from tests.support.site import HOME, IN_OFFICE, STRANGER, Site, spec_for
 
 pytestmark = pytest.mark.sandbox
@@ -79,7 +80,7 @@ def test_on_call_staff_see_and_grant_but_read_no_secret_and_edit_nothing(site):
         assert not may("patch", marks.CAPZ_GROUP, resource)
     assert not any(may(verb, "", "secrets") for verb in ("get", "list", "watch"))
     assert not any(may(verb, marks.GROUP, "bastions") for verb in ("create", "patch", "delete"))
-    assert not may("patch", marks.GROUP, "bastiongrants")
+    assert not may("approve", marks.GROUP, "bastiongrants")
     assert not may("create", marks.GROUP, "bastiongrants", "default")
 
 
@@ -110,8 +111,13 @@ def test_a_namespaced_install_works_and_keeps_a_bastion_whose_field_vanishes(own
     site.create("AzureClusterIdentity", "own", spec=identity)
     site.start(spec={"identityRef": {"name": "own"}})
     before = site.snapshot()
-    site.write_bastion_spec(spec_for("azureMachine"))
+    site.write_bastion_spec(spec_for("azureMachine") | {"access": {"certificates": True}})
     site.ready()
+    alice = Person(site, "alice", ON_CALL, namespaced=True)
+    assert alice.ask("g").returncode == 0
+    assert wait_for_reason(site, "g", "InForce")["certificate"]
+    site.delete("BastionGrant", "g")
+    eventually(lambda: record_of(site, "g").get("closedAt"))
 
     site.write_bastion_spec({})
     site.condition("SourceLost", status="True")

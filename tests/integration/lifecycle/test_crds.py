@@ -5,7 +5,8 @@ from copy import deepcopy
 
 import pytest
 
-from capz_bastion.api import crds, marks
+from capz_bastion.api import crds
+from capz_bastion.install import manifests
 from capz_bastion.sandbox.standin.kinds import CRD
 from capz_bastion.sandbox.standin.kube import KubeError
 from tests.generated import ROOT
@@ -86,7 +87,7 @@ def test_kubectl_takes_the_crds_folder_and_the_examples(lab):
 
     assert installed.returncode == 0, installed.stderr
     names = {line.split("/")[1] for line in installed.stdout.split()}
-    assert names == {f"bastions.{marks.GROUP}", f"bastiongrants.{marks.GROUP}"}
+    assert names == {obj["metadata"]["name"] for obj in manifests.definitions()}
     assert examples.returncode == 0, examples.stderr
 
 
