@@ -7,7 +7,7 @@ is written, and removed once it is seen gone. Between its end and that moment a 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -18,8 +18,6 @@ from capz_bastion.api.status import ConditionType
 from capz_bastion.clients.kube.client import Kube, NotFound, Refused
 from capz_bastion.clients.kube.kinds import GRANT
 from capz_bastion.errors import BastionError, Finding, Transient
-from capz_bastion.model import ids
-from capz_bastion.model.azure import SecurityRule
 from capz_bastion.model.cluster_objects import ClusterObjects
 from capz_bastion.planner.access.verification import Verification
 from capz_bastion.planner.closing import Closing
@@ -27,9 +25,16 @@ from capz_bastion.planner.nsg.grants import GrantReview, expiry_of, is_rule_of
 from capz_bastion.planner.plan import ConditionResult, Step, condition_false
 from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.events import record_event
+from capz_bastion.reconcile.grant_readiness import (
+    OPEN,
+    Readiness,
+    may_be_open,
+    may_have_rule,
+    step_failure,
+)
 from capz_bastion.reconcile.identity import is_lost_with_namespace
 from capz_bastion.reconcile.outcome import Outcome
-from capz_bastion.reconcile.status import as_finding, next_condition
+from capz_bastion.reconcile.status import next_condition
 from capz_bastion.text import timestamp
 
 StepErrors = Callable[[Step], BastionError | None]
@@ -38,7 +43,6 @@ StepErrors = Callable[[Step], BastionError | None]
 RETENTION = timedelta(hours=1)
 # Closing takes a write or two. Past this, an overdue grant gets an event even without an error.
 _PATIENCE = timedelta(minutes=1)
-_OPEN = (Reason.IN_FORCE, Reason.NO_READY_ENDPOINT)
 # A grant that is refused for one of these has not ended: the next pass tries to admit it again.
 _RETRIED = (Reason.WAITING, Reason.NOT_RECORDED)
 _REPORTS_AT_ONCE = 4
@@ -156,7 +160,7 @@ class GrantReconciler:
         self._closing, self._ended = closing, list(self.review.refused)
         ending = (step.name for step in closing.steps if step.for_grant)
         self.overdue = {r for r in ending if not any(is_rule_of(r, name) for name in self._grants)}
-        self.overdue |= {n for n in self._ended if _may_be_open(self._grants[n], closing)}
+        self.overdue |= {n for n in self._ended if may_be_open(self._grants[n], closing)}
 
     async def write_ended(self, error_of: StepErrors) -> None:
         """Report each grant that has ended as closed or as overdue."""
@@ -185,56 +189,17 @@ class GrantReconciler:
 
         async def report(grant: BastionGrant) -> None:
             if grant.name not in self.review.refused:
-                result = self._ready_condition(grant, outcomes)
+                result = Readiness(self.review, self._closing).condition(grant, outcomes)
                 obstacle = self._credentials.get(grant.name, Credentials()).obstacle
-                if obstacle and (result is None or result.finding.reason in _OPEN):
+                if obstacle and (result is None or result.finding.reason in OPEN):
                     result = ConditionResult(False, obstacle)
                 await self._write_status(grant, result)
             elif grant.name not in self._ended:
-                left = [o for o in outcomes if writes_in_flight or _may_have_rule(grant.name, o)]
-                obstacles = (_step_failure(grant.name, one) or one.error for one in left)
+                left = [o for o in outcomes if writes_in_flight or may_have_rule(grant.name, o)]
+                obstacles = (step_failure(grant.name, one) or one.error for one in left)
                 await self._end(grant, bool(left) and grant.may_be_open, next(obstacles, None))
 
         await _for_each(report, self.grants)
-
-    def _ready_condition(
-        self, grant: BastionGrant, outcomes: list[Outcome]
-    ) -> ConditionResult | None:
-        """None if the condition stands as it is."""
-        if not outcomes:
-            cause = f"cluster {self.objects.owner.cluster} has no bastion"
-            finding = Finding(Reason.NO_BASTION, cause, "give it one", "spec.clusterName")
-            return ConditionResult(False, finding)
-        if self.review.paused:
-            return self._while_paused(grant)
-        serving = outcomes[0]
-        if failure := _step_failure(grant.name, serving):
-            return ConditionResult(False, as_finding(failure))
-        error, before = serving.error, grant.status.condition(_READY)
-        if serving.plan and (result := serving.plan.grants.get(grant.name)):
-            is_current = before and before.observed_generation == grant.generation
-            was_open = is_current and grant.status.reason(_READY) in _OPEN
-            return None if result.settling and was_open else result
-        finding = Finding(Reason.BASTION_NOT_READY, f"the bastion can't be planned: {error}")
-        may_be_open = before and (before.status != "False" or before.reason == Reason.OPENING)
-        return ConditionResult(None if may_be_open or self._rules_of(grant) else False, finding)
-
-    def _while_paused(self, grant: BastionGrant) -> ConditionResult | None:
-        """Nothing is opened or extended, so the grant is what its rule in Azure says."""
-        if ends := [end for end in map(expiry_of, self._rules_of(grant)) if end]:
-            if min(ends) <= self.now:
-                return condition_false(Reason.CLOSING, "its rule is overdue, and can't be extended")
-            until = Finding(Reason.IN_FORCE, f"open until {timestamp(min(*ends, grant.ends_at))}")
-            stands = grant.status.reason(_READY) in (Reason.NO_READY_ENDPOINT, Reason.BLOCKED)
-            return None if stands else ConditionResult(True, until)
-        if grant.status.certificate and not grant.cidrs:
-            return None
-        if grant.may_be_open and not (self._closing and self._closing.is_conclusive):
-            return None
-        return condition_false(Reason.PAUSED, "nothing is opened while the cluster is paused")
-
-    def _rules_of(self, grant: BastionGrant) -> list[SecurityRule]:
-        return self._closing.rules_of_grant(grant.name) if self._closing else []
 
     async def _end(self, grant: BastionGrant, is_open: bool, obstacle: BastionError | None) -> None:
         name, why = grant.name, self.review.refused[grant.name]
@@ -320,7 +285,7 @@ class GrantReconciler:
             return
         body = grant | {"status": status.stored()}
         self._grants[grant.name] = await self.kube.replace(GRANT, body, status=True)
-        if result and result.finding.reason in _OPEN and before.reason(_READY) not in _OPEN:
+        if result and result.finding.reason in OPEN and before.reason(_READY) not in OPEN:
             await self._record_event(grant, Reason.GRANT_OPENED, result.finding.cause)
 
     async def _record_event(self, grant: BastionGrant, reason: Reason, what: str) -> None:
@@ -353,26 +318,3 @@ def _restore_mark(grant: BastionGrant) -> Json:
     """With this, the admission policy lets a move create the grant in its user's name."""
     is_needed = grant.user and marks.ORIGINAL_UID not in grant.annotations
     return {"annotations": {marks.ORIGINAL_UID: grant.uid}} if is_needed else {}
-
-
-def _may_be_open(grant: BastionGrant, closing: Closing) -> bool:
-    if closing.rules_of_grant(grant.name):
-        return True
-    ready = grant.status.condition(_READY)
-    if ready and (ready.status, ready.reason) == ("False", Reason.BASTION_NOT_READY):
-        # No rule was ever planned for it, so there is nothing to search for.
-        closing = replace(closing, search_error=None)
-    return grant.may_be_open and not closing.is_conclusive
-
-
-def _step_failure(grant: str, outcome: Outcome) -> BastionError | None:
-    steps = (s for s in (outcome.plan.steps if outcome.plan else ()) if is_rule_of(s.name, grant))
-    return next(filter(None, map(outcome.error_of, steps)), None)
-
-
-def _may_have_rule(grant: str, outcome: Outcome) -> bool:
-    """False only if the pass read every NSG, and found no rule of the grant left to delete."""
-    if outcome.plan is None or outcome.plan.read_errors:
-        return True
-    pending = (*(step.key for step in outcome.plan.steps), *outcome.plan.busy)
-    return any(is_rule_of(ids.last(key), grant) for key in pending)

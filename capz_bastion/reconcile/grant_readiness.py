@@ -1,0 +1,88 @@
+"""Judging whether a grant is open, by what a pass has planned and what closing has seen."""
+
+from dataclasses import dataclass, replace
+
+from capz_bastion.api.grant import BastionGrant
+from capz_bastion.api.status import ConditionType
+from capz_bastion.errors import BastionError, Finding
+from capz_bastion.model import ids
+from capz_bastion.model.azure import SecurityRule
+from capz_bastion.planner.closing import Closing
+from capz_bastion.planner.nsg.grants import GrantReview, expiry_of, is_rule_of
+from capz_bastion.planner.plan import ConditionResult, condition_false
+from capz_bastion.reasons import Reason
+from capz_bastion.reconcile.outcome import Outcome
+from capz_bastion.reconcile.status import as_finding
+from capz_bastion.text import timestamp
+
+# The reasons under which a grant's rule is in place.
+OPEN = (Reason.IN_FORCE, Reason.NO_READY_ENDPOINT)
+_READY = ConditionType.READY
+
+
+@dataclass(frozen=True)
+class Readiness:
+    """The Ready condition of the grants that are not refused."""
+
+    review: GrantReview
+    closing: Closing | None
+
+    def condition(self, grant: BastionGrant, outcomes: list[Outcome]) -> ConditionResult | None:
+        """None if the condition stands as it is."""
+        if not outcomes:
+            cause = f"cluster {grant.cluster_name} has no bastion"
+            finding = Finding(Reason.NO_BASTION, cause, "give it one", "spec.clusterName")
+            return ConditionResult(False, finding)
+        if self.review.paused:
+            return self._while_paused(grant)
+        serving = outcomes[0]
+        if failure := step_failure(grant.name, serving):
+            return ConditionResult(False, as_finding(failure))
+        error, before = serving.error, grant.status.condition(_READY)
+        if serving.plan and (result := serving.plan.grants.get(grant.name)):
+            is_current = before and before.observed_generation == grant.generation
+            was_open = is_current and grant.status.reason(_READY) in OPEN
+            return None if result.settling and was_open else result
+        finding = Finding(Reason.BASTION_NOT_READY, f"the bastion can't be planned: {error}")
+        may_be_open = before and (before.status != "False" or before.reason == Reason.OPENING)
+        return ConditionResult(None if may_be_open or self._rules_of(grant) else False, finding)
+
+    def _while_paused(self, grant: BastionGrant) -> ConditionResult | None:
+        """Nothing is opened or extended, so the grant is what its rule in Azure says."""
+        if ends := [end for end in map(expiry_of, self._rules_of(grant)) if end]:
+            if min(ends) <= self.review.now:
+                return condition_false(Reason.CLOSING, "its rule is overdue, and can't be extended")
+            until = Finding(Reason.IN_FORCE, f"open until {timestamp(min(*ends, grant.ends_at))}")
+            stands = grant.status.reason(_READY) in (Reason.NO_READY_ENDPOINT, Reason.BLOCKED)
+            return None if stands else ConditionResult(True, until)
+        if grant.status.certificate and not grant.cidrs:
+            return None
+        if grant.may_be_open and not (self.closing and self.closing.is_conclusive):
+            return None
+        return condition_false(Reason.PAUSED, "nothing is opened while the cluster is paused")
+
+    def _rules_of(self, grant: BastionGrant) -> list[SecurityRule]:
+        return self.closing.rules_of_grant(grant.name) if self.closing else []
+
+
+def may_be_open(grant: BastionGrant, closing: Closing) -> bool:
+    if closing.rules_of_grant(grant.name):
+        return True
+    ready = grant.status.condition(_READY)
+    if ready and (ready.status, ready.reason) == ("False", Reason.BASTION_NOT_READY):
+        # No rule was ever planned for it, so there is nothing to search for.
+        closing = replace(closing, search_error=None)
+    return grant.may_be_open and not closing.is_conclusive
+
+
+def step_failure(grant: str, outcome: Outcome) -> BastionError | None:
+    steps = (s for s in (outcome.plan.steps if outcome.plan else ()) if is_rule_of(s.name, grant))
+    return next(filter(None, map(outcome.error_of, steps)), None)
+
+
+def may_have_rule(grant: str, outcome: Outcome) -> bool:
+    """False only if the pass read every NSG, and found no rule of the grant left to delete."""
+    if outcome.plan is None or outcome.plan.read_errors:
+        return True
+    pending = (*(step.key for step in outcome.plan.steps), *outcome.plan.busy)
+    return any(is_rule_of(ids.last(key), grant) for key in pending)
