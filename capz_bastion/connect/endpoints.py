@@ -17,6 +17,7 @@ from capz_bastion.errors import BastionError, Finding, SpecError
 from capz_bastion.model.capi import ADMIN_USER
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reasons import Reason
+from capz_bastion.text import printable
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,8 @@ def _sanitized(published: Json) -> Endpoint:
         # Reject the whole endpoint if its key is invalid: without one, ssh would trust any key.
         host_key=sanitize.host_key(key) if key else "",
         machine=sanitize.name(machine) if machine else "",
-        key_fingerprints=sanitize.fingerprints(published.get("keyFingerprints")),
-        user_cas=sanitize.fingerprints(published.get("userCAs")),
+        # These never reach ssh, so an odd one must not cost the endpoint.
+        key_fingerprints=list(map(printable, published.get("keyFingerprints") or ())),
+        user_cas=list(map(printable, published.get("userCAs") or ())),
         ready=ready,
     )

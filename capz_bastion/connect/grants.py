@@ -169,7 +169,7 @@ async def _create(
     run_command = rules.node_login == "RunCommand"
     if run_command and grant.targets:
         machines = ", ".join(grant.targets)
-        notify(f"Azure Run Command will let you in on {machines}. That can take a minute or more.")
+        notify(f"Asking for Azure Run Command on {machines}, which can take a minute or more.")
     return grant, local, patience_for(run_command, grant.targets)
 
 

@@ -51,11 +51,6 @@ def certificate(value: object) -> str:
     return _matching(pattern, value, "an Ed25519 certificate")
 
 
-def fingerprints(values: object) -> list[str]:
-    listed = values if isinstance(values, list) else []
-    return [_matching(r"SHA256:[A-Za-z0-9+/]+", value, "a fingerprint") for value in listed]
-
-
 def resource_id(value: object) -> str:
     group = rf"/subscriptions/{_SEGMENT}/resourceGroups/[\w().-]+"
     pattern = rf"(?i){group}/providers/{_SEGMENT}(/{_SEGMENT}/{_SEGMENT})+"

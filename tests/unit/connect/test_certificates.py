@@ -125,11 +125,11 @@ def test_keys_that_are_older_than_any_grant_are_removed():
 
 
 @pytest.mark.parametrize("text", INJECTIONS)
-def test_text_from_a_status_is_neither_a_certificate_nor_a_fingerprint(text):
+def test_text_from_a_status_reaches_no_file_that_ssh_reads(tmp_path, text):
     with pytest.raises(BastionError, match="not an Ed25519 certificate"):
         saved().save_certificate(f"ssh-ed25519-cert-v01@openssh.com AAAA{text}")
-    with pytest.raises(BastionError, match="not a fingerprint"):
-        bastion(JUMP_VM | {"userCAs": [f"SHA256:{text}"]}, CERTIFICATES)
+    included(tmp_path, TRUSTING_VM | {"userCAs": [text], "keyFingerprints": [text]}, ["true"])
+    assert "evil" not in (tmp_path / "include").read_text().replace(str(tmp_path), "").lower()
 
 
 def included(tmp_path, endpoint, refresh):

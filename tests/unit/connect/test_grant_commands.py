@@ -1,6 +1,7 @@
 """Asking, reusing, approving and revoking, when the API server or the controller says no."""
 
 import asyncio
+import io
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -179,6 +180,16 @@ def test_an_approval_that_would_not_count_is_refused(monkeypatch, capsys, fields
     kube.add("g", **fields)
     assert run_cli(monkeypatch, kube, "approve", "g") == 1
     assert (f"error: {reason}" in capsys.readouterr().err, kube.patched) == (True, {})
+
+
+@pytest.mark.parametrize(("answer", "code"), [("y\n", 0), ("\n", 1)])
+def test_at_a_terminal_an_approval_takes_a_yes(monkeypatch, answer, code):
+    kube, terminal = Fleet(me="bob"), io.StringIO(answer)
+    kube.add("g")
+    terminal.isatty = lambda: True
+    monkeypatch.setattr("sys.stdin", terminal)
+    assert run_cli(monkeypatch, kube, "approve", "g") == code
+    assert bool(kube.patched) is (code == 0)
 
 
 async def test_an_approval_survives_a_new_status_but_not_a_new_spec():
