@@ -51,7 +51,7 @@ def trust(
     """Print the kubeadm bootstrap patch that makes new nodes accept certificates.
 
     It never writes. Turn on access.certificates first: a patched node waits for the CA's Secret.
-    With -o, it exits 1 if a node group is left without the patch.
+    It exits 1 if its JSON patches leave out a node group.
 
     Example: capz-bastion trust prod -o kubectl
     """
@@ -66,8 +66,8 @@ def trust(
         raise typer.BadParameter(why, param_hint="CLUSTER")
     secret = ClusterKey(namespace or "", cluster).ca_secret
     waiting = (
-        f"A patched node waits for Secret {secret}, which exists only once the bastion has "
-        "access.certificates: true. Set that first."
+        f"A patched node waits for Secret {secret}, so first set access.certificates: true on "
+        "the bastion, which creates it."
     )
     if output is TrustFormat.FRAGMENT:
         if files:

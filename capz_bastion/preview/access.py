@@ -6,13 +6,12 @@ from dataclasses import asdict, dataclass
 from pydantic.alias_generators import to_camel
 
 from capz_bastion.api.raw import Json, dig
-from capz_bastion.api.spec import AccessSpec
+from capz_bastion.api.spec import AccessSpec, BastionConfig
 from capz_bastion.errors import Finding
 from capz_bastion.model.authorized_keys import fingerprints_in
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.holders import Holder
 from capz_bastion.model.node_groups import BootstrapConfig, CaTrust, NodeGroup
-from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.preview.loading.manifests import Manifests
 from capz_bastion.reasons import Reason
 
@@ -28,12 +27,15 @@ class PeopleAccess:
 
     @classmethod
     def of(
-        cls, inputs: PlanInput, groups: Sequence[NodeGroup], holders: Sequence[Holder] | None = None
+        cls,
+        spec: BastionConfig,
+        groups: Sequence[NodeGroup],
+        holders: Sequence[Holder] | None = None,
     ) -> "PeopleAccess":
-        jump = inputs.spec.azure_machine
+        jump = spec.azure_machine
         keys = {"jump VMs": _fingerprints(jump.ssh_public_keys if jump else [])}
         keys |= {str(group): _fingerprints(_keys_of(group)) for group in groups}
-        return cls(inputs.spec.access, groups, {at: k for at, k in keys.items() if k}, holders)
+        return cls(spec.access, groups, {at: k for at, k in keys.items() if k}, holders)
 
     def lets_in(self, kind: str, name: str) -> bool:
         """Whether people need no key for the new nodes of a group."""

@@ -16,6 +16,8 @@ from capz_bastion.errors import Finding
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import AddressSet
 from capz_bastion.model.capi import AzureCluster, AzureMachine, AzureMachineTemplate, CapzRule
+from capz_bastion.model.certificates import SIGNING_KEY
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.keys import HostKey, encode_host_key
 from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.planner.observed import (
@@ -235,6 +237,12 @@ def _placeholder_key() -> HostKey:
     key = HostKey.load(encode_host_key(bytes(32)))
     assert key is not None
     return key
+
+
+def placeholder_ca(owner: ClusterKey) -> Json:
+    """Stands in for a CA's Secret that exists but can't be read."""
+    metadata = {"name": owner.ca_secret, "labels": {marks.CA_OF: owner.cluster}}
+    return {"metadata": metadata, "data": {SIGNING_KEY: encode_base64(_placeholder_key().private)}}
 
 
 def _placeholder_login() -> Json:

@@ -13,7 +13,7 @@ from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.cluster_objects import read_azure_cluster, read_cluster_objects
 from capz_bastion.clients.kube.kinds import CLUSTER, SECRET
 from capz_bastion.clients.kube.object_index import read_node_objects
-from capz_bastion.errors import BastionError, Finding
+from capz_bastion.errors import BastionError, Finding, SpecError
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.cluster_objects import ClusterObjects
@@ -27,8 +27,10 @@ from capz_bastion.planner.action import (
     inventory_or_empty,
 )
 from capz_bastion.planner.nsg.grants import GrantReview
+from capz_bastion.planner.observed import ObjectQuery
 from capz_bastion.preview.access import PeopleAccess, missing_secrets
 from capz_bastion.preview.advisories import advisories
+from capz_bastion.preview.assumptions import placeholder_ca
 from capz_bastion.preview.edits import EditedCluster, edit
 from capz_bastion.preview.effect import effect_of
 from capz_bastion.preview.loading.manifests import Manifests
@@ -117,8 +119,12 @@ async def _plan(
     manifests: Manifests | None,
 ) -> BastionPlan:
     objects, owner, locate = edited.objects, edited.objects.owner, edited.locator(bastion)
-    result = BastionPlan(owner.namespace, owner.cluster, strategy_named_in(bastion.raw_spec))
+    # This needs neither Secrets nor Azure, so it is shown even if the plan is refused.
+    access = _access(objects, bastion, groups)
+    strategy = strategy_named_in(bastion.raw_spec)
+    result = BastionPlan(owner.namespace, owner.cluster, strategy, access=access)
     try:
+        assumed = await _assume_unreadable_ca(observer, objects.owner, bastion) if access else []
         decision = await _decide(observer, objects, bastion) if bastion else Decision()
         plan, inputs = decision.plan or result.plan, decision.inputs
         if decision.error:
@@ -129,17 +135,45 @@ async def _plan(
         effect = await observer.run(partial(effect_of, owner, info, inventory, plan, inputs))
     except BastionError as error:
         return replace(result, errors=[*map(locate, error.findings)])
-    warnings = [*map(locate, (*plan.warnings, *plan.stuck)), *edited.warnings]
-    access = None
-    if inputs:
-        holders = holders_among(objects.grants, {grant.name for grant in inputs.grants}, inputs.now)
-        access = PeopleAccess.of(inputs, groups, holders)
-        warnings += (*access.warnings(manifests, owner.namespace), *advisories(inputs))
+    warnings = [*map(locate, (*plan.warnings, *plan.stuck)), *edited.warnings, *assumed]
+    warnings += access.warnings(manifests, owner.namespace) if access else ()
+    warnings += advisories(inputs) if inputs else ()
     if manifests and edited.cluster:
         warnings += NodeKeys(manifests).without_key(edited.cluster, access=access)
     if plan.steps and objects.is_paused(bastion):
         warnings.append(_PAUSED)
-    return replace(result, plan=plan, effect=effect, access=access, warnings=warnings)
+    return replace(result, plan=plan, effect=effect, warnings=warnings)
+
+
+def _access(
+    objects: ClusterObjects, bastion: Bastion, groups: list[NodeGroup]
+) -> PeopleAccess | None:
+    if not bastion or bastion.deleting or not objects.is_serving(bastion):
+        return None
+    now = datetime.now(UTC)
+    active = {grant.name for grant in GrantReview.of(objects, now).active}
+    try:
+        return PeopleAccess.of(bastion.spec, groups, holders_among(objects.grants, active, now))
+    except SpecError:
+        return None  # The plan reports it.
+
+
+async def _assume_unreadable_ca(
+    observer: Observer, owner: ClusterKey, bastion: Bastion
+) -> list[Finding]:
+    """Only jump VMs depend on the CA's key, so any other plan can do without its Secret."""
+    machine, query = bastion.spec.azure_machine, ObjectQuery(SECRET.name, owner.ca_secret)
+    if not bastion.uses_ca or (machine and not machine.machine_ref):
+        return []
+    try:
+        await observer.run(lambda observed: observed.ask(query))
+    except Forbidden:
+        exists = bool(bastion.status.user_ca)
+        observer.observed.answers[query] = placeholder_ca(owner) if exists else None
+        state = "intact" if exists else "absent"
+        cause = f"you may not read Secret {owner.ca_secret}, so it is assumed to be {state}"
+        return [Finding(Reason.ASSUMED, cause, "plan with that right to have it checked")]
+    return []
 
 
 async def _decide(observer: Observer, objects: ClusterObjects, bastion: Bastion) -> Decision:

@@ -87,7 +87,7 @@ def _plan(desired: DesiredBastion, manifests: Manifests, node_keys: NodeKeys) ->
     except BastionError as error:
         return replace(result, errors=_in_order(map(desired.locate, error.findings)))
     already_warned = any(warning.reason == Reason.NO_SSH_KEY for warning in plan.warnings)
-    access = PeopleAccess.of(inputs, _groups(written, node_keys))
+    access = PeopleAccess.of(spec, _groups(written, node_keys))
     warnings = [
         *map(desired.locate, plan.warnings),
         *map(written.locate, (*assumed, *written.warnings)),

@@ -178,6 +178,14 @@ def test_a_live_plan_shows_the_ca_its_nodes_and_who_holds_access(lab, site):
         assert result.steps("Secret") == []
         assert [holder["user"] for holder in result.bastion["access"]["holders"]] == ["alice"]
     assert {group["newNodes"] for group in result.bastion["access"]["nodeGroups"]} == {"unknown"}
+    assert result.warned == ["Assumed"]
+
+    jump_vms = bastion(
+        "demo", clusterName="demo", **spec_for("azureMachine"), access=spec["access"]
+    )
+    refused = live(lab, site, jump_vms, env=alice.env | LOGIN)
+    assert refused.error["reason"] == "KubernetesForbidden"
+    assert refused.bastion["access"]["holders"]
 
     site.remove()
     assert live(lab, site).warned == [], "the CA outlives the bastion"
