@@ -90,7 +90,8 @@ spec:
       grant
   - expression: '!variables.asksForMore || variables.approvedBy == '''''
     message: an approved grant can't be extended, or get another source or reason; create another grant
-  - expression: variables.isNew || [0, 1].all(i, variables.marksBefore[i] in ['', variables.marks[i]])
+  - expression: variables.isNew || variables.marks == variables.marksBefore || (variables.isOperator &&
+      [0, 1].all(i, variables.marksBefore[i] in ['', variables.marks[i]]))
     message: the annotation bastion.cluster.x-k8s.io/original-uid and the label velero.io/restore-name
       never change
   - expression: variables.isNew || ((('bastion.cluster.x-k8s.io/cleanup' in object.metadata.?finalizers.orValue([]))

@@ -88,7 +88,8 @@ _RULES = {
         "!variables.asksForMore || variables.approvedBy == ''"
     ),
     f"the annotation {marks.ORIGINAL_UID} and the label {marks.RESTORED_BY_VELERO} never change": (
-        "variables.isNew || [0, 1].all(i, variables.marksBefore[i] in ['', variables.marks[i]])"
+        "variables.isNew || variables.marks == variables.marksBefore || (variables.isOperator && "
+        "[0, 1].all(i, variables.marksBefore[i] in ['', variables.marks[i]]))"
     ),
     "only someone who may create Bastions can remove our finalizer or mark a grant as moving": (
         f"variables.isNew || (({_has_finalizer('object')} || !{_has_finalizer('oldObject')}) && "

@@ -49,7 +49,8 @@ def grant_key(text: str, field: str = "spec.publicKey") -> PublicKey:
     if more or first.type.startswith("sk-"):
         cause = "this holds several keys" if more else "a hardware key can't be certified"
         raise SpecError(Reason.INVALID_SSH_KEY, cause, "give one Ed25519, ECDSA or RSA key", field)
-    return first
+    # Encoded anew, as in a certificate: padding would give the same key another fingerprint.
+    return _public(serialization.load_ssh_public_key(first.bare.encode()))
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,6 @@ class UserCA:
         return certificate.public_bytes().decode()
 
 
-def _public(key: serialization.SSHCertPublicKeyTypes) -> PublicKey:
+def _public(key: serialization.SSHPublicKeyTypes) -> PublicKey:
     form = serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
     return PublicKey(*key.public_bytes(*form).decode().split())

@@ -73,8 +73,8 @@ class ClusterPass:
         self.people = People(self.access, self.observers, self.grants)
         serving = self.objects.serving
         self.closing_executor = executor = self.executor(serving.name if serving else "")
-        before_build = (self._admit, self._read_ahead) if builds else ()
-        tasks = [asyncio.create_task(start()) for start in before_build]
+        preparations = (self._admit, self._read_ahead) if builds else ()
+        tasks = [asyncio.create_task(start()) for start in preparations]
         closing = None
         try:
             await self._close(executor)

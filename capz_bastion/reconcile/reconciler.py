@@ -109,7 +109,7 @@ class Reconciler:
         self._cluster(owner).hints.add_security_groups(nsg_ids)
 
     def resume(self, owner: ClusterKey, record: BastionGrantRecord) -> bool:
-        """Take up a record that is still open. True if it is new to us, and so needs a pass."""
+        """Take up a record that is still open. True if it needs a pass."""
         return self._cluster(owner).access.ledger.adopt(record)
 
     def forget(self, owner: ClusterKey) -> None:

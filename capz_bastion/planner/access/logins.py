@@ -33,11 +33,11 @@ def plan_logins(bastion: Bastion, grant: BastionGrant, observed: Observed) -> Lo
         except SpecError as error:
             unusable += error.findings
     # Our jump VMs have an account for this. Any other endpoint is one of the cluster's nodes.
-    hops = (e.machine for e in bastion.status.endpoints if e.machine and not e.host_key)
+    endpoint_nodes = (e.machine for e in bastion.status.endpoints if e.machine and not e.host_key)
     principals = {
         certificates.JUMP_USER,
         certificates.grant_principal(grant.uid),
-        *(certificates.HOP_PREFIX + hop for hop in hops),
+        *(certificates.HOP_PREFIX + host for host in endpoint_nodes),
         *(certificates.NODE_PREFIX + host for host in hosts),
         *(() if grant.targets else [certificates.ANY_NODE]),
     }

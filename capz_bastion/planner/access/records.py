@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from capz_bastion.api import marks
-from capz_bastion.api.grant import BastionGrant
+from capz_bastion.api.grant import LONG_AGO, BastionGrant
 from capz_bastion.api.grant_record import RecordSpec
 from capz_bastion.errors import SpecError
 from capz_bastion.model.certificates import LIFETIME, grant_key
@@ -36,31 +36,45 @@ def new_record(grant: BastionGrant) -> RecordSpec:
     )
 
 
-def seen(grant: BastionGrant, record: RecordSpec, *, verified: bool) -> RecordSpec:
-    """Take in the grant's edits. A verified record takes nothing that may have been forged."""
-    if record.verified and not verified:
+def with_edits(
+    grant: BastionGrant, now: datetime, record: RecordSpec, *, verified: bool
+) -> RecordSpec:
+    """Take in the grant's edits, unless it has ended and they have no effect."""
+    if record.opened_at and record.ended_at:
         return record
+    expiry = _expiry_of(grant)
+    if record.opened_at:
+        # An expiry that is moved into the past doesn't undo the time that the grant was open.
+        expiry = max(expiry, min(record.expires_at, timestamp(now)))
+    cidrs = list(dict.fromkeys([*record.cidrs, *grant.cidrs]))
+    record = _with(record, cidrs=cidrs, expires_at=expiry)
+    if record.verified and not verified:
+        return record  # The other fields may be forged by now.
     return _with(
         record,
         verified=verified,
         approved_by=record.approved_by or grant.approved_by,
         revoked_by=record.revoked_by or grant.revoked_by,
         reason=record.reason if record.opened_at else grant.reason,
-        cidrs=list(dict.fromkeys([*record.cidrs, *grant.cidrs])),
-        expires_at=grant.expires_at,
     )
 
 
-def opened(now: datetime, vms: tuple[str, ...], record: RecordSpec) -> RecordSpec:
+def opened(
+    grant: BastionGrant, now: datetime, vms: tuple[str, ...], record: RecordSpec, *, verified: bool
+) -> RecordSpec:
     """A grant that was extended after its end, or is permitted again, reopens its record."""
+    record = with_edits(grant, now, _with(record, ended_at="", closed_at=""), verified=verified)
     return _with(
         record,
         state=Reason.IN_FORCE,
         opened_at=record.opened_at or timestamp(now),
-        ended_at="",
-        closed_at="",
         keys_on=sorted({*record.keys_on, *vms}),
     )
+
+
+def covers(record: RecordSpec, grant: BastionGrant) -> bool:
+    """Whether the record has all of the grant's sources and time."""
+    return set(grant.cidrs) <= set(record.cidrs) and _expiry_of(grant) <= record.expires_at
 
 
 def waiting(why: Reason, record: RecordSpec) -> RecordSpec:
@@ -69,11 +83,14 @@ def waiting(why: Reason, record: RecordSpec) -> RecordSpec:
 
 
 def not_open(why: Reason, since: datetime, record: RecordSpec) -> RecordSpec:
-    """The first reason why an opened grant ended stays, and so does the last of one that wasn't."""
+    """The grant is refused, or has ended. Once it has ended, its state no longer changes."""
     if record.ended_at:
         return record
+    end = timestamp(since)
+    if why == Reason.EXPIRED:
+        end = max(min(end, record.expires_at), record.requested_at)
     has_ended = record.opened_at or why in (Reason.EXPIRED, Reason.REVOKED, *_UNCONFIRMED)
-    return _with(record, state=why, ended_at=timestamp(since) if has_ended else "")
+    return _with(record, state=why, ended_at=end if has_ended else "")
 
 
 def deleted(now: datetime, record: RecordSpec) -> RecordSpec:
@@ -94,7 +111,7 @@ def closed(now: datetime, certificate_end: str | None, record: RecordSpec) -> Re
     return _with(record, closed_at=max(timestamp(now), certificate_end))
 
 
-def lost_sight(now: datetime, record: RecordSpec) -> RecordSpec:
+def left_behind(now: datetime, record: RecordSpec) -> RecordSpec:
     """The grant went with its cluster, before we saw its rule gone."""
     if record.closed_at or not record.opened_at or record.state in _UNCONFIRMED:
         return deleted(now, record)
@@ -120,6 +137,14 @@ def record_labels(record: RecordSpec, watch_filter: str | None) -> dict[str, str
         marks.RECORD_OPEN: None if end else "true",
         marks.RECORD_FINISHED: str(max(int(end.timestamp()), 0)) if end else None,
     }
+
+
+def _expiry_of(grant: BastionGrant) -> str:
+    """In UTC, so that times compare as text."""
+    try:
+        return timestamp(max(datetime.fromisoformat(grant.expires_at.upper()), LONG_AGO))
+    except (ValueError, OverflowError):
+        return timestamp(LONG_AGO)
 
 
 def _with(record: RecordSpec, **changes: object) -> RecordSpec:

@@ -91,7 +91,7 @@ class Verification:
             return unverified("it names no user", "ask with this release's `capz-bastion grant`")
         if grant.is_verified:
             return None
-        if is_new(grant):
+        if awaits_verification(grant):
             return Finding(Reason.WAITING, "we have yet to verify who asked for the grant")
         ready = grant.status.condition(ConditionType.READY)
         if ready and ready.reason == Reason.REQUESTER_UNVERIFIED:
@@ -108,7 +108,7 @@ class Verification:
         return self.policy_version if grant.name in self.checked else grant.status.policy_version
 
 
-def is_new(grant: BastionGrant) -> bool:
+def awaits_verification(grant: BastionGrant) -> bool:
     """A grant that we have once reported without a verified user never gets one."""
     return grant.status.reason(ConditionType.READY) in ("", Reason.WAITING)
 

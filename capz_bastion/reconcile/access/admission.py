@@ -1,6 +1,6 @@
 """Admitting the grants that the rules permit: the finalizer, the record, then the certificate.
 
-None of this needs Azure, so a certificate comes at once and is renewed while Azure is down.
+None of this needs Azure, so certificates are issued and renewed while Azure is down.
 """
 
 import asyncio
@@ -55,40 +55,41 @@ class Admission:
         """One grant's error doesn't hold up the others. The first is raised at the end."""
         slots = asyncio.Semaphore(_AT_ONCE)
 
-        async def one(grant: BastionGrant) -> None:
+        async def admit(grant: BastionGrant) -> None:
             async with slots:
                 await self._admit(grant)
 
-        results = await asyncio.gather(*map(one, self.grants.active), return_exceptions=True)
+        results = await asyncio.gather(*map(admit, self.grants.active), return_exceptions=True)
         for result in results:
             if result and not isinstance(result, NotFound):
                 raise result
 
     async def _admit(self, grant: BastionGrant) -> None:
-        is_paused, is_new = self.grants.review.paused, not grant.was_admitted
-        if is_paused and is_new:
+        is_paused, is_first = self.grants.review.paused, not grant.was_admitted
+        if is_paused and is_first:
             return
+        # More sources or time also wait for the record.
+        is_edited = grant.generation != grant.status.observed_generation
+        opens_more = is_first or (is_edited and not records.covers(self.ledger[grant.uid], grant))
         logins = None
         try:
             if grant.public_key and self.bastion.uses_ca:
                 logins = await self.observer.run(partial(plan_logins, self.bastion, grant))
-            if is_new and logins and logins.unusable:
+            if is_first and logins and logins.unusable:
                 self.grants.refuse(grant.name, logins.unusable[0])
             elif not is_paused:
                 await self.grants.add_finalizer(grant.name)
             if grant.name in self.grants.review.refused:
                 return
             vms = logins.vms if logins else ()
-            if is_new or not set(vms) <= {key.name for key in grant.status.node_keys}:
+            if opens_more or not set(vms) <= {key.name for key in grant.status.node_keys}:
                 await self._record(grant, vms)
         except BastionError as error:
-            if is_new:
+            if opens_more:
                 self.grants.refuse(grant.name, _why_not_admitted(error))
-                raise
-            if logins is None or error.reason != Reason.NOT_RECORDED:
-                raise
-            # Its certificate is still renewed, but no key goes where no record would find it.
-            await self.grants.publish(grant.name, self._certificate(grant, logins))
+            elif logins and error.reason == Reason.NOT_RECORDED:
+                # Its certificate is still renewed, but no key goes where no record would find it.
+                await self.grants.publish(grant.name, self._certificate(grant, logins))
             raise
         self.wanted_keys[grant.uid] = vms
         credentials = self._certificate(grant, logins) if logins else Credentials()
@@ -98,9 +99,9 @@ class Admission:
 
     async def _record(self, grant: BastionGrant, vms: tuple[str, ...]) -> None:
         verified = self.grants.verification.vouches_for(grant)
-        seen = partial(records.seen, grant, verified=verified)
+        opened = partial(records.opened, grant, self.grants.now, vms, verified=verified)
         try:
-            await self.ledger.store(grant.uid, seen, partial(records.opened, self.grants.now, vms))
+            await self.ledger.store(grant.uid, opened)
         except BastionError as error:
             cause = f"no grant opens without its record, which can't be written: {error}"
             fix = "apply this release's CRDs and roles, with `capz-bastion manifests`"

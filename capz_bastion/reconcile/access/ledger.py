@@ -58,6 +58,10 @@ class Ledger:
         # By the grant's UID.
         self._entries: dict[str, _Entry] = {}
 
+    def __getitem__(self, uid: str) -> RecordSpec:
+        """The record as we last saw it stored. It lists nothing if we haven't."""
+        return self._entries[uid].base
+
     @property
     def is_open(self) -> bool:
         """Whether any record has yet to be finished or stored."""
@@ -69,9 +73,11 @@ class Ledger:
         return [entry.current for entry in self._entries.values()]
 
     def adopt(self, record: BastionGrantRecord) -> bool:
-        """Take up a record that an earlier controller left open. False if it is known."""
+        """Take up an open record. True if it needs a pass: it is new to us, or lists keys."""
         entry = self._entries.setdefault(record.spec.grant_uid, _Entry(record.spec, record))
-        return entry.stored is record
+        if entry.stored is None and not entry.base.state:
+            entry.base = record.spec
+        return entry.stored is record or bool(record.spec.keys_on)
 
     def track(self, grants: Iterable[BastionGrant]) -> None:
         """Give all of the cluster's grants. Those that are gone and done with are forgotten."""

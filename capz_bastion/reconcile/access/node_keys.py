@@ -40,6 +40,8 @@ class NodeKeys:
         self._owner, self._wake = owner, wake
         # By the grant's UID and the VM's name.
         self._runs: dict[tuple[str, str], Run] = {}
+        # The runs that the current pass has asked for, and those that the last one did.
+        self._asked, self._last_asked = list[Run](), list[Run]()
         self._tasks: set[asyncio.Task[None]] = set()
         # A VM takes one Run Command at a time. The lock also keeps a removal behind its install.
         self._turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
@@ -47,7 +49,7 @@ class NodeKeys:
     @property
     def seconds_to_retry(self) -> float | None:
         now = asyncio.get_running_loop().time()
-        failed = (run for run in self._runs.values() if run.error and not run.task)
+        failed = (run for run in self._last_asked if run.error and not run.task)
         return min((max(run.retry_at - now, 1) for run in failed), default=None)
 
     def ensure(self, uid: str, vm_id: str, script: str, login: Login) -> Run:
@@ -55,6 +57,7 @@ class NodeKeys:
         key = uid, ids.last(vm_id)
         if (run := self._runs.get(key)) is None or run.script != script:
             run = self._runs[key] = Run(script)
+        self._asked.append(run)
         is_due = run.retry_at <= asyncio.get_running_loop().time()
         if is_due and not (run.succeeded or run.task):
             run.task = asyncio.create_task(self._attempt(run, vm_id, login))
@@ -62,7 +65,9 @@ class NodeKeys:
             run.task.add_done_callback(self._tasks.discard)
         return run
 
-    def keep_only(self, keys: Collection[tuple[str, str]]) -> None:
+    def end_pass(self, keys: Collection[tuple[str, str]]) -> None:
+        """Forget the runs for any other grant and VM."""
+        self._asked, self._last_asked = [], self._asked
         self._runs = {key: run for key, run in self._runs.items() if key in keys}
         if not self._tasks:
             self._turns.clear()

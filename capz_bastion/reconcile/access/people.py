@@ -122,17 +122,17 @@ class People:
     def _changes_for(self, grant: BastionGrant) -> list[Change]:
         grants, now = self.grants, self.grants.now
         verified = grants.verification.vouches_for(grant)
-        changes: list[Change] = [partial(records.seen, grant, verified=verified)]
+        changes: list[Change] = [partial(records.with_edits, grant, now, verified=verified)]
         if grant.moving:
             return [*changes, partial(records.not_open, Reason.MOVED, now)]
         why = grants.review.refused.get(grant.name)
         if why is None or why.reason == Reason.WAITING:
             if grant.was_admitted:
-                return [*changes, partial(records.opened, now, ())]
+                return [partial(records.opened, grant, now, (), verified=verified)]
             reason = Reason.PAUSED if grants.review.paused else Reason.WAITING
             return [*changes, partial(records.waiting, reason)]
-        created = datetime.fromisoformat(grant.created_at)
-        changes.append(partial(records.not_open, why.reason, max(created, min(now, grant.ends_at))))
+        since = min(now, grant.ends_at) if grant.deleting else now
+        changes.append(partial(records.not_open, why.reason, since))
         if grants.is_closed(grant.name):
             changes.append(partial(records.closed, now, grant.status.certificate_expires_at))
         return changes
@@ -140,7 +140,7 @@ class People:
     def _changes_without_grant(self, record: RecordSpec, closing: Closing | None) -> list[Change]:
         objects, now = self.grants.objects, self.grants.now
         if not (objects.cluster or objects.bastions):
-            return [partial(records.lost_sight, now)]
+            return [partial(records.left_behind, now)]
         # A later grant of the same name has taken over the rule.
         is_replaced = any(grant.name == record.grant for grant in self.grants.active)
         if (
@@ -162,7 +162,7 @@ class People:
                     ledger.note(uid, partial(records.without_key_on, vm))
                 else:
                     keys.add((uid, vm))
-        self.state.node_keys.keep_only(keys)
+        self.state.node_keys.end_pass(keys)
 
     def _is_removed(self, record: RecordSpec, vm: str) -> bool:
         """Starts the removal if need be. Also true once there is no point in trying."""

@@ -15,7 +15,7 @@ from capz_bastion.planner.access.verification import (
     NOT_ENFORCED,
     PolicyState,
     Verification,
-    is_new,
+    awaits_verification,
     unverified,
 )
 
@@ -45,9 +45,10 @@ class Verifier:
         return Verification(state.version, dict(zip((g.name for g in named), doubts, strict=True)))
 
     async def _doubt(self, state: PolicyState, grant: BastionGrant) -> Finding | None:
-        if (doubt := state.doubt(grant)) or grant.is_verified:
+        is_edited = grant.generation != grant.status.observed_generation
+        if (doubt := state.doubt(grant)) or (grant.is_verified and not is_edited):
             return doubt
-        if not is_new(grant):
+        if not (grant.is_verified or awaits_verification(grant)):
             return Verification().doubt(grant)
         # An API server can store a policy without enforcing it, so try an edit that it forbids.
         try:

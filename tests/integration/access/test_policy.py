@@ -60,6 +60,7 @@ def test_names_are_held_to_their_authors(site):
     denied(alice.edit("g", approvedBy=None), "spec.approvedBy is set once")
     for metadata in ({"finalizers": None}, {"annotations": {marks.DELETE_FOR_MOVE: ""}}):
         denied(alice.edit("g", metadata), "may create Bastions")
+    denied(alice.edit("g", {"labels": {marks.RESTORED_BY_VELERO: "x"}}), "never change")
     allowed(carol.edit("g", expiresAt=in_minutes(30)))
 
     denied(carol.edit("g", revokedBy="bob"), "spec.revokedBy is set once")

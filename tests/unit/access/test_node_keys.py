@@ -11,6 +11,8 @@ from itertools import count
 import pytest
 
 from capz_bastion.api import marks
+from capz_bastion.api.grant_record import BastionGrantRecord
+from capz_bastion.model.cluster_key import ClusterKey
 from tests.support.memory.api_server import ControllerKube
 from tests.support.memory.cluster import JUMP_NSG, vm_id
 from tests.support.memory.people import (
@@ -116,6 +118,29 @@ def test_a_failure_is_reported_and_retried_and_leaves_the_certificate(cluster, n
     node.works = True
     run_for(cluster, 60)
     assert cluster.grant_reason("g") == "InForce"
+
+
+def test_a_pause_does_not_keep_asking_for_a_retry_that_it_holds_back(cluster, node):
+    node.works = False
+    ask(cluster, targets=[node.name])
+    run_for(cluster, 15)
+    cluster.reconcile()
+    cluster.loop.advance(2)
+    assert cluster.reconcile().retry_in is not None
+    cluster.patch("Cluster", spec={"paused": True})
+    assert cluster.wait(minutes=1).retry_in is None
+
+
+def test_a_record_that_lists_keys_asks_for_a_pass_also_after_the_first(cluster, node):
+    ask(cluster, targets=[node.name], minutes=5)
+    run_for(cluster, 15)
+    cluster.restart_controller()
+    cluster.loop.advance(600)
+    cluster.reconcile()
+    (record,) = map(BastionGrantRecord, cluster.api.list("BastionGrantRecord"))
+    assert cluster._reconciler.resume(ClusterKey("default", "demo"), record)
+    run_for(cluster, 5)
+    assert node.lines == {}
 
 
 def test_closing_waits_for_no_script_and_a_removal_follows_its_install(cluster, node):

@@ -2,6 +2,10 @@
 
 import json
 import logging
+from base64 import b64decode, b64encode
+
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from capz_bastion.api import marks
 from capz_bastion.controller import logs
@@ -12,6 +16,7 @@ from tests.support.memory.people import (
     ask,
     certificate_of,
     install_policy,
+    policy_object,
     record_of,
     records,
     restart,
@@ -182,3 +187,59 @@ def test_each_change_is_one_line_of_json_in_the_log(cluster, caplog):
         ("Revoked", True),
     ]
     assert {(r["user"], r["reason"]) for r in logged} == {(hostile, hostile)}
+
+
+def test_a_grant_that_loses_its_verification_still_has_its_sources_and_time_recorded(cluster):
+    install_policy(cluster.start(jump_vm()))
+    ask(cluster, minutes=10)
+    cluster.converge()
+    cluster.api.delete(policy_object(cluster))
+    cluster.patch("BastionGrant", "g", spec={"cidrs": [STRANGER], "approvedBy": "forged"})
+    expiry = cluster.extend("g", hours=7)
+    cluster.converge()
+    record = record_of(cluster)
+    assert (record["cidrs"], record["expiresAt"]) == ([HOME, STRANGER], expiry)
+    assert "approvedBy" not in record
+
+
+def test_another_source_waits_for_the_record_and_less_time_does_not(cluster):
+    cluster.start(jump_vm()).grant("g", HOME, hours=1)
+    cluster.converge()
+    cluster.api.refuses = WRITES
+    cluster.extend("g", minutes=30)
+    cluster.settle()
+    assert cluster.grant_reason("g") == "InForce"
+    cluster.patch("BastionGrant", "g", spec={"cidrs": [HOME, STRANGER]})
+    cluster.settle()
+    assert cluster.grant_reason("g") == "NotRecorded"
+    assert STRANGER not in cluster.admitted(JUMP_NSG)
+    cluster.api.refuses = None
+    cluster.converge()
+    assert STRANGER in cluster.admitted(JUMP_NSG)
+
+
+def test_no_edit_backdates_a_record_or_changes_one_that_has_ended(cluster):
+    install_policy(cluster.start(CERTIFICATES))
+    ask(cluster, minutes=600)
+    cluster.converge()
+    cluster.wait(minutes=30)
+    cluster.patch("BastionGrant", "g", spec={"expiresAt": record_of(cluster)["requestedAt"]})
+    ended = now(cluster)
+    cluster.converge()
+    record = record_of(cluster)
+    assert (record["state"], record["endedAt"]) == ("Expired", ended)
+
+    cluster.patch("BastionGrant", "g", spec={"cidrs": [STRANGER], "approvedBy": "bob"})
+    cluster.converge()
+    assert record_of(cluster) == record
+
+
+def test_a_padded_key_is_recorded_with_the_fingerprint_that_sshd_logs(cluster):
+    key = rsa.generate_private_key(65537, 2048).public_key()
+    plain = key.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
+    exponent = b"\0\0\0\x03\x01\0\x01"
+    padded = b64decode(plain.split()[1]).replace(exponent, b"\0\0\0\x04\0\x01\0\x01", 1)
+    install_policy(cluster.start(CERTIFICATES))
+    ask(cluster, publicKey=f"ssh-rsa {b64encode(padded).decode()}")
+    cluster.converge()
+    assert record_of(cluster)["keyFingerprint"] == parse_keys({"": plain})[0].fingerprint

@@ -212,3 +212,14 @@ def test_anything_but_one_public_key_is_refused_and_not_repeated(cluster, caplog
     assert_shut_out(cluster, "InvalidSSHKey")
     written = [status_of(cluster), record_of(cluster), cluster.api.list("Event"), caplog.text]
     assert key.split()[-1] not in str(written).replace("-----END", "")
+
+
+def test_an_edit_while_the_policy_is_not_enforced_ends_the_trust(cluster):
+    install_policy(cluster.start(CERTIFICATES))
+    cluster.converge(with_access(certificates=True, requireApproval=True))
+    ask(cluster)
+    cluster.converge()
+    plugin_is_off(cluster)
+    cluster.patch("BastionGrant", "g", spec={"approvedBy": "bob", "user": "carol"})
+    cluster.converge()
+    assert_shut_out(cluster, "RequesterUnverified")
