@@ -134,7 +134,7 @@ class NodeGroup:
             return Finding(Reason.CA_NOT_TRUSTED, cause, "log in to it with a key")
         or_run_command = "" if self.kind == POOL else ", or set access.nodeLogin: RunCommand"
         if self.new_nodes.state == "untrusted":
-            cause = f"the nodes of {self} accept no certificate: {self.new_nodes.evidence}"
+            cause = f"new nodes of {self} accept no certificate: {self.new_nodes.evidence}"
             fix = f"add the patch that `capz-bastion trust` prints{or_run_command}"
             return Finding(Reason.CA_NOT_TRUSTED, cause, fix)
         if old := self.machines_that_are("untrusted"):

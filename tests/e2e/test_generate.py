@@ -41,7 +41,7 @@ def documents(result):
     return list(filter(None, yaml.safe_load_all(result.stdout)))
 
 
-def generate(clusterctl, site, template):
+def generate(clusterctl, site, template, **variables):
     """A template's objects, with the sandbox's credential in place of a workload identity."""
     result = clusterctl(
         *("generate", "cluster", site.name, "--from", TEMPLATES / template),
@@ -51,12 +51,11 @@ def generate(clusterctl, site, template):
         AZURE_CONTROL_PLANE_MACHINE_TYPE=examples.VM_SIZE,
         AZURE_LOCATION="eastus",
         AZURE_NODE_MACHINE_TYPE=examples.VM_SIZE,
-        AZURE_SSH_PUBLIC_KEY_B64=base64.b64encode(KEY.encode()).decode(),
         AZURE_SUBSCRIPTION_ID=site.subscription,
         AZURE_TENANT_ID=examples.TENANT_ID,
         BASTION_ALLOWED_CIDRS=json.dumps([OFFICE]),
-        BASTION_SSH_PUBLIC_KEYS=json.dumps([KEY]),
         CLUSTER_IDENTITY_NAME="identity",
+        **variables,
     )
     objects = documents(result)
     secret = examples.identity_manifests()[-1]["spec"]["clientSecret"]
@@ -111,7 +110,8 @@ def test_a_new_class_changes_no_node_until_its_cluster_asks_for_certificates(
         if (done := subprocess.run(command, capture_output=True, check=False)).returncode:
             pytest.skip("needs a clone with commit ade68d7; try `git fetch --unshallow`")
         (tmp_path / name).write_bytes(done.stdout)
-        return generate(clusterctl, site, tmp_path / name)
+        key = base64.b64encode(KEY.encode()).decode()
+        return generate(clusterctl, site, tmp_path / name, AZURE_SSH_PUBLIC_KEY_B64=key)
 
     def listed(kinds):
         owned = "-l", "topology.cluster.x-k8s.io/owned"
