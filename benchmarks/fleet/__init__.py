@@ -35,8 +35,14 @@ stalls
     another process asks for /healthz every 5 ms. The longest wait is the stall, and includes any
     wait for a core. Then the controller gets SIGTERM in the middle of a pass.
 
+history
+    `capz-bastion history -A` in a process of its own, from its start to its exit: with no records,
+    one for each cluster of the fleet, and ten. Each time is the median of three runs, and each run
+    must show every record. The figure is the worst ratio of the three output formats.
+
 fleet
-    The strategies take turns over 10 subscriptions, with 10 clusters in each namespace.
+    The strategies take turns over 10 subscriptions, with 10 clusters in each namespace. One
+    cluster in 19 has `access.certificates`. Only step 6 asks for grants on those.
     1. Build: all bastions are applied at once.
     2. Steady state: 19 sweeps, one more than it takes to list every type of resource. All reads
        count, for each cluster and each 5 minutes before scaling. A small fleet misses the target,
@@ -49,11 +55,16 @@ fleet
        resync gives the CPU for each cluster, and the reads of the cluster that needs the most.
     5. Grants: another restart queues the whole fleet, and grants arrive at a fixed rate while that
        resync runs. Each is timed from its create request to the answer to its rule's PUT.
+    6. Certificates: the same again with twice as many grants, each with a user, a key and a source.
+       Each is timed from its create request until a watch shows its `status.certificate`.
     A fleet of a tenth the size is first built and resynced in a sandbox of its own, for the CPU
     ratios. CPU time leaves out the start of the process, until it leads. Memory is the highest
-    peak RSS of the three processes. Both come from /proc. Azure calls come from the fake's log,
+    peak RSS of the four processes. Both come from /proc. Azure calls come from the fake's log,
     and Kubernetes writes from the API server's audit log, less the renewals of the Lease.
 
 sweep
     Steps 1 to 3 of `fleet` alone. A whole run leaves it out, because `fleet` has its figures.
+
+certificates
+    Steps 1 and 6 of `fleet` alone. A whole run leaves this out too.
 """

@@ -21,7 +21,7 @@ from capz_bastion.text import timestamp
 
 T = TypeVar("T")
 
-_GRANT = Kind(marks.API_VERSION, "BastionGrant")
+GRANT = Kind(marks.API_VERSION, "BastionGrant")
 _MODEL = "archetype"
 _KINDS = Kinds("v1beta2")
 # Each may refer only to those before it.
@@ -92,15 +92,19 @@ async def create(rig: Rig, fleet: list[Member]) -> None:
     await rig.azure("PATCH", "/_fake/settings", {"operationSeconds": {"default": 0}})
     model = json.dumps(await _build_model(rig))
 
-    async def add_namespace(name: str) -> None:
-        await rig.kube.create(Kind("v1", "Namespace").manifest({"name": name}))
-
     async def add_cluster(member: Member) -> None:
         text = model.replace(_MODEL, member.name).replace(SUBSCRIPTION_ID, member.subscription)
         await _copy(rig, member.namespace, *json.loads(text))
 
-    await each({member.namespace for member in fleet}, add_namespace)
+    await create_namespaces(rig, fleet)
     await each(fleet, add_cluster)
+
+
+async def create_namespaces(rig: Rig, fleet: list[Member]) -> None:
+    async def add(name: str) -> None:
+        await rig.kube.create(Kind("v1", "Namespace").manifest({"name": name}))
+
+    await each({member.namespace for member in fleet}, add)
 
 
 async def apply_bastion(rig: Rig, member: Member, config: Json | None = None) -> None:
@@ -124,26 +128,32 @@ async def build(rig: Rig, member: Member) -> None:
 
 
 async def grant(
-    rig: Rig, member: Member, name: str, number: int, ends: datetime | None = None
+    rig: Rig,
+    member: Member,
+    name: str,
+    number: int,
+    ends: datetime | None = None,
+    person: Json | None = None,
 ) -> float:
     """Returns when it was asked for."""
     spec = {
         "clusterName": member.name,
         "cidrs": [f"198.51.100.{number % 256}/32"],
         "expiresAt": timestamp(ends or datetime.now(UTC) + timedelta(hours=1)),
+        **(person or {}),
     }
     asked = time.time()
-    await rig.kube.create(_GRANT.manifest({"namespace": member.namespace, "name": name}, spec=spec))
+    await rig.kube.create(GRANT.manifest({"namespace": member.namespace, "name": name}, spec=spec))
     return asked
 
 
 async def is_in_force(rig: Rig, member: Member, name: str) -> bool:
-    found = await rig.kube.request("GET", _GRANT.path(member.namespace, name))
+    found = await rig.kube.request("GET", GRANT.path(member.namespace, name))
     return KubeObject(found).is_true("Ready")
 
 
 async def grants_in_force(rig: Rig, member: Member) -> set[str]:
-    found = (await rig.kube.request("GET", _GRANT.path(member.namespace)))["items"]
+    found = (await rig.kube.request("GET", GRANT.path(member.namespace)))["items"]
     return {grant.name for grant in map(KubeObject, found) if grant.is_true("Ready")}
 
 

@@ -17,12 +17,12 @@ from capz_bastion.sandbox.processes import Child, free_port
 class Controller:
     def __init__(self, method: Method, env: dict[str, str], log: Path) -> None:
         self._method, self._log = method, log
-        self._env = {k: v for k, v in (os.environ | env).items() if k != "PYTHONDONTWRITEBYTECODE"}
+        self.env = {k: v for k, v in (os.environ | env).items() if k != "PYTHONDONTWRITEBYTECODE"}
         self._child: Child | None = None
 
     async def precompile(self) -> None:
         modules = "import capz_bastion.cli.run, capz_bastion.controller.manager"
-        process = await asyncio.create_subprocess_exec(sys.executable, "-c", modules, env=self._env)
+        process = await asyncio.create_subprocess_exec(sys.executable, "-c", modules, env=self.env)
         await process.wait()
 
     async def start(self, *, scaled_sweep: bool = True) -> None:
@@ -36,7 +36,7 @@ class Controller:
             f"--metrics-address={self._address}",
             f"--health-address=127.0.0.1:{self.health_port}",
         ]
-        self._child = await Child.start(command, self._log, env=self._env)
+        self._child = await Child.start(command, self._log, env=self.env)
 
     async def stop(self) -> None:
         if self._child:

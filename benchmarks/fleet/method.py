@@ -22,6 +22,9 @@ class Method:
     grants: int
     grants_per_second: float = 2.5
     grants_that_end_together: int = 50
+    # It shares no factor with the number of strategies or of subscriptions, so it meets them all.
+    certificates_on_one_in: int = 19
+    history_runs: int = 3
     deleted_denies: int = 30
     # One resync of the small fleet is only a few seconds of CPU, which varies a lot.
     small_fleet_resyncs: int = 5
@@ -41,6 +44,10 @@ class Method:
     @property
     def small_fleet(self) -> int:
         return max(self.clusters // 10, len(CONFIGS))
+
+    @property
+    def certificates(self) -> int:
+        return 2 * self.grants
 
     @property
     def sweep(self) -> float:

@@ -5,9 +5,12 @@ import gc
 import math
 import time
 from collections import Counter
+from collections.abc import Callable, Coroutine
 
 from benchmarks.fleet import clusters, drift
+from benchmarks.fleet.certificates import Certificates
 from benchmarks.fleet.clusters import Member, group_of
+from benchmarks.fleet.method import CONFIGS
 from benchmarks.fleet.report import Report
 from benchmarks.fleet.rig import Rig, writes_in
 from benchmarks.fleet.writes import accepted_changes, writes_per_resource
@@ -17,12 +20,18 @@ from capz_bastion.planner.nsg.grants import is_rule_of
 
 # A build in which no Bastion changes for this long, beyond a host's time, is given up.
 _STALL_SECONDS = 120
+_CERTIFICATES = {"access": {"certificates": True}}
+# Resources whose names are made up, so that only the namespace ties them to a grant.
+_MADE_UP_NAMES = ("events", "bastiongrantrecords")
 
 
 class Fleet:
     def __init__(self, rig: Rig, report: Report, size: int) -> None:
         self._rig, self._report, self._controller = rig, report, rig.controller
         self._members = clusters.members(rig.method, size)
+        # A grant without a name opens nothing where certificates are on.
+        self._certified = self._members[1 :: rig.method.certificates_on_one_in]
+        self._plain = [member for member in self._members if member not in self._certified]
         self._size = size
         self._peaks: list[float] = []
         self._throttled = 0
@@ -56,12 +65,17 @@ class Fleet:
             ratio = large["cpuMsPerCluster"] / small["cpuMsPerCluster"]
             figure(f"CPU per cluster to {name}, {against}", ratio, at_most=1.2)
         await self.grants()
+        await self.certificates()
         figure("Controller memory", max(self._peaks), at_most=300, unit="MiB")
         figure("Calls that Azure answered with 429", self._throttled, at_most=0)
 
+    async def _apply_bastion(self, member: Member) -> None:
+        access = _CERTIFICATES if member in self._certified else {}
+        await clusters.apply_bastion(self._rig, member, CONFIGS[member.strategy] | access)
+
     async def _build(self) -> Json:
         rig, began, cpu = self._rig, time.time(), self._controller.cpu_seconds
-        await clusters.each(self._members, lambda member: clusters.apply_bastion(rig, member))
+        await clusters.each(self._members, self._apply_bastion)
         patience, told = _STALL_SECONDS + rig.method.operation("bastionHosts"), began
         while len(rig.ready) < self._size:
             self._controller.check()
@@ -163,7 +177,7 @@ class Fleet:
     async def restart(self) -> Json:
         """Returns the cost of the pass over every cluster."""
         # The last in every listing, and of a strategy whose grants open SSH.
-        jump_vms = [m for m in self._members if m.strategy == "azureMachine"]
+        jump_vms = [m for m in self._plain if m.strategy == "azureMachine"]
         granted = max(jump_vms, key=lambda m: (m.namespace, m.name))
         await self._controller.stop()
         await clusters.grant(self._rig, granted, "after-restart", 0)
@@ -171,17 +185,17 @@ class Fleet:
         resync = await self._resync(calls)
         resynced = time.time() - began
         sent = await self._rules_sent({"after-restart": granted}, calls)
-        await asyncio.sleep(self._rig.method.operation() + 1)  # For the grant's status.
+        await asyncio.sleep(self._rig.method.operation() + 1)  # For the grant's status and record.
         calls += await self._calls()
 
         azure, kubernetes = writes_in(calls), self._rig.new_kubernetes_writes()
-        # The audit log doesn't name an event, whose name the API server makes up.
         for_grant = [
             target
             for target in kubernetes
             if target.get("namespace") == granted.namespace
             and (
-                target["resource"] == "events" or target["name"] in ("after-restart", granted.name)
+                target["resource"] in _MADE_UP_NAMES
+                or target["name"] in ("after-restart", granted.name)
             )
         ]
         facts = {
@@ -202,7 +216,30 @@ class Fleet:
         return resync
 
     async def grants(self) -> None:
-        method = self._rig.method
+        wanted, asked = dict[str, Member](), dict[str, float]()
+
+        async def ask(member: Member, number: int) -> None:
+            wanted[name := f"grant-{number}"] = member
+            asked[name] = await clusters.grant(self._rig, member, name, number)
+
+        members = clusters.spread(self._plain, self._rig.method.grants)
+        queue = await self._during_a_resync(members, ask)
+        sent = await self._rules_sent(wanted, [])
+        seconds = [sent[name] - asked[name] for name in wanted]
+        self._tell_times("grants", "Grant created to rule sent", seconds, queue)
+
+    async def certificates(self) -> None:
+        members = clusters.spread(self._certified, self._rig.method.certificates)
+        async with Certificates(self._rig) as certificates:
+            queue = await self._during_a_resync(members, certificates.ask)
+            seconds = await certificates.seconds()
+        await self._calls()
+        self._tell_times("certificates", "Grant created to certificate seen", seconds, queue)
+
+    async def _during_a_resync(
+        self, members: list[Member], ask: Callable[[Member, int], Coroutine[None, None, None]]
+    ) -> Json:
+        """Restart, and ask at a fixed rate. Returns the queue's depth before and after."""
         await self._controller.stop()
         await self._controller.start(scaled_sweep=False)
 
@@ -210,27 +247,25 @@ class Fleet:
             return await self._controller.passes() > self._size / 10
 
         await self._rig.until("the resync", is_resyncing, 300)
-        spread = clusters.spread(self._members, method.grants)
-        wanted = {f"grant-{n}": member for n, member in enumerate(spread)}
         queued, creations = (await self._controller.metrics())["queue_depth"], []
-        for number, (name, member) in enumerate(wanted.items(), 1):
-            creations.append(asyncio.create_task(clusters.grant(self._rig, member, name, number)))
-            await asyncio.sleep(1 / method.grants_per_second)
+        for number, member in enumerate(members, 1):
+            creations.append(asyncio.create_task(ask(member, number)))
+            await asyncio.sleep(1 / self._rig.method.grants_per_second)
         still_queued = (await self._controller.metrics())["queue_depth"]
-        asked = dict(zip(wanted, await asyncio.gather(*creations), strict=True))
-        sent = await self._rules_sent(wanted, [])
-        seconds = sorted(sent[name] - asked[name] for name in wanted)
+        await asyncio.gather(*creations)
+        return {"queuedAtFirstGrant": queued, "queuedAtLastGrant": still_queued}
+
+    def _tell_times(self, phase: str, name: str, seconds: list[float], queue: Json) -> None:
+        seconds = sorted(seconds)
         p99 = seconds[math.ceil(len(seconds) * 0.99) - 1]
         facts = {
             "grants": len(seconds),
             "medianSeconds": round(seconds[len(seconds) // 2], 3),
             "p99Seconds": round(p99, 3),
             "worstSeconds": round(seconds[-1], 3),
-            "queuedAtFirstGrant": queued,
-            "queuedAtLastGrant": still_queued,
         }
-        self._tell("grants", facts)
-        self._report.figure("Grant created to rule sent, 99th percentile", p99, at_most=1, unit="s")
+        self._tell(phase, facts | queue)
+        self._report.figure(f"{name}, 99th percentile", p99, at_most=1, unit="s")
 
     async def _rules_sent(self, wanted: dict[str, Member], calls: list[Json]) -> dict[str, float]:
         """When Azure accepted each grant's rule. The calls that it reads are added to `calls`."""

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from benchmarks.fleet import burst, latency, stalls
+from benchmarks.fleet import burst, history, latency, stalls
 from benchmarks.fleet.method import Method
 from benchmarks.fleet.report import Report
 from benchmarks.fleet.rig import rig_in
@@ -90,6 +90,7 @@ async def test_a_tiny_fleet_is_built_restarted_and_granted(tmp_path):
         await fleet.drift()
         await fleet.restart()
         await fleet.grants()
+        await fleet.certificates()
 
     phases = phases_in(tmp_path)
     build, steady, restart = phases["build 3"], phases["steady 3"], phases["restart 3"]
@@ -104,3 +105,15 @@ async def test_a_tiny_fleet_is_built_restarted_and_granted(tmp_path):
     assert restart["azureWrites"] == 1
     assert restart["kubernetesWrites"] == sum(restart["kubernetesWritesForTheGrant"].values())
     assert (phases["grants 3"]["grants"], phases["grants 3"]["throttledSoFar"]) == (3, 0)
+    assert restart["kubernetesWritesForTheGrant"]["bastiongrantrecords"] > 0
+    assert phases["certificates 3"]["grants"] == 6
+    assert phases["certificates 3"]["medianSeconds"] > 0
+
+
+@pytest.mark.sandbox
+async def test_history_is_timed_only_while_it_shows_every_record(tmp_path):
+    method = Method(clusters=12, time_scale=200, grants=1, history_runs=1)
+    async with rig_in(tmp_path, method) as rig:
+        await history.measure(rig, Report(method, tmp_path / "bench.json"))
+
+    assert list(phases_in(tmp_path)) == ["history 0", "history 12", "history 120"]
