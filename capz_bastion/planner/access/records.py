@@ -14,6 +14,7 @@ from capz_bastion.text import timestamp
 
 # With these states we lost sight of the grant, so we never say that it closed.
 _UNCONFIRMED = (Reason.MOVED, Reason.LEFT_BEHIND)
+_PENDING = ("", Reason.AWAITING_APPROVAL, Reason.WAITING)
 
 
 def record_name(spec: RecordSpec) -> str:
@@ -94,10 +95,10 @@ def not_open(why: Reason, since: datetime, record: RecordSpec) -> RecordSpec:
 
 
 def deleted(now: datetime, record: RecordSpec) -> RecordSpec:
-    """A grant that never opened keeps the reason for that."""
+    """A grant that was refused keeps the reason for that."""
     if record.ended_at:
         return record
-    state = record.state if record.state and not record.opened_at else Reason.REVOKED
+    state = Reason.REVOKED if record.opened_at or record.state in _PENDING else record.state
     return _with(record, state=state, ended_at=timestamp(now))
 
 

@@ -21,7 +21,7 @@ from capz_bastion.planner.access.logins import Logins, plan_logins
 from capz_bastion.planner.access.node_script import install_script
 from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.access.ledger import Ledger
-from capz_bastion.reconcile.access.node_keys import NodeKeys
+from capz_bastion.reconcile.access.node_keys import SLOW_SECONDS, NodeKeys
 from capz_bastion.reconcile.grants import Credentials, GrantReconciler
 from capz_bastion.reconcile.observe import Observer
 from capz_bastion.reconcile.status import as_finding
@@ -153,6 +153,9 @@ class Admission:
         run = self.node_keys.ensure(grant.uid, vm_id, script, self.observer.login)
         if run.error and (run.failures > 3 or not isinstance(run.error, Transient)):
             cause = f"Run Command can't install the key on {vm}: {run.error.findings[0].cause}"
+            return Finding(Reason.RUN_COMMAND_FAILED, cause, _RUN_COMMAND_FIX, "spec.targets")
+        if run.is_slow:
+            cause = f"Run Command on {vm} has not finished within {SLOW_SECONDS} s"
             return Finding(Reason.RUN_COMMAND_FAILED, cause, _RUN_COMMAND_FIX, "spec.targets")
         installing = Finding(Reason.OPENING, f"Run Command is installing the key on {vm}")
         return None if run.succeeded else installing

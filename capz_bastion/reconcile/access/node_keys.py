@@ -7,7 +7,7 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from capz_bastion.api import marks
 from capz_bastion.errors import BastionError, Transient
@@ -21,6 +21,9 @@ from capz_bastion.reconcile.observe import Login
 
 log = logging.getLogger(__name__)
 
+# Azure waits 90 minutes for a VM whose agent hangs. A grant says so well before that.
+SLOW_SECONDS = 180
+
 
 @dataclass
 class Run:
@@ -31,8 +34,13 @@ class Run:
     succeeded: bool = False
     error: BastionError | None = None
     failures: int = 0
-    # By the event loop's clock.
+    # Both by the event loop's clock.
     retry_at: float = 0
+    slow_at: float = field(default_factory=lambda: _now() + SLOW_SECONDS)
+
+    @property
+    def is_slow(self) -> bool:
+        return not self.succeeded and self.slow_at <= _now()
 
 
 class NodeKeys:
@@ -48,9 +56,10 @@ class NodeKeys:
 
     @property
     def seconds_to_retry(self) -> float | None:
-        now = asyncio.get_running_loop().time()
-        failed = (run for run in self._last_asked if run.error and not run.task)
-        return min((max(run.retry_at - now, 1) for run in failed), default=None)
+        """Until a failed script may run again, or one that is running counts as slow."""
+        due = [run.retry_at for run in self._last_asked if run.error and not run.task]
+        due += [run.slow_at for run in self._last_asked if run.task and not run.is_slow]
+        return max(min(due) - _now(), 1) if due else None
 
     def ensure(self, uid: str, vm_id: str, script: str, login: Login) -> Run:
         """Start the script, unless it has succeeded, is running, or has just failed."""
@@ -58,7 +67,7 @@ class NodeKeys:
         if (run := self._runs.get(key)) is None or run.script != script:
             run = self._runs[key] = Run(script)
         self._asked.append(run)
-        is_due = run.retry_at <= asyncio.get_running_loop().time()
+        is_due = run.retry_at <= _now()
         if is_due and not (run.succeeded or run.task):
             run.task = asyncio.create_task(self._attempt(run, vm_id, login))
             self._tasks.add(run.task)
@@ -94,7 +103,7 @@ class NodeKeys:
 
     def _back_off(self, run: Run, error: BastionError) -> None:
         run.error, run.failures = error, run.failures + 1
-        run.retry_at = asyncio.get_running_loop().time() + pause_after(error, run.failures)
+        run.retry_at = _now() + pause_after(error, run.failures)
 
     async def _run_script(self, vm_id: str, script: str, login: Login) -> None:
         arm = (await login()).with_priority(urgent=True)
@@ -104,3 +113,7 @@ class NodeKeys:
             raise BastionError(Reason.NOT_OWNED, "the VM lacks CAPZ's tag for this cluster")
         if failure := failure_in(await arm.run_command(vm_id, script)):
             raise BastionError(Reason.RUN_COMMAND_FAILED, failure)
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

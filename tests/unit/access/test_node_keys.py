@@ -120,6 +120,15 @@ def test_a_failure_is_reported_and_retried_and_leaves_the_certificate(cluster, n
     assert cluster.grant_reason("g") == "InForce"
 
 
+def test_a_script_that_hangs_is_reported_so_that_ssh_can_try_anyway(controller):
+    cluster = install_policy(controller.start(RUN_COMMAND, workers=1))
+    node = Node(cluster)
+    node.seconds = 400
+    ask(cluster, targets=[node.name])
+    assert controller.seconds_until(lambda: cluster.grant_reason("g") == "RunCommandFailed") < 190
+    controller.seconds_until(lambda: cluster.grant_reason("g") == "InForce")
+
+
 def test_a_pause_does_not_keep_asking_for_a_retry_that_it_holds_back(cluster, node):
     node.works = False
     ask(cluster, targets=[node.name])

@@ -243,3 +243,12 @@ def test_a_padded_key_is_recorded_with_the_fingerprint_that_sshd_logs(cluster):
     ask(cluster, publicKey=f"ssh-rsa {b64encode(padded).decode()}")
     cluster.converge()
     assert record_of(cluster)["keyFingerprint"] == parse_keys({"": plain})[0].fingerprint
+
+
+def test_a_request_that_is_withdrawn_no_longer_looks_pending(cluster):
+    install_policy(cluster.start(jump_vm())).apply(with_access(requireApproval=True))
+    ask(cluster)
+    cluster.converge()
+    cluster.delete("BastionGrant", "g")
+    cluster.converge()
+    assert (record_of(cluster)["state"], record_of(cluster).get("openedAt")) == ("Revoked", None)
