@@ -120,16 +120,26 @@ async def optional_grant(
 
     need, cidrs = need or Need(), await resolve_sources(sources or [])
     own = await reuse.own_grants(kube, owner)
-    fitting = reuse.in_place_of_new(own, need, cidrs) if sources else reuse.usable_for(own, need)
+    fitting = reuse.reusable_for(own, need, cidrs) if sources else reuse.usable_for(own, need)
     if found := next((found for found in fitting if found.local.join()), None):
         print_notice(f"Using your grant {found.grant.name}, which ends {found.grant.expires_at}.")
         patience = grants.patience_for(need.run_command, found.grant.targets)
         granted = grants.using(kube, found.grant, found.local, patience, print_notice)
     elif sources:
-        what = f"Opening {owner} to {', '.join(cidrs)}" if cidrs else f"Asking to enter {owner}"
+        what = (
+            f"Opening {owner} to {', '.join(cidrs)}"
+            if cidrs
+            else f"Getting a certificate for {owner}"
+        )
         print_notice(f"{what} until this command ends.")
         granted = grants.temporary_grant(
-            kube, owner, cidrs, reason, targets=need.targets, notify=print_notice
+            kube,
+            owner,
+            cidrs,
+            reason,
+            targets=need.targets,
+            notify=print_notice,
+            with_key=need.uses_ca,
         )
     else:
         for unfit in own if need.uses_ca else ():

@@ -7,7 +7,9 @@ import typer
 
 from capz_bastion.cli.connect_options import ClusterName, complete_cluster, complete_target
 from capz_bastion.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace, Output
-from capz_bastion.cli.output import print_findings, print_json, print_notice
+from capz_bastion.cli.output import print_findings, print_json, print_notice, scope_text
+from capz_bastion.errors import Finding
+from capz_bastion.reasons import Reason
 from capz_bastion.text import duration_of, printable, timestamp
 
 if TYPE_CHECKING:
@@ -150,10 +152,11 @@ def revoke(
     async def select(kube: Kube) -> list["BastionGrant"]:
         scope = namespace or kube.namespace
         if user:
-            listed = await grants.list_grants(kube, None if all_namespaces else scope, cluster)
-            found = [g for g in listed if g.user == user and grants.is_current(g)]
-            where = "any namespace" if all_namespaces else f"namespace {scope}"
-            nothing = f"{user} has no open or pending grant in {where}."
+            where = None if all_namespaces else scope
+            listed = list(filter(grants.is_current, await grants.list_grants(kube, where, cluster)))
+            found = [g for g in listed if g.user == user]
+            print_findings("warning", [_may_be_theirs(g) for g in listed if not g.user])
+            nothing = f"No open or pending grant names {user} {scope_text(where, cluster)}."
         else:
             owner = ClusterKey(scope, cluster or "")
             found = await grants.select_grants(kube, owner, name, allow_several=everything)
@@ -173,6 +176,13 @@ def revoke(
         print_notice(f"{user} can ask again for as long as they may create grants.")
     if any(revocation.error for revocation in revocations):
         raise typer.Exit(1)
+
+
+def _may_be_theirs(grant: "BastionGrant") -> Finding:
+    cluster, name, namespace = grant.cluster_name, grant.name, grant.namespace
+    cause = f"{namespace}/{cluster}: grant {name} for {', '.join(grant.cidrs)} names no user"
+    fix = f"if it may be theirs, run `capz-bastion revoke {cluster} {name} -n {namespace}`"
+    return Finding(Reason.REQUESTER_UNVERIFIED, cause, fix)
 
 
 def _report(revocations: list["Revocation"], *, name_clusters: bool) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from capz_bastion.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace, Output
-from capz_bastion.cli.output import person, print_json, print_notice, print_table
+from capz_bastion.cli.output import person, print_json, print_notice, print_table, scope_text
 
 if TYPE_CHECKING:
     from capz_bastion.api.grant import BastionGrant
@@ -43,8 +43,7 @@ def grants(
             first = 0 if all_namespaces else 1
             print_table(_HEADER[first:], [_row(grant)[first:] for grant in found])
         else:
-            where = f"namespace {scope}" if scope else "any namespace"
-            print_notice(f"No open or pending grants in {where}.")
+            print_notice(f"No open or pending grants {scope_text(scope, cluster)}.")
 
     asyncio.run(main())
 

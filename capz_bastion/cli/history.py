@@ -9,7 +9,14 @@ import typer
 
 from capz_bastion.cli.grants import targets_text
 from capz_bastion.cli.options import AllNamespaces, Context, Kubeconfig, Namespace
-from capz_bastion.cli.output import person, print_csv, print_json, print_notice, print_table
+from capz_bastion.cli.output import (
+    person,
+    print_csv,
+    print_json,
+    print_notice,
+    print_table,
+    scope_text,
+)
 from capz_bastion.text import duration_of
 
 if TYPE_CHECKING:
@@ -89,10 +96,9 @@ def history(
         elif entries:
             first = 0 if all_namespaces else 1
             print_table(_HEADER[first:], [_row(entry)[first:] for entry in entries])
-        else:
-            print_notice(
-                f"No such records in {f'namespace {scope}' if scope else 'any namespace'}."
-            )
+        if not entries:
+            filters = f"{f' of {user}' if user else ''}{' in that time' if since else ''}"
+            print_notice(f"No records{filters} {scope_text(scope, cluster)}.")
 
     asyncio.run(main())
 
@@ -110,6 +116,7 @@ def _entry(record: "BastionGrantRecord", now: datetime) -> dict[str, Any]:
 
 def _cells(entry: dict[str, Any]) -> list[str]:
     cells = entry | {"verified": "verified" if entry["verified"] else "unverified"}
+    cells["targets"] = entry["targets"] or targets_text([], has_key=bool(entry["keyFingerprint"]))
     return [" ".join(cell) if isinstance(cell, list) else cell for cell in cells.values()]
 
 

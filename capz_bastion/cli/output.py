@@ -47,6 +47,11 @@ def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     typer.echo(text.getvalue(), nl=False)
 
 
+def scope_text(namespace: str | None, cluster: str | None) -> str:
+    where = f"namespace {namespace}" if namespace else "any namespace"
+    return f"for cluster {cluster} in {where}" if cluster else f"in {where}"
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
     """Columns as kubectl prints them: never wrapped, so that grep and awk work."""
     cells = [[printable(cell) or "-" for cell in row] for row in (header, *rows)]

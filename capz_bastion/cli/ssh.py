@@ -67,7 +67,7 @@ def ssh(
                 typer.echo(session.script(flags, remote))
                 return 0
             session.check_programs()
-            need = Need.to_log_in(access, [chosen])
+            need = Need() if session.ends_on_jump_vm else Need.to_log_in(access, [chosen])
             granted = connect_options.optional_grant(kube, access.owner, grant, reason, need)
             async with granted as local:
                 session.use_grant(local)

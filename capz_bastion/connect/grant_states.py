@@ -130,7 +130,10 @@ async def wait_until_usable(
             notify(news)
         await asyncio.sleep(1 if needs_approval else 0.2)
         if not (live := await retry(timeout, partial(read_again, kube, grant))):
-            raise BastionError(Reason.REVOKED, f"someone deleted grant {grant.name}")
+            fix = (
+                f"see by whom with `capz-bastion history {grant.cluster_name} -n {grant.namespace}`"
+            )
+            raise BastionError(Reason.REVOKED, f"grant {grant.name} was revoked or deleted", fix)
         grant = live
     return grant
 

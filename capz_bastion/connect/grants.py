@@ -38,6 +38,8 @@ class _Request:
     duration: timedelta | None
     reason: str
     targets: Sequence[str]
+    # False if the command can't use a certificate. One would be good for every node.
+    with_key: bool = True
 
     def spec(self, rules: AccessSpec) -> Json:
         """Without the user and the key. Raises if the controller would refuse it anywhere."""
@@ -46,6 +48,9 @@ class _Request:
         if not timedelta(0) < duration <= LONGEST_GRANT:
             cause = "a grant lasts from a second to 24 hours"
             raise SpecError(Reason.GRANT_TOO_LONG, cause, "ask for a time in that range", "--for")
+        if rules.uses_ca and not (self.cidrs or self.with_key):
+            cause = "a certificate gives no shell on a jump VM, so this grant would open nothing"
+            raise SpecError(Reason.UNSUPPORTED_TARGET, cause, "give an address, or leave it out")
         if not (self.cidrs or rules.uses_ca):
             cause = f"the bastion of {self.owner} gives no certificates, so a grant needs a source"
             raise SpecError(Reason.INVALID_CIDR, cause, "give an address, or `auto`")
@@ -104,9 +109,10 @@ async def temporary_grant(
     *,
     targets: Sequence[str] = (),
     notify: Notify = _silent,
+    with_key: bool = True,
 ) -> AsyncIterator[BastionGrant]:
     """A new grant, which ends with this block, or with the last command that has joined it."""
-    request = _Request(owner, cidrs, duration, reason, targets)
+    request = _Request(owner, cidrs, duration, reason, targets, with_key)
     grant, local, patience = await _create(kube, request, notify, temporary=True)
     async with using(kube, grant, local, patience, notify) as usable:
         yield usable
@@ -142,7 +148,7 @@ async def _create(
     """The grant, its folder, which we have joined, and how long it may take to open."""
     owner = request.owner
     rules = access_rules(await _serving_bastion(kube, owner))
-    spec, key = request.spec(rules), new_key() if rules.uses_ca else None
+    spec, key = request.spec(rules), new_key() if rules.uses_ca and request.with_key else None
     if user := await retry(TIMEOUT, kube.user_name):
         spec["user"] = user
     elif rules.needs_verified_user:

@@ -10,7 +10,7 @@ from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
 from capz_bastion.reasons import Reason
 
-# Stands for a host without a Machine. No grant can name it, so it takes one for all nodes.
+# Stands for a host without a Machine. No grant can name it, so the grant must cover all nodes.
 UNKNOWN_MACHINE = "_unknown"
 
 
@@ -25,9 +25,11 @@ class Need:
 
     @classmethod
     def to_log_in(cls, access: ClusterAccess, targets: Sequence[Target | None]) -> Self:
-        """None stands for the first endpoint."""
-        found = [target or access.machine_of(access.endpoints[0]) for target in targets]
-        nodes = [target for target in found if target and target.role != "bastion"]
+        """None stands for whichever endpoint answers."""
+        found = (
+            one for target in targets for one in ([target] if target else _entry_nodes(access))
+        )
+        nodes = [target for target in found if target.role != "bastion"]
         names = [node.name if node.has_machine else UNKNOWN_MACHINE for node in nodes]
         return cls._of(access, names, any(not access.endpoint_on(node) for node in nodes))
 
@@ -46,9 +48,9 @@ class Need:
     def _of(cls, access: ClusterAccess, machines: list[str], needs_hop: bool) -> Self:
         if not access.rules.uses_ca:
             return cls()
-        run_command, hop = _runs_commands(access), access.machine_of(access.endpoints[0])
-        hops = (hop.name,) if hop and hop.role != "bastion" and needs_hop and run_command else ()
-        return cls(tuple(machines), hops, True, run_command)
+        run_command = _runs_commands(access)
+        hops = _entry_nodes(access) if needs_hop and run_command else []
+        return cls(tuple(machines), tuple(hop.name for hop in hops), True, run_command)
 
     @property
     def targets(self) -> list[str]:
@@ -61,7 +63,7 @@ class Need:
         return not grant.targets or set(self.machines) <= set(grant.targets)
 
     def is_met_by(self, grant: BastionGrant) -> bool:
-        """Whether a new grant would open no more. Run Command opens only what a grant names."""
+        """Whether it opens all that a new grant would. Run Command opens only named machines."""
         named = not self.run_command or set(self.targets) <= set(grant.targets)
         return named and self.is_allowed_by(grant)
 
@@ -82,6 +84,12 @@ def targets_to_name(access: ClusterAccess, targets: Sequence[Target]) -> list[st
             fix = "name a machine behind it"
             raise BastionError(Reason.UNSUPPORTED_TARGET, cause, fix, "--target")
     return Need.to_log_in(access, targets).targets
+
+
+def _entry_nodes(access: ClusterAccess) -> list[Target]:
+    """The nodes that serve as endpoints. Which of them answers shows only once a grant is open."""
+    ready = [endpoint for endpoint in access.endpoints if endpoint.ready] or access.endpoints
+    return [node for node in map(access.machine_of, ready) if node and node.role != "bastion"]
 
 
 def _runs_commands(access: ClusterAccess) -> bool:

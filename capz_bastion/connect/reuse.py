@@ -47,7 +47,7 @@ def usable_for(own: Sequence[OwnGrant], need: Need) -> list[OwnGrant]:
     return _best_first(list(usable), need)
 
 
-def in_place_of_new(own: Sequence[OwnGrant], need: Need, cidrs: list[str]) -> list[OwnGrant]:
+def reusable_for(own: Sequence[OwnGrant], need: Need, cidrs: list[str]) -> list[OwnGrant]:
     """For a command that asks for these sources: those that are as good as a new grant."""
     wanted, soon = grant_sources(cidrs, "--grant"), datetime.now(UTC) + _LEAST_TIME_LEFT
 

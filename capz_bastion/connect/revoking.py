@@ -1,4 +1,4 @@
-"""Ending grants: we sign the revocation, delete the grant, and wait for the controller."""
+"""Ending grants: we name the revoker, delete the grant, and wait for the controller."""
 
 import asyncio
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from capz_bastion.errors import BastionError, Waiting
 from capz_bastion.reasons import Reason
 
 # How long the revoker's name may hold up the deletion.
-_SIGNING_SECONDS = 3
+_NAMING_SECONDS = 3
 
 
 @dataclass
@@ -70,7 +70,7 @@ async def delete(kube: Kube, grant: BastionGrant, timeout: float) -> None:
 async def _end(kube: Kube, revocation: Revocation, timeout: float) -> None:
     # An older role or CRD doesn't allow the name, and ending the grant matters more.
     with suppress(BastionError, TimeoutError):
-        await _sign(kube, revocation)
+        await _name_revoker(kube, revocation)
     grant = revocation.grant
     await delete(kube, grant, timeout)
     revocation.is_stored = True
@@ -89,14 +89,14 @@ async def _end(kube: Kube, revocation: Revocation, timeout: float) -> None:
     await retry(timeout, require_gone)
 
 
-async def _sign(kube: Kube, revocation: Revocation) -> None:
+async def _name_revoker(kube: Kube, revocation: Revocation) -> None:
     grant = revocation.grant
     if has_ended(grant) or not (me := await kube.user_name()):
         return
     changes = {"metadata": {"uid": grant.uid}, "spec": {"revokedBy": me}}
     live: BastionGrant | None = await kube.patch(GRANT, grant, changes, guard=False)
     # Without a finalizer the grant would be gone before the controller has read the name.
-    async with asyncio.timeout(_SIGNING_SECONDS):
+    async with asyncio.timeout(_NAMING_SECONDS):
         while live:
             revocation.saw(live)
             is_read = live.status.observed_generation >= live.generation

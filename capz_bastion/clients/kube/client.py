@@ -12,7 +12,7 @@ from lightkube import SingleConfig
 from capz_bastion.api.meta import KubeObject
 from capz_bastion.api.raw import Json, dig
 from capz_bastion.clients.kube.connection import Connection, load_config
-from capz_bastion.clients.kube.kinds import SELF_SUBJECT_REVIEW, K, Kind
+from capz_bastion.clients.kube.kinds import GRANT_RECORD, SELF_SUBJECT_REVIEW, K, Kind
 from capz_bastion.errors import BastionError, Stale, Transient
 from capz_bastion.reasons import Reason
 
@@ -222,6 +222,8 @@ def _selector(terms: Mapping[str, str | None] | None) -> str:
 
 def _not_installed(kind: Kind[KubeObject]) -> BastionError:
     fix = "install Cluster API, CAPZ and capz-bastion's manifests in the management cluster"
+    if kind is GRANT_RECORD:
+        fix = "apply this release's manifests; no earlier release kept records"
     cause = f"the API server has no {kind.plural}.{kind.group}"
     return BastionError(Reason.NOT_INSTALLED, cause, fix)
 

@@ -166,6 +166,10 @@ def test_commands_share_a_grant_and_plain_ssh_follows_its_certificate(site, hire
     assert reached(alice.cli("ssh", worker, "--grant", "none", *WHERE)) == "node"
     assert [g["metadata"]["name"] for g in site.all("BastionGrant")] == [name]
 
+    assert reached(bob.cli("ssh", "--grant", HOME, *WHERE)) == "jump"
+    (only_a_source,) = eventually(lambda: records(bob, "--user", bob.name))
+    assert only_a_source["keyFingerprint"] == "", "a certificate would be good for every node"
+
     # Static keys work beside a grant, and when the management cluster is down.
     granted(bob)
     assert reached(bob.cli("ssh", *WHERE)) == "jump"
@@ -320,6 +324,11 @@ def test_revoking_a_person_ends_their_access_on_every_cluster(site, hire):
         return all(r["closesAt"] for r in found) and max(r["closesAt"] for r in found)
 
     assert eventually(all_recorded) == last
+
+    spec = {"clusterName": "demo", "cidrs": [HOME], "expiresAt": limit}
+    site.create("BastionGrant", "nameless", spec=spec)
+    again = bob.cli("revoke", "--user", alice.name)
+    assert f"grant nameless for {HOME} names no user" in again.stderr
 
     alice.leave_groups()
     for command in (("grant",), ("ssh", "--grant", "none")):

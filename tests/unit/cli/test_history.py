@@ -49,7 +49,9 @@ def entries(*words):
     return {r["grant"]: r for r in json.loads(history(*words, "-o", "json"))["records"]}
 
 
-@pytest.mark.parametrize("since", ["30d", "720h", ago(days=30)[:10], ago(days=30)])
+@pytest.mark.parametrize(
+    "since", ["30d", "720h", ago(days=30)[:10], ago(days=30)], ids=["days", "hours", "date", "time"]
+)
 def test_since_keeps_whatever_was_open_at_any_time_since(records, since):
     old, recent = ago(days=39), ago(days=29)
     records.add("closed-before", openedAt=old, endedAt=old, closedAt=old)
@@ -107,3 +109,17 @@ def test_no_cell_adds_a_line_or_an_escape_code(records, form):
     records[0]["spec"] |= dict.fromkeys(("user", "reason"), "x\n\x1b]0;\x07\x9b\u2028\u202ey")
     records[0] = GRANT_RECORD.view(records[0])
     assert [line.isprintable() for line in history("-o", form).split("\n")[:-1]] == [True] * lines
+
+
+@pytest.mark.parametrize("form", ["text", "json", "csv"])
+def test_an_empty_answer_names_what_was_searched(records, form):
+    assert "No records of bob for cluster prod in namespace team" in history(
+        "prod", "--user", "bob", "-o", form
+    )
+
+
+def test_a_certificate_for_every_node_says_so_in_csv(records):
+    records.add("everywhere", keyFingerprint="SHA256:x")
+    records.add("only-a-source")
+    rows = csv.DictReader(history("-o", "csv").splitlines())
+    assert [row["targets"] for row in rows] == ["all", ""]

@@ -91,6 +91,20 @@ def test_a_target_that_cannot_be_named_never_widens_a_grant_to_all_nodes(rules, 
         targets_to_name(bastion(TRUSTING_VM, rules), [choose_target(MACHINES, target)])
 
 
+def test_a_grant_names_every_node_that_the_session_may_fail_over_to():
+    names = {"cp": True, "node": True, "pool": False}
+    endpoints = [
+        CONTROL_PLANE | {"name": n, "machine": f"{n}-vm", "ready": names[n]} for n in names
+    ]
+
+    def targets(rules, target):
+        published = {"spec": {"access": rules}, "status": {"endpoints": endpoints}}
+        return Need.to_log_in(ClusterAccess.of(OWNER, published, MACHINES), [target]).targets
+
+    assert targets(CERTIFICATES, None) == ["cp", "node"]
+    assert targets(RUN_COMMAND, choose_target(MACHINES, "win")) == ["win", "cp", "node"]
+
+
 def test_a_grant_for_all_nodes_does_not_stand_in_for_run_command():
     def met(rules, target):
         need = Need.to_log_in(bastion(TRUSTING_VM, rules), [choose_target(MACHINES, target)])

@@ -137,7 +137,7 @@ async def test_a_grant_is_reused_only_if_it_is_ours_and_opens_as_much_as_a_new_o
         keep_key(kube, kube.add(name, **usual | differences))
     kube.add("from-another-machine", **usual)
     own, need = await reuse.own_grants(kube, OWNER), Need(("node",), uses_ca=True)
-    assert [o.grant.name for o in reuse.in_place_of_new(own, need, [SOURCE])] == ["good", "pending"]
+    assert [o.grant.name for o in reuse.reusable_for(own, need, [SOURCE])] == ["good", "pending"]
     assert {o.grant.name for o in reuse.usable_for(own, need)} == {"good", "other-source", "ending"}
 
 
