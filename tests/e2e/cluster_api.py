@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from capz_bastion.sandbox.processes import Child, free_port
 from capz_bastion.sandbox.standin.kinds import CRD
 from tests.support.flavors import UPSTREAM
-from tests.support.lab import Lab
+from tests.support.lab import PATIENCE, Lab
 
 LOOPBACK = "127.0.0.1"
 
@@ -69,7 +69,13 @@ class Clusterctl:
     def __call__(self, *arguments, **variables):
         command = [self._program, "--config", self._config, *arguments]
         env = variables | self._env
-        return subprocess.run(command, env=env, capture_output=True, text=True, timeout=180)
+        try:
+            return subprocess.run(
+                command, env=env, capture_output=True, text=True, timeout=2 * PATIENCE
+            )
+        except subprocess.TimeoutExpired as error:
+            # It retries a refused write for minutes, and says why only in its log.
+            raise AssertionError((error.stderr or b"").decode()[-4000:]) from error
 
 
 def _gather_crds(folder, binaries):
