@@ -13,6 +13,7 @@ from typing import Self
 
 from capz_bastion.clients.kube.crds import install_crds
 from capz_bastion.errors import BastionError
+from capz_bastion.planner.access.verification import SETTLING
 from capz_bastion.reasons import Reason
 from capz_bastion.sandbox.azure import FakeAzure
 from capz_bastion.sandbox.binaries import Binaries, ensure_binaries
@@ -91,6 +92,7 @@ class Sandbox:
         self, name: str, groups: Iterable[str] = (), namespace: str = "default"
     ) -> Path:
         """A kubeconfig with a new token for a person. Earlier tokens keep the groups they had."""
+        await self._wait_for_policy()
         path = self.directory / f"kubeconfig_user_{secrets.token_hex(8)}"
         token = self._kubernetes.people.issue(name, groups)
         self._kubernetes.write_kubeconfig(path, token, namespace)
@@ -136,7 +138,12 @@ class Sandbox:
                 env={**os.environ, **self.env},
             )
             stack.push_async_callback(self.controller.stop, grace=5)
+            await self._wait_for_policy()
         self._announce(stack)
+
+    async def _wait_for_policy(self) -> None:
+        """The controller trusts no name on a grant that is nearly as old as the policy."""
+        await asyncio.sleep(self._policy_settles_at - self._loop.time())
 
     def _claim_directory(self, stack: AsyncExitStack) -> None:
         import fcntl  # Windows lacks it. Imported late, so that it gets UnsupportedPlatform.
@@ -172,6 +179,7 @@ class Sandbox:
 
         await self.install_stock_crds()
         await install_crds(self.kubeconfig)
+        self._policy_settles_at = self._loop.time() + SETTLING.total_seconds()
         await kubernetes.start_garbage_collector()
         for manifest in identity_manifests():
             await self.kube.create(manifest)
