@@ -7,10 +7,12 @@ from copy import deepcopy
 from pathlib import Path
 from typing import NamedTuple
 
+from capz_bastion.api import marks
 from capz_bastion.clients.azure.budget import Allowance
 from capz_bastion.clients.azure.clouds import CloudUrls
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube.client import Kube
+from capz_bastion.clients.kube.kinds import GRANT_RECORD
 from capz_bastion.errors import BastionError
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reconcile.reconciler import Reconciler, ReconcileResult
@@ -82,6 +84,7 @@ class Controller:
         if self._dead:
             await self._reconciler.stop()
             self._start()
+            await self._resume_records()
         if not self._busy():
             self.checker.widened_unseen = False
         self._task = asyncio.create_task(self._work(finish, only_closing))
@@ -108,6 +111,13 @@ class Controller:
         self.checker.forgot_host_subnet |= self.has_only_copy
         self._dead, self._woken = False, asyncio.Event()
         self._reconciler = Reconciler(self.kube, self._pool, lambda *_: self._woken.set())
+
+    async def _resume_records(self):
+        still_open = {marks.RECORD_OPEN: None}
+        for record in await Kube.list(
+            self.kube, GRANT_RECORD, self.site.namespace, labels=still_open
+        ):
+            self._reconciler.resume(self._owner, record)
 
     def _die(self):
         self._dead = True

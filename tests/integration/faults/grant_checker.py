@@ -38,7 +38,7 @@ def open_grants(resources):
 def _called_closed(write, obj, changes):
     """The name of the grant that this write reports as closed, if any."""
     if write.kind == "Event" and obj["reason"] == "GrantClosed":
-        return re.match(r"grant (\S+) for", obj["message"])[1]
+        return re.match(r"grant (\S+) ", obj["message"])[1]
     if write.kind != "BastionGrant":
         return None
     if write.verb == "status":

@@ -44,7 +44,13 @@ class WriteChecker:
             self.violations.append(f"{write} deleted or changed {lost}")
 
     def check_object(self, write):
-        ours = write.kind in ("Bastion", "BastionGrant", "Event", *JUMP_VM_KINDS)
+        ours = write.kind in (
+            "Bastion",
+            "BastionGrant",
+            "BastionGrantRecord",
+            "Event",
+            *JUMP_VM_KINDS,
+        )
         if not ours or (write.kind, write.name) in self.their_objects:
             self.violations.append(f"{write} is on an object that isn't ours")
 
