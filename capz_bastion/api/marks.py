@@ -15,7 +15,7 @@ COPY_OF = f"{GROUP}/copy-of"
 # `start` or `finish`: the step of a rotation of the user CA that the user asks for.
 ROTATE_CA = f"{GROUP}/rotate-ca"
 
-# On a grant that names a user: its UID. A move or a restore keeps it, and gives a new UID.
+# On a grant with a name on it: its UID. A move or a restore keeps it, and gives a new UID.
 ORIGINAL_UID = f"{GROUP}/original-uid"
 
 # Labels on a BastionGrantRecord. It has one of the two; the second holds a Unix time.

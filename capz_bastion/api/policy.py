@@ -47,6 +47,8 @@ _VARIABLES = {
     **_spec_field("cidrs", "[]"),
     "marks": _restore_marks("object"),
     "marksBefore": _restore_marks("oldObject"),
+    "isMoving": _is_moving("object"),
+    "wasMoving": f"oldObject != null && {_is_moving('oldObject')}",
     # The controller, clusterctl and a restore all create Bastions. On-call staff don't.
     "isOperator": f"authorizer.group('{marks.GROUP}').resource('bastions')"
     ".namespace(request.namespace).check('create').allowed()",
@@ -87,13 +89,19 @@ _RULES = {
     "an approved grant can't be extended, or get another source or reason; create another grant": (
         "!variables.asksForMore || variables.approvedBy == ''"
     ),
+    # clusterctl replaces all annotations with its own, just before it deletes what it has moved.
     f"the annotation {marks.ORIGINAL_UID} and the label {marks.RESTORED_BY_VELERO} never change": (
         "variables.isNew || variables.marks == variables.marksBefore || (variables.isOperator && "
-        "[0, 1].all(i, variables.marksBefore[i] in ['', variables.marks[i]]))"
+        "(variables.isMoving || "
+        "[0, 1].all(i, variables.marksBefore[i] in ['', variables.marks[i]])))"
+    ),
+    # Otherwise two edits would make a restored grant look like one that its user created.
+    f"the annotation {marks.DELETE_FOR_MOVE} stays on a grant with a user; create another grant": (
+        "variables.isMoving || !variables.wasMoving || variables.user == ''"
     ),
     "only someone who may create Bastions can remove our finalizer or mark a grant as moving": (
         f"variables.isNew || (({_has_finalizer('object')} || !{_has_finalizer('oldObject')}) && "
-        f"(!{_is_moving('object')} || {_is_moving('oldObject')})) || variables.isOperator"
+        "(!variables.isMoving || variables.wasMoving)) || variables.isOperator"
     ),
 }
 

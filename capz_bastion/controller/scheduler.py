@@ -34,6 +34,8 @@ class Scheduler:
         metrics.queue_depth = self.queue.depth
 
     def deliver(self, trigger: Trigger) -> None:
+        if trigger.moved_grant:
+            self._reconciler.note_moved(trigger.owner, trigger.moved_grant)
         if trigger.primary or trigger.owner in self.queue:
             self.queue.add(trigger.owner, trigger.urgency, trigger.shard, changed=True)
             if trigger.may_close:

@@ -37,6 +37,8 @@ class Trigger:
     primary: bool
     # Whether the change may end someone's access.
     may_close: bool = False
+    # The UID, if the object is a grant that clusterctl has moved.
+    moved_grant: str = ""
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,9 @@ class Triggers:
         else:
             may_close = removal or sources_before not in (None, self._sources.get(view.uid))
         owner = ClusterKey(view.namespace, cluster)
-        return Trigger(owner, urgency, shard_key(view), primary, may_close)
+        has_moved = view.moving and (view.deleting or event == "DELETED")
+        moved_grant = view.uid if watch.kind is kinds.GRANT and has_moved else ""
+        return Trigger(owner, urgency, shard_key(view), primary, may_close, moved_grant)
 
 
 def _hash_of_sources(obj: KubeObject) -> int | None:

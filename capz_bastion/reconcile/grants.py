@@ -212,7 +212,8 @@ class GrantReconciler:
         was_open = grant.may_be_open
         if grant.has_our_finalizer:
             grant = await self._set_finalizers(grant, grant.finalizers_without_ours)
-        if (mark := _restore_mark(grant)) and not (grant.deleting or self.review.paused):
+        may_write = was_open or not self.review.paused
+        if (mark := _restore_mark(grant)) and may_write and not grant.deleting:
             with suppress(Refused):
                 grant = await self.kube.patch(GRANT, grant, {"metadata": mark})
         if (due := self._delete_at(name)) and due <= self.now and not self.objects.paused:
@@ -315,6 +316,6 @@ async def _for_each(
 
 
 def _restore_mark(grant: BastionGrant) -> Json:
-    """With this, the admission policy lets a move create the grant in its user's name."""
-    is_needed = grant.user and marks.ORIGINAL_UID not in grant.annotations
+    """With this, the admission policy lets a move create a grant with others' names on it."""
+    is_needed = (grant.user or grant.revoked_by) and marks.ORIGINAL_UID not in grant.annotations
     return {"annotations": {marks.ORIGINAL_UID: grant.uid}} if is_needed else {}

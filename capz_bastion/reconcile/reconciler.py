@@ -112,6 +112,11 @@ class Reconciler:
         """Take up a record that is still open. True if it needs a pass."""
         return self._cluster(owner).access.ledger.adopt(record)
 
+    def note_moved(self, owner: ClusterKey, grant_uid: str) -> None:
+        """clusterctl deletes a grant right after it marks it, so a pass seldom sees the mark."""
+        if cluster := self._clusters.get(owner):
+            cluster.access.ledger.note_moved(grant_uid, datetime.now(UTC))
+
     def forget(self, owner: ClusterKey) -> None:
         """Drop what we know of a cluster that has nothing to do with us any more."""
         if owner in self._clusters and not self._clusters[owner].turn.locked():

@@ -61,6 +61,10 @@ spec:
   - name: marksBefore
     expression: '[oldObject.metadata.?annotations[?''bastion.cluster.x-k8s.io/original-uid''].orValue(''''),
       oldObject.metadata.?labels[?''velero.io/restore-name''].orValue('''')]'
+  - name: isMoving
+    expression: object.metadata.?annotations[?'clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
+  - name: wasMoving
+    expression: oldObject != null && oldObject.metadata.?annotations[?'clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
   - name: isOperator
     expression: authorizer.group('bastion.cluster.x-k8s.io').resource('bastions').namespace(request.namespace).check('create').allowed()
   - name: isRestored
@@ -91,13 +95,15 @@ spec:
   - expression: '!variables.asksForMore || variables.approvedBy == '''''
     message: an approved grant can't be extended, or get another source or reason; create another grant
   - expression: variables.isNew || variables.marks == variables.marksBefore || (variables.isOperator &&
-      [0, 1].all(i, variables.marksBefore[i] in ['', variables.marks[i]]))
+      (variables.isMoving || [0, 1].all(i, variables.marksBefore[i] in ['', variables.marks[i]])))
     message: the annotation bastion.cluster.x-k8s.io/original-uid and the label velero.io/restore-name
       never change
+  - expression: variables.isMoving || !variables.wasMoving || variables.user == ''
+    message: the annotation clusterctl.cluster.x-k8s.io/delete-for-move stays on a grant with a user;
+      create another grant
   - expression: variables.isNew || ((('bastion.cluster.x-k8s.io/cleanup' in object.metadata.?finalizers.orValue([]))
-      || !('bastion.cluster.x-k8s.io/cleanup' in oldObject.metadata.?finalizers.orValue([]))) && (!object.metadata.?annotations[?'clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
-      || oldObject.metadata.?annotations[?'clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()))
-      || variables.isOperator
+      || !('bastion.cluster.x-k8s.io/cleanup' in oldObject.metadata.?finalizers.orValue([]))) && (!variables.isMoving
+      || variables.wasMoving)) || variables.isOperator
     message: only someone who may create Bastions can remove our finalizer or mark a grant as moving
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -102,6 +102,13 @@ def deleted(now: datetime, record: RecordSpec) -> RecordSpec:
     return _with(record, state=state, ended_at=timestamp(now))
 
 
+def moved(now: datetime, record: RecordSpec) -> RecordSpec:
+    """clusterctl deletes what it has moved, which a pass may have taken for a revocation."""
+    if record.state == Reason.REVOKED and not record.revoked_by:
+        record = _with(record, ended_at="", closed_at="")
+    return not_open(Reason.MOVED, now, record)
+
+
 def closed(now: datetime, certificate_end: str | None, record: RecordSpec) -> RecordSpec:
     """The grant has no rule. `certificate_end` is None if the grant is no longer there to say."""
     if record.closed_at or not record.opened_at or record.state in _UNCONFIRMED:

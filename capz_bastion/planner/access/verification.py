@@ -64,7 +64,8 @@ class PolicyState:
 
     def doubt(self, grant: BastionGrant) -> Finding | None:
         """Why the names on a grant that has a user can't be trusted, if they can't."""
-        if grant.is_restored:
+        # Marking a grant as moving may have removed the sign that it was restored.
+        if grant.is_restored or (grant.moving and not grant.is_verified):
             return unverified("a move or a restore created it", _ASK_AGAIN)
         if self.problem:
             return unverified(self.problem.cause, f"{self.problem.fix}, then {_ASK_AGAIN}")

@@ -9,7 +9,8 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import reduce
+from datetime import datetime
+from functools import partial, reduce
 from itertools import count
 
 from capz_bastion.api import marks
@@ -21,6 +22,7 @@ from capz_bastion.clients.kube.kinds import GRANT_RECORD
 from capz_bastion.errors import BastionError, Stale, Transient
 from capz_bastion.planner.access.records import (
     is_finished,
+    moved,
     new_record,
     record_labels,
     record_name,
@@ -45,6 +47,7 @@ class _Entry:
     writing: asyncio.Lock = field(default_factory=asyncio.Lock)
     task: asyncio.Task[None] | None = None
     logged: RecordSpec | None = None
+    has_moved: bool = False
 
     @property
     def current(self) -> RecordSpec:
@@ -97,6 +100,14 @@ class Ledger:
             del entry.changes[pending:]
         elif entry.task is None:
             entry.task = asyncio.create_task(self._keep_trying(entry))
+
+    def note_moved(self, uid: str, now: datetime) -> None:
+        if entry := self._entries.get(uid):
+            entry.has_moved = True
+            self.note(uid, partial(moved, now))
+
+    def has_moved(self, uid: str) -> bool:
+        return self._entries[uid].has_moved
 
     async def store(self, uid: str, *changes: Change) -> None:
         """Returns once the changes are stored. If it raises, they are dropped."""

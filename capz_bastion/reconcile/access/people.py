@@ -123,8 +123,9 @@ class People:
         grants, now = self.grants, self.grants.now
         verified = grants.verification.vouches_for(grant)
         changes: list[Change] = [partial(records.with_edits, grant, now, verified=verified)]
-        if grant.moving:
-            return [*changes, partial(records.not_open, Reason.MOVED, now)]
+        # The mark may have come after this pass read the grant.
+        if grant.moving or self.state.ledger.has_moved(grant.uid):
+            return [*changes, partial(records.moved, now)]
         why = grants.review.refused.get(grant.name)
         if why is None or why.reason == Reason.WAITING:
             if grant.was_admitted:

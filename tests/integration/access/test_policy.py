@@ -114,6 +114,33 @@ def test_a_restore_may_create_anothers_grant_which_then_opens_nothing(site):
     assert not site.admits(HOME)
 
 
+def test_clusterctl_may_replace_a_grants_annotations_but_nobody_can_then_revive_it(site):
+    site.start().converge(APPROVED)
+    alice, admin = Person(site, "alice", ON_CALL), Person(site, "root", "cluster-admin")
+    allowed(alice.ask("g"))
+    wait_for_reason(site, "g", "AwaitingApproval")
+    assert marks.ORIGINAL_UID in site.get("BastionGrant", "g")["metadata"]["annotations"]
+    patch = {"op": "add", "path": "/metadata/annotations", "value": {marks.DELETE_FOR_MOVE: ""}}
+    as_clusterctl = "patch", "bastiongrant", "g", "--type=json", "-p", json.dumps([patch])
+
+    assert alice.kubectl(*as_clusterctl).returncode != 0
+    allowed(admin.kubectl(*as_clusterctl))
+    denied(admin.edit("g", {"annotations": None}), "stays on a grant with a user")
+
+
+def test_a_move_may_create_a_nameless_grant_that_another_person_revoked(site):
+    site.start().converge(NODES)
+    alice, admin = Person(site, "alice", ON_CALL), Person(site, "root", "cluster-admin")
+    allowed(alice.ask("g", user=""))
+    wait_for_reason(site, "g", "InForce")
+    site.patch("Cluster", site.name, {"spec": {"paused": True}})
+    allowed(alice.edit("g", revokedBy="alice"))
+    wait_for_reason(site, "g", "Revoked")
+
+    moved = {"annotations": site.get("BastionGrant", "g")["metadata"]["annotations"]}
+    allowed(admin.ask("copy", moved, user="", revokedBy="alice"))
+
+
 @pytest.mark.parametrize("duration", ["25h", "0s", "soon", "1d"])
 def test_the_api_server_refuses_a_bad_max_duration(site, duration):
     with pytest.raises(KubeError, match="maxDuration"):

@@ -3,13 +3,18 @@
 import json
 import logging
 from base64 import b64decode, b64encode
+from datetime import UTC, datetime
 
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from capz_bastion.api import marks
+from capz_bastion.api.grant_record import RecordSpec
 from capz_bastion.controller import logs
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.keys import parse_keys
+from capz_bastion.planner.access import records as record_changes
+from capz_bastion.text import timestamp
 from tests.support.keys import OTHER_KEY
 from tests.support.memory.cluster import JUMP_NSG, jump_vm
 from tests.support.memory.people import (
@@ -152,6 +157,41 @@ def test_a_grant_that_moves_away_is_not_called_closed(cluster):
     assert record_of(cluster)["state"] == "Moved"
     assert "closedAt" not in record_of(cluster)
     assert marks.RECORD_FINISHED in labels(cluster)
+
+
+def test_a_pass_that_read_a_grant_before_it_moved_does_not_reopen_its_record(cluster):
+    cluster.start(jump_vm()).grant("g", HOME, hours=1)
+    cluster.converge()
+
+    async def tell():
+        uid = record_of(cluster)["grantUID"]
+        cluster._reconciler.note_moved(ClusterKey("default", "demo"), uid)
+
+    cluster.loop.run_until_complete(tell())
+    cluster.converge()
+    assert record_of(cluster)["state"] == "Moved"
+
+
+def test_late_news_of_a_move_corrects_a_deletion_but_no_named_revocation():
+    now = datetime(2026, 1, 1, tzinfo=UTC)
+    record = RecordSpec(cluster_name="demo", grant="g", grant_uid="u", opened_at=timestamp(now))
+    deleted = record_changes.closed(now, None, record_changes.deleted(now, record))
+    assert (deleted.state, deleted.closed_at) == ("Revoked", timestamp(now))
+
+    moved = record_changes.moved(now, deleted)
+    assert (moved.state, moved.closed_at) == ("Moved", "")
+    revoked = deleted.model_copy(update={"revoked_by": "bob"})
+    assert record_changes.moved(now, revoked) == revoked
+
+
+def test_a_grant_that_is_first_seen_moving_is_not_called_verified(cluster):
+    install_policy(cluster.start(with_access(certificates=True)))
+    ask(cluster, "stays")
+    ask(cluster)
+    cluster.annotate("BastionGrant", {marks.DELETE_FOR_MOVE: ""}, "g")
+    cluster.converge()
+    assert record_of(cluster, "stays")["verified"]
+    assert not record_of(cluster).get("verified")
 
 
 def test_each_grant_of_a_name_has_a_record_of_its_own_and_a_quiet_pass_writes_none(cluster):
