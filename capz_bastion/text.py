@@ -9,7 +9,9 @@ _DURATION = re.compile(r"(?:([0-9]{1,6})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,6})s)?"
 
 def printable(text: object) -> str:
     """The text with a space for each control character, so that it can't fake a line or colour."""
-    return "".join(char if char.isprintable() else " " for char in str(text))
+    if (whole := str(text)).isprintable():
+        return whole
+    return "".join(char if char.isprintable() else " " for char in whole)
 
 
 def timestamp(moment: datetime) -> str:

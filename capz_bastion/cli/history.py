@@ -1,5 +1,6 @@
 """`history`: who had access, when and why."""
 
+import gc
 import re
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -100,7 +101,12 @@ def history(
             filters = f"{f' of {user}' if user else ''}{' in that time' if since else ''}"
             print_notice(f"No records{filters} {scope_text(scope, cluster)}.")
 
-    asyncio.run(main())
+    # Nothing here is garbage, and looking for some takes longer with each record that is held.
+    gc.disable()
+    try:
+        asyncio.run(main())
+    finally:
+        gc.enable()
 
 
 def _entry(record: "BastionGrantRecord", now: datetime) -> dict[str, Any]:
