@@ -40,6 +40,8 @@ class Closer:
     hints: Hints
     executor: Executor
     writes_in_flight: Collection[str]
+    # Whether a grant that is gone may have left its rule.
+    has_lost_grants: bool = False
 
     @property
     def objects(self) -> ClusterObjects:
@@ -119,7 +121,8 @@ class Closer:
             and not (serving.has_inventory and serving.is_ready and not serving.deleting)
             and is_worth_searching(self.objects, serving)
         )
-        return not self.hints.searched and bool(is_doubtful or self.grants.may_be_overdue)
+        may_be_open = self.grants.may_be_overdue or self.has_lost_grants
+        return not self.hints.searched and bool(is_doubtful or may_be_open)
 
     async def _search(self, access: AzureAccess | None, observer: Observer) -> list[str]:
         await observer.login()

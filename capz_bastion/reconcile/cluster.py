@@ -176,7 +176,8 @@ class ClusterPass:
         # With all of these gone, the cluster may have been moved to another management cluster.
         if objects.cluster or objects.bastions or grants.grants:
             shared = self.observers.kube, self.observers, grants, self.hints, executor
-            self.closing = await Closer(*shared, self.writes_in_flight).run()
+            closer = Closer(*shared, self.writes_in_flight, self.people.has_lost_grants)
+            self.closing = await closer.run()
         grants.review_closing(self.closing)
         deadline = grants.next_deadline
         waits = (

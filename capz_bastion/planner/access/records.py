@@ -111,7 +111,7 @@ def moved(now: datetime, record: RecordSpec) -> RecordSpec:
 
 def closed(now: datetime, certificate_end: str | None, record: RecordSpec) -> RecordSpec:
     """The grant has no rule. `certificate_end` is None if the grant is no longer there to say."""
-    if record.closed_at or not record.opened_at or record.state in _UNCONFIRMED:
+    if not awaits_closing(record):
         return record
     if certificate_end is None:
         latest = timestamp(datetime.fromisoformat(record.ended_at) + LIFETIME)
@@ -121,7 +121,7 @@ def closed(now: datetime, certificate_end: str | None, record: RecordSpec) -> Re
 
 def left_behind(now: datetime, record: RecordSpec) -> RecordSpec:
     """The grant went with its cluster, before we saw its rule gone."""
-    if record.closed_at or not record.opened_at or record.state in _UNCONFIRMED:
+    if not awaits_closing(record):
         return deleted(now, record)
     return _with(deleted(now, record), state=Reason.LEFT_BEHIND)
 
@@ -130,10 +130,14 @@ def without_key_on(vm: str, record: RecordSpec) -> RecordSpec:
     return _with(record, keys_on=[name for name in record.keys_on if name != vm])
 
 
+def awaits_closing(record: RecordSpec) -> bool:
+    """Whether the grant was opened, and we have yet to see its rule gone."""
+    return bool(record.opened_at and not record.closed_at and record.state not in _UNCONFIRMED)
+
+
 def is_finished(record: RecordSpec) -> bool:
     """Whether nothing more is to be done or noted, so that its retention has begun."""
-    is_over = record.closed_at or not record.opened_at or record.state in _UNCONFIRMED
-    return bool(record.ended_at and is_over and not record.keys_on)
+    return bool(record.ended_at and not awaits_closing(record) and not record.keys_on)
 
 
 def record_labels(record: RecordSpec, watch_filter: str | None) -> dict[str, str | None]:

@@ -67,6 +67,13 @@ class People:
         due = filter(None, map(renewal_of, self.grants.active))
         return min((moment for moment in due if moment > self.grants.now), default=None)
 
+    @property
+    def has_lost_grants(self) -> bool:
+        """Whether a record tells of a grant that is gone, and may have left its rule."""
+        live = {grant.uid for grant in self.grants.objects.grants}
+        lost = (record for record in self.state.ledger.records if record.grant_uid not in live)
+        return any(map(records.awaits_closing, lost))
+
     async def admit(self) -> None:
         """Call this before any rule is planned. A grant that isn't admitted is refused."""
         objects, state = self.grants.objects, self.state

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from capz_bastion.clients.azure.clouds import CloudUrls
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import GRANT_RECORD
-from capz_bastion.errors import BastionError
+from capz_bastion.errors import BastionError, Transient
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reconcile.reconciler import Reconciler, ReconcileResult
 from tests.support.lab import PATIENCE
@@ -84,7 +85,10 @@ class Controller:
         if self._dead:
             await self._reconciler.stop()
             self._start()
-            await self._resume_records()
+        if not self._has_resumed:
+            # Another sequence may be restarting the API server.
+            with suppress(Transient):
+                await self._resume_records()
         if not self._busy():
             self.checker.widened_unseen = False
         self._task = asyncio.create_task(self._work(finish, only_closing))
@@ -109,7 +113,7 @@ class Controller:
 
     def _start(self):
         self.checker.forgot_host_subnet |= self.has_only_copy
-        self._dead, self._woken = False, asyncio.Event()
+        self._dead, self._has_resumed, self._woken = False, False, asyncio.Event()
         self._reconciler = Reconciler(self.kube, self._pool, lambda *_: self._woken.set())
 
     async def _resume_records(self):
@@ -118,6 +122,7 @@ class Controller:
             self.kube, GRANT_RECORD, self.site.namespace, labels=still_open
         ):
             self._reconciler.resume(self._owner, record)
+        self._has_resumed = True
 
     def _die(self):
         self._dead = True

@@ -145,6 +145,20 @@ def test_the_next_controller_closes_a_record_whose_grant_is_gone(cluster):
     assert record_of(cluster)["closedAt"] >= last_certificate
 
 
+def test_the_record_leads_to_a_rule_whose_grant_and_bastion_went_by_force(cluster):
+    cluster.start(jump_vm()).grant("g", HOME, hours=1)
+    cluster.converge()
+    for kind, name in ("BastionGrant", "g"), ("Bastion", "demo"):
+        cluster.patch(kind, name, metadata={"finalizers": None})
+        cluster.delete(kind, name)
+    restart(cluster)
+    assert HOME in cluster.admitted(JUMP_NSG)
+
+    cluster.settle()
+    assert HOME not in cluster.admitted(JUMP_NSG)
+    assert record_of(cluster)["closedAt"]
+
+
 def test_a_grant_that_moves_away_is_not_called_closed(cluster):
     cluster.start(jump_vm()).grant("g", HOME, hours=1)
     cluster.converge()
