@@ -18,9 +18,10 @@ from capz_bastion.model.azure import SecurityGroup, SecurityRule
 from capz_bastion.model.cluster_objects import ClusterObjects
 from capz_bastion.planner.nsg.grants import GRANT_ENDED, GrantReview, is_grant_rule, is_rule_of
 from capz_bastion.planner.nsg.live_rules import OurRule, rules_of
+from capz_bastion.planner.nsg.priorities import LAST, last_free
 from capz_bastion.planner.nsg.public_ssh import replacement_deny
-from capz_bastion.planner.nsg.rules import ANYWHERE, RuleSide
-from capz_bastion.planner.nsg.sources import Sources, within
+from capz_bastion.planner.nsg.rules import ANYWHERE, Rule, RuleSide
+from capz_bastion.planner.nsg.sources import NOBODY, Sources, within
 from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import Step
 from capz_bastion.planner.strategies.azure_bastion import DEFAULT_CLIENTS
@@ -102,6 +103,7 @@ def plan_closing(inputs: ClosingInput, nsg_id: str, observed: Observed) -> Closi
         return Closing()
     ours = rules_of(inputs.objects.owner, nsg_id, nsg)
     steps = list(_restored_denies(inputs, nsg_id, ours, observed))
+    steps += _rule_for_nobody(inputs, nsg, ours)
     steps += filter(None, (_judge(inputs, rule) for rule in ours if not rule.live.busy))
     # Writing an NSG again is how Azure leaves the state Failed. It changes no rule.
     is_marked = bool(ours) or nsg_id.lower() in inputs.marked
@@ -122,6 +124,25 @@ def _restored_denies(
             if entry.component in DENY_COMPONENTS and ids.same(entry.id, nsg_id):
                 live = [rule for rule in ours if rule.component == entry.component]
                 yield from replacement_deny(inputs.objects, entry, live, observed)
+
+
+def _rule_for_nobody(
+    inputs: ClosingInput, nsg: SecurityGroup, ours: list[OurRule]
+) -> Iterable[Step]:
+    """Azure won't delete an Azure Bastion host's last rule for clients, even if it is a grant's."""
+    on_host = [rule for rule in ours if rule.component is Component.OWN_HOST]
+    grants = [rule for rule in on_host if rule.kind == "grant"]
+    ended = next((rule for rule in grants if inputs.grants.has_ended(rule.live)), None)
+    if ended is None or not nsg.subnet_ids or any(rule.kind == "allow" for rule in on_host):
+        return
+    taken = {rule.priority for rule in nsg.rules if ids.same(rule.direction, "Inbound")}
+    if priority := last_free(taken, ended.live.priority) or last_free(taken, LAST):
+        rule = Rule("allow", "Azure Bastion requires a source", RuleSide(NOBODY), ("443",))
+        ((label, properties),) = rule.bodies()
+        name = inputs.objects.owner.rule_name(ended.component, label)
+        body = {"properties": properties | {"priority": priority}}
+        rule_id = f"{ended.security_group}/securityRules/{name}"
+        yield Step("create", "SecurityRule", rule_id, ended.component, rule.description, body)
 
 
 def _judge(inputs: ClosingInput, rule: OurRule) -> Step | None:

@@ -25,7 +25,7 @@ from capz_bastion.planner.nsg.rules import (
 )
 
 # Azure Bastion's NSG must admit some public address. This one is reserved for documentation.
-_NOBODY = AddressSet.of(["192.0.2.0/32"])
+NOBODY = AddressSet.of(["192.0.2.0/32"])
 _EVERYONE = Rule("allow", "", ANYWHERE, ("*",), protocol="*")
 
 
@@ -67,7 +67,7 @@ class Sources:
         """Like `narrow` for an Azure Bastion host, whose rule for clients Azure won't let go."""
         narrowed, public = self.narrow(source), PUBLIC & FAMILY[4]
         if source.known & public and not narrowed.known & public:
-            return RuleSide(narrowed.addresses | _NOBODY, narrowed.tags)
+            return RuleSide(narrowed.addresses | NOBODY, narrowed.tags)
         return narrowed
 
 

@@ -361,6 +361,24 @@ def test_an_invalid_edit_takes_away_the_sources_that_it_drops(
     assert all(write.accepted for write in cluster.writes())
 
 
+@pytest.mark.parametrize("paused", [True, False])
+def test_a_grant_ends_when_its_rule_is_the_last_for_an_azure_bastions_clients(cluster, paused):
+    nsg = "demo-azure-bastion-nsg"
+    with_open_grant(cluster, azure_bastion())
+    cluster.patch("Cluster", spec={"paused": paused})
+    (allow,) = (rule for name, rule in cluster.rules(nsg).items() if name.endswith("host_allow"))
+    cluster.azure.delete(allow["id"])
+
+    cluster.delete("BastionGrant", "home")
+    cluster.settle()
+    assert cluster.admitted(nsg, 443) == (set() if paused else {IN_OFFICE})
+    assert cluster.get("BastionGrant", "home") is None
+
+    cluster.patch("Cluster", spec={"paused": False})
+    cluster.converge()
+    assert cluster.admitted(nsg, 443) == {IN_OFFICE}
+
+
 def test_an_invalid_edit_narrows_ingress_rules_and_keeps_a_source_that_only_moved(cluster):
     rule = {"name": "team", "sources": [OFFICE, HOME]}
     cluster.start(jump_vm(allowedCIDRs=[], securityGroup={"ingressRules": [rule]}))
