@@ -27,6 +27,12 @@ def duration_of(text: str) -> timedelta | None:
     return timedelta(hours=hours, minutes=minutes, seconds=seconds)
 
 
+def days_or_duration_of(text: str) -> timedelta | None:
+    """Like `duration_of`, but it also reads whole days, such as 90d."""
+    days = re.fullmatch(r"([0-9]{1,5})d", text)
+    return timedelta(days=int(days[1])) if days else duration_of(text)
+
+
 def encode_base64(text: str) -> str:
     return base64.b64encode(text.encode()).decode()
 

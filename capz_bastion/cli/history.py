@@ -1,8 +1,7 @@
 """`history`: who had access, when and why."""
 
 import gc
-import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,7 +17,7 @@ from capz_bastion.cli.output import (
     print_table,
     scope_text,
 )
-from capz_bastion.text import duration_of
+from capz_bastion.text import days_or_duration_of
 
 if TYPE_CHECKING:
     from capz_bastion.api.grant_record import BastionGrantRecord
@@ -42,8 +41,7 @@ class HistoryFormat(StrEnum):
 
 
 def parse_since(text: str) -> datetime:
-    days = re.fullmatch(r"([0-9]{1,5})d", text)
-    if (ago := timedelta(days=int(days[1])) if days else duration_of(text)) is not None:
+    if (ago := days_or_duration_of(text)) is not None:
         return datetime.now(UTC) - ago
     try:
         moment = datetime.fromisoformat(text)

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from capz_bastion.cli.options import ArmEndpoint, AuthorityHost, AzureCaFile, Context, Kubeconfig
-from capz_bastion.text import duration_of
+from capz_bastion.text import days_or_duration_of
 
 # For what neither a watch nor a sweep sees, such as a namespace's labels.
 _RESYNC_BESIDE_SWEEPS = 4 * 3600
@@ -20,9 +20,7 @@ class LogFormat(StrEnum):
 
 
 def _retention(text: str) -> timedelta:
-    days = text.removesuffix("d")
-    is_days = text.endswith("d") and days.isascii() and days.isdigit() and len(days) <= 5
-    if not (found := timedelta(days=int(days)) if is_days else duration_of(text)):
+    if not (found := days_or_duration_of(text)):
         raise BadParameter("write a duration above zero, such as 90d or 12h")
     return found
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, cast
 
-from capz_bastion.api import marks
+from capz_bastion.api import marks, policy
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.grant import BastionGrant
 from capz_bastion.api.grant_record import BastionGrantRecord
@@ -60,11 +60,10 @@ CLUSTER_ROLE = plain_kind("ClusterRole", "rbac.authorization.k8s.io", "v1")
 CLUSTER_ROLE_BINDING = plain_kind("ClusterRoleBinding", "rbac.authorization.k8s.io", "v1")
 SELF_SUBJECT_REVIEW = plain_kind("SelfSubjectReview", "authentication.k8s.io", "v1")
 
-_ADMISSION = "admissionregistration.k8s.io"
 POLICY = Kind[KubeObject](
-    "ValidatingAdmissionPolicy", _ADMISSION, "v1", "validatingadmissionpolicies"
+    "ValidatingAdmissionPolicy", policy.GROUP, "v1", "validatingadmissionpolicies"
 )
-POLICY_BINDING = plain_kind("ValidatingAdmissionPolicyBinding", _ADMISSION, "v1")
+POLICY_BINDING = plain_kind("ValidatingAdmissionPolicyBinding", policy.GROUP, "v1")
 
 BY_NAME: dict[str, Kind[KubeObject]] = {
     kind.name: kind for kind in list(globals().values()) if isinstance(kind, Kind)
