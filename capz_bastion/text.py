@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 _DURATION = re.compile(r"(?:([0-9]{1,6})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,6})s)?")
@@ -31,6 +32,12 @@ def days_or_duration_of(text: str) -> timedelta | None:
     """Like `duration_of`, but it also reads whole days, such as 90d."""
     days = re.fullmatch(r"([0-9]{1,5})d", text)
     return timedelta(days=int(days[1])) if days else duration_of(text)
+
+
+def some_of(names: Sequence[str], most: int = 3) -> str:
+    """Such as `a, b, c and 7 more`."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def encode_base64(text: str) -> str:

@@ -16,8 +16,6 @@ spec:
   - name: v1alpha1
     served: true
     storage: true
-    selectableFields:
-    - jsonPath: .spec.clusterName
     additionalPrinterColumns:
     - name: Cluster
       type: string
@@ -115,3 +113,5 @@ spec:
             - clusterName
             type: object
             description: What happened.
+    selectableFields:
+    - jsonPath: .spec.clusterName

@@ -20,8 +20,6 @@ spec:
     storage: true
     subresources:
       status: {}
-    selectableFields:
-    - jsonPath: .spec.clusterName
     additionalPrinterColumns:
     - name: Cluster
       type: string
@@ -102,6 +100,10 @@ spec:
                 maxLength: 512
                 type: string
                 description: Set it to your own name to end the grant.
+              wakeOnly:
+                type: boolean
+                description: Lets a grant have neither cidrs nor a publicKey. It then only keeps an on-demand
+                  bastion awake.
             required:
             - clusterName
             - expiresAt
@@ -109,8 +111,8 @@ spec:
             description: What is wanted.
             x-kubernetes-validations:
             - rule: (has(self.cidrs) && size(self.cidrs) > 0) || (has(self.publicKey) && self.publicKey
-                != '')
-              message: set cidrs, publicKey or both
+                != '') || (has(self.wakeOnly) && self.wakeOnly)
+              message: set cidrs, publicKey or both; or else wakeOnly
           status:
             properties:
               observedGeneration:
@@ -173,5 +175,11 @@ spec:
                   type: object
                 type: array
                 description: Where Run Command has let the grant in.
+              startsAt:
+                type: string
+                description: 'Set if the grant had to wait for an on-demand bastion: when that wait ended,
+                  or will at the latest. maxDuration counts from here.'
             type: object
             description: What was observed.
+    selectableFields:
+    - jsonPath: .spec.clusterName

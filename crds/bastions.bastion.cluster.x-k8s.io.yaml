@@ -20,8 +20,6 @@ spec:
     storage: true
     subresources:
       status: {}
-    selectableFields:
-    - jsonPath: .spec.clusterName
     additionalPrinterColumns:
     - name: Cluster
       type: string
@@ -129,13 +127,27 @@ spec:
                     - id
                     type: object
                     description: Use a hub's host and build none.
+                  onDemand:
+                    properties:
+                      idleAfter:
+                        maxLength: 21
+                        minLength: 2
+                        pattern: ^([0-9]{1,4}d|([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?)$
+                        type: string
+                        description: How long the hosts stay after the last grant. Defaults to 30m.
+                        x-kubernetes-validations:
+                        - rule: 'self.endsWith(''d'') ? !self.matches(''^0+d$'') : duration(self) >= duration(''1s'')'
+                          message: idleAfter is at least 1s
+                    type: object
+                    description: 'Run the host only while a grant is in force, and a while longer. Only
+                      in a Bastion: CAPZ''s schema for bastionSpec drops it.'
                 type: object
                 description: Azure's managed Bastion host.
                 x-kubernetes-validations:
                 - rule: '!has(self.existing) || !(has(self.name) || has(self.subnet) || has(self.publicIP)
-                    || has(self.sku) || has(self.enableTunneling) || has(self.allowedCIDRs))'
+                    || has(self.sku) || has(self.enableTunneling) || has(self.allowedCIDRs) || has(self.onDemand))'
                   message: existing names a host that someone else runs, so it excludes name, subnet,
-                    publicIP, sku, enableTunneling, allowedCIDRs
+                    publicIP, sku, enableTunneling, allowedCIDRs, onDemand
                 - rule: '!has(self.enableTunneling) || !self.enableTunneling || !has(self.sku) || self.sku
                     != ''Basic'''
                   message: enableTunneling needs sku Standard
@@ -522,17 +534,138 @@ spec:
                         maxProperties: 200000
                     type: object
                     description: Changes reach running machines in place.
+                  onDemand:
+                    properties:
+                      idleAfter:
+                        maxLength: 21
+                        minLength: 2
+                        pattern: ^([0-9]{1,4}d|([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?)$
+                        type: string
+                        description: How long the hosts stay after the last grant. Defaults to 30m.
+                        x-kubernetes-validations:
+                        - rule: 'self.endsWith(''d'') ? !self.matches(''^0+d$'') : duration(self) >= duration(''1s'')'
+                          message: idleAfter is at least 1s
+                    type: object
+                    description: Run the VMs only while a grant is in force, and a while longer.
+                  maxAge:
+                    maxLength: 21
+                    minLength: 2
+                    pattern: ^([0-9]{1,4}d|([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?)$
+                    type: string
+                    description: Replace a VM before it is this old, such as 30d or 168h.
+                    x-kubernetes-validations:
+                    - rule: 'self.endsWith(''d'') ? !self.matches(''^0+d$'') : duration(self) >= duration(''1h'')'
+                      message: maxAge is at least 1h
+                  cloudInit:
+                    properties:
+                      packages:
+                        items:
+                          maxLength: 200
+                          pattern: ^[A-Za-z0-9]([A-Za-z0-9_.+:~=-]*[A-Za-z0-9+])?$
+                          type: string
+                        maxItems: 100
+                        type: array
+                        description: Installed as soon as the VM has a route out.
+                      files:
+                        items:
+                          properties:
+                            path:
+                              maxLength: 255
+                              pattern: ^(/(\.?[A-Za-z0-9_@:+=,~-][A-Za-z0-9_@:+=,~.-]*))+$
+                              type: string
+                              description: An absolute path.
+                              x-kubernetes-validations:
+                              - rule: '![''/etc/ssh/'', ''/etc/default/ssh'', ''/etc/systemd/system/ssh'',
+                                  ''/etc/systemd/system/capz-bastion'', ''/etc/nologin'', ''/etc/passwd'',
+                                  ''/etc/shadow'', ''/etc/group'', ''/home/capi/.ssh'', ''/root/.ssh'',
+                                  ''/usr/local/lib/capz-bastion''].exists(reserved, self.startsWith(reserved))'
+                                message: no path starts with /etc/ssh/, /etc/default/ssh, /etc/systemd/system/ssh,
+                                  /etc/systemd/system/capz-bastion, /etc/nologin, /etc/passwd, /etc/shadow,
+                                  /etc/group, /home/capi/.ssh, /root/.ssh, /usr/local/lib/capz-bastion
+                            content:
+                              maxLength: 65535
+                              type: string
+                              description: The text, written as it is.
+                            contentFrom:
+                              properties:
+                                secret:
+                                  properties:
+                                    name:
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                      type: string
+                                      description: The Secret, in the Bastion's namespace.
+                                    key:
+                                      maxLength: 253
+                                      pattern: ^[A-Za-z0-9_.-]+$
+                                      type: string
+                                      description: The key that holds the content.
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                  description: A change to this key replaces the VMs.
+                              required:
+                              - secret
+                              type: object
+                              description: Where to read the content.
+                            permissions:
+                              maxLength: 4
+                              pattern: ^0?[0-7]{3}$
+                              type: string
+                              description: In quotes. Defaults to 0644, or to 0600 for content from a
+                                Secret.
+                            owner:
+                              maxLength: 65
+                              pattern: ^[a-z_][a-z0-9_-]*(:[a-z_][a-z0-9_-]*)?$
+                              type: string
+                              description: user or user:group, which must exist at boot. Defaults to root:root.
+                          required:
+                          - path
+                          type: object
+                          x-kubernetes-validations:
+                          - rule: '(has(self.content) ? 1 : 0) + (has(self.contentFrom) ? 1 : 0) == 1'
+                            message: set exactly one of content, contentFrom
+                        maxItems: 50
+                        type: array
+                        description: Written before the packages are installed.
+                      caCerts:
+                        items:
+                          maxLength: 65535
+                          type: string
+                        maxItems: 20
+                        type: array
+                        description: PEM certificates for the system's trust store.
+                      commands:
+                        items:
+                          maxLength: 65535
+                          type: string
+                        maxItems: 50
+                        type: array
+                        description: Shell commands, run once as root after the packages, in this order.
+                    type: object
+                    description: Additions to our cloud-init. Changing them replaces the VMs.
+                    x-kubernetes-validations:
+                    - rule: '(has(self.files) ? self.files.map(f, has(f.content) ? size(f.content) : 0).sum()
+                        : 0) + (has(self.caCerts) ? self.caCerts.map(c, size(c)).sum() : 0) + (has(self.commands)
+                        ? self.commands.map(c, size(c)).sum() : 0) <= 65535'
+                      message: Azure takes 65,535 bytes of cloud-init, ours included
                 type: object
                 description: Jump VMs that belong to the cluster.
                 x-kubernetes-validations:
                 - rule: '!has(self.bootstrapDataSecretName) || !(has(self.sshPublicKeys))'
                   message: bootstrapDataSecretName replaces our cloud-init whole, so it excludes sshPublicKeys
+                - rule: '!has(self.cloudInit) || !(has(self.bootstrapDataSecretName))'
+                  message: cloudInit adds to our own cloud-init, so it excludes bootstrapDataSecretName
                 - rule: '!has(self.machineRef) || !(has(self.replicas) || has(self.sshPublicKeys) || has(self.bootstrapDataSecretName)
                     || has(self.azureMachineTemplates) || has(self.vmSize) || has(self.image) || has(self.failureDomains)
-                    || has(self.subnet) || has(self.metadata))'
+                    || has(self.subnet) || has(self.metadata) || has(self.onDemand) || has(self.maxAge)
+                    || has(self.cloudInit))'
                   message: machineRef names a VM that you run, so it excludes replicas, sshPublicKeys,
                     bootstrapDataSecretName, azureMachineTemplates, vmSize, image, failureDomains, subnet,
-                    metadata
+                    metadata, onDemand, maxAge, cloudInit
+                - rule: '!has(self.onDemand) || !has(self.replicas) || self.replicas > 0'
+                  message: onDemand needs at least one replica to wake
               controlPlaneNode:
                 properties:
                   allowedCIDRs:
@@ -860,3 +993,5 @@ spec:
                 description: The public key of the user CA. During a rotation, two lines.
             type: object
             description: What was observed.
+    selectableFields:
+    - jsonPath: .spec.clusterName

@@ -84,8 +84,16 @@ def field_reference():
         lines += ["", f"## {crd['spec']['names']['kind']}", ""]
         lines += [f"`{group}/{version[0]['name']}`. {root['description']}"]
         for name, schema in root["properties"].items():
-            lines += _section(name, schema, split=name == "spec")
+            lines += _section(name, _without_template(schema), split=name == "spec")
     return "\n".join(lines) + "\n"
+
+
+def _without_template(schema):
+    """A set's template has the fields of a Bastion, which are listed once."""
+    if template := schema["properties"].get("template"):
+        about = template["properties"]["spec"]["description"]
+        template["properties"]["spec"] = {"type": "object", "description": about}
+    return schema
 
 
 def _size_limits():

@@ -3,12 +3,12 @@
 from functools import cached_property
 
 from capz_bastion.api import marks
-from capz_bastion.api.inventory import Inventory, SourceVersion
+from capz_bastion.api.inventory import Inventory, SourceVersion, Usage
 from capz_bastion.api.meta import KubeObject
 from capz_bastion.api.parse import parse
-from capz_bastion.api.raw import View, one, text
-from capz_bastion.api.spec import AccessSpec, BastionSpec, spec_path
-from capz_bastion.api.status import BastionStatus, ConditionType
+from capz_bastion.api.raw import View, dig, one, text
+from capz_bastion.api.spec import STRATEGIES, AccessSpec, BastionSpec, spec_path
+from capz_bastion.api.status import IDLE_REASONS, BastionStatus, ConditionType
 from capz_bastion.errors import BastionError, SpecError
 
 
@@ -83,6 +83,26 @@ class Bastion(KubeObject):
     @property
     def is_ready(self) -> bool:
         return self.is_current and self.is_true(ConditionType.READY)
+
+    @property
+    def set_name(self) -> str:
+        """The BastionSet that writes this Bastion, or did."""
+        return "" if self.is_copy else self.labels.get(marks.SET, "")
+
+    @property
+    def is_on_demand(self) -> bool:
+        """By its spec, or by the last good one, which is in effect while this can't be built."""
+        is_written = any(dig(self.raw_spec, name, "onDemand") is not None for name in STRATEGIES)
+        return is_written or marks.USAGE in self.annotations
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether its hosts are gone, or going, until a grant wakes them."""
+        return self.status.reason(ConditionType.HOSTS_READY) in IDLE_REASONS
+
+    @property
+    def usage(self) -> Usage:
+        return Usage.of(self)
 
     @property
     def suspended(self) -> bool:

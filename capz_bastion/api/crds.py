@@ -7,11 +7,13 @@ from typing import Any
 
 from capz_bastion.api import marks
 from capz_bastion.api.base import Model
+from capz_bastion.api.bastion_set import SetSpec, SetStatus
 from capz_bastion.api.grant import GrantSpec, GrantStatus
 from capz_bastion.api.grant_record import RecordSpec
-from capz_bastion.api.limits import add_limits, is_limit
+from capz_bastion.api.limits import is_limit
 from capz_bastion.api.parse import model_in
 from capz_bastion.api.raw import Json, dig
+from capz_bastion.api.rules import add_config_rules, add_grant_rules, add_set_rules
 from capz_bastion.api.spec import BastionConfig, BastionSpec
 from capz_bastion.api.status import BastionStatus
 
@@ -26,20 +28,7 @@ EXTENDED = {
 OUR_FIELDS = ("azureMachine", "controlPlaneNode", "closePublicSSH", "deletionPolicy", "access")
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
-_TUNNELING_NEEDS_STANDARD = {
-    "rule": "!has(self.enableTunneling) || !self.enableTunneling || !has(self.sku) "
-    "|| self.sku != 'Basic'",
-    "message": "enableTunneling needs sku Standard",
-}
-_AT_MOST_A_DAY = {
-    "rule": "duration(self) > duration('0s') && duration(self) <= duration('24h')",
-    "message": "maxDuration lies between 1s and 24h",
-}
-_OPENS_SOMETHING = {
-    "rule": "(has(self.cidrs) && size(self.cidrs) > 0) || "
-    "(has(self.publicKey) && self.publicKey != '')",
-    "message": "set cidrs, publicKey or both",
-}
+_AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
 
 
 def schema_of(model: type[Model]) -> Json:
@@ -75,7 +64,7 @@ def _structural(node: Json, definitions: Json, model: type[Model] | None) -> Jso
 
 
 def own_crds() -> list[Json]:
-    bastion = _crd(
+    bastion = _crd_for_one_cluster(
         "Bastion",
         "A way in to one cluster.",
         BastionSpec,
@@ -86,10 +75,8 @@ def own_crds() -> list[Json]:
             _column("Address", ".status.endpoints[0].address"),
         ],
     )
-    spec = _add_rules(dig(root_schema(bastion), "properties", "spec"))
-    host = spec["properties"]["azureBastion"]
-    host["x-kubernetes-validations"].append(_TUNNELING_NEEDS_STANDARD)
-    grant = _crd(
+    add_config_rules(root_schema(bastion)["properties"]["spec"])
+    grant = _crd_for_one_cluster(
         "BastionGrant",
         "Opens a cluster's bastion to a person or a few sources until it expires.",
         GrantSpec,
@@ -101,8 +88,8 @@ def own_crds() -> list[Json]:
             _column("User", ".spec.user"),
         ],
     )
-    root_schema(grant)["properties"]["spec"]["x-kubernetes-validations"] = [_OPENS_SOMETHING]
-    record = _crd(
+    add_grant_rules(root_schema(grant)["properties"]["spec"])
+    record = _crd_for_one_cluster(
         "BastionGrantRecord",
         "Who asked for a grant, and what became of it. Only the controller writes it.",
         RecordSpec,
@@ -114,13 +101,24 @@ def own_crds() -> list[Json]:
             _column("Closed", ".spec.closedAt"),
         ],
     )
-    return [bastion, grant, record]
+    return [bastion, grant, record, _set_crd()]
 
 
-def _add_rules(config: Json) -> Json:
-    duration = dig(config, "properties", "access", "properties", "maxDuration")
-    duration["x-kubernetes-validations"] = [_AT_MOST_A_DAY]
-    return add_limits(config)
+def _set_crd() -> Json:
+    counts = {"Matched": "matched", "Available": "ready", "Up-to-date": "upToDate"}
+    columns = [_column(name, f".status.{field}", type="integer") for name, field in counts.items()]
+    columns += [_column("Ready", f"{_READY}.status"), _column("Reason", f"{_READY}.reason")]
+    about = "Writes a Bastion for each cluster that it selects. It is cluster-scoped."
+    crd = _crd("BastionSet", about, SetSpec, SetStatus, columns)
+    crd["spec"]["scope"] = "Cluster"
+    add_set_rules(root_schema(crd)["properties"]["spec"])
+    root_schema(crd)["x-kubernetes-validations"] = [
+        {
+            "rule": "size(self.metadata.name) <= 63",
+            "message": "the name becomes a label, so it has at most 63 characters",
+        }
+    ]
+    return crd
 
 
 def root_schema(crd: Json) -> Json:
@@ -132,29 +130,35 @@ def _column(name: str, path: str, **extra: Any) -> Json:
     return {"name": name, "type": "string", "jsonPath": path, **extra}
 
 
+def _crd_for_one_cluster(
+    kind: str, about: str, spec: type[Model], status: type[Model] | None, shown: list[Json]
+) -> Json:
+    reason = [_column("Reason", f"{_READY}.reason", priority=1)] if status else []
+    crd = _crd(
+        kind, about, spec, status, [_column("Cluster", ".spec.clusterName"), *shown, *reason]
+    )
+    crd["spec"]["versions"][0]["selectableFields"] = [{"jsonPath": ".spec.clusterName"}]
+    name = root_schema(crd)["properties"]["spec"]["properties"]["clusterName"]
+    name["x-kubernetes-validations"] = [
+        {"rule": "self == oldSelf", "message": "clusterName is immutable"}
+    ]
+    return crd
+
+
 def _crd(
     kind: str, about: str, spec: type[Model], status: type[Model] | None, shown: list[Json]
 ) -> Json:
     plural = f"{kind.lower()}s"
     wanted = {**schema_of(spec), "description": "What is wanted." if status else "What happened."}
-    wanted["properties"]["clusterName"]["x-kubernetes-validations"] = [
-        {"rule": "self == oldSelf", "message": "clusterName is immutable"}
-    ]
     parts = {"spec": wanted}
     if status:
         parts["status"] = {**schema_of(status), "description": "What was observed."}
-        shown = [*shown, _column("Reason", f"{_READY}.reason", priority=1)]
     version = {
         "name": marks.VERSION,
         "served": True,
         "storage": True,
         **({"subresources": {"status": {}}} if status else {}),
-        "selectableFields": [{"jsonPath": ".spec.clusterName"}],
-        "additionalPrinterColumns": [
-            _column("Cluster", ".spec.clusterName"),
-            *shown,
-            _column("Age", ".metadata.creationTimestamp", type="date"),
-        ],
+        "additionalPrinterColumns": [*shown, _AGE],
         "schema": {
             "openAPIV3Schema": {
                 "type": "object",
@@ -189,7 +193,7 @@ def _crd(
 
 def extension() -> Json:
     """What we add to the schema of CAPZ's `bastionSpec`."""
-    config = _add_rules(schema_of(BastionConfig))
+    config = add_config_rules(schema_of(BastionConfig))
     return {
         "properties": {name: config["properties"][name] for name in OUR_FIELDS},
         "x-kubernetes-validations": config["x-kubernetes-validations"],

@@ -4,18 +4,20 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Annotated
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, StrictBool
 
 from capz_bastion.api import marks
 from capz_bastion.api.base import Model
 from capz_bastion.api.meta import KubeObject
 from capz_bastion.api.parse import parse
 from capz_bastion.api.raw import text, texts
-from capz_bastion.api.spec import OBJECT_NAME, ObjectName, Source
 from capz_bastion.api.status import Condition, ConditionType, Status, StatusModel
+from capz_bastion.api.values import OBJECT_NAME, ObjectName, Source
 from capz_bastion.reasons import Reason
 
 LONGEST_GRANT = timedelta(hours=24)
+# The most of a wait for an on-demand bastion that doesn't count towards `maxDuration`.
+LONGEST_WAKE = timedelta(minutes=30)
 WIDEST_PREFIX = {4: 24, 6: 56}
 MOST_GRANTS = 50
 MOST_TARGETS = 50
@@ -23,6 +25,7 @@ LONG_AGO = datetime.fromtimestamp(0, UTC)
 # The reasons of the Ready condition that only a grant with a record gets.
 _ADMITTED = (
     Reason.OPENING,
+    Reason.WAKING,
     Reason.IN_FORCE,
     Reason.NO_READY_ENDPOINT,
     Reason.BLOCKED,
@@ -57,6 +60,11 @@ class GrantSpec(Model):
         "", description="Another person with the verb `approve` sets it to their own name."
     )
     revoked_by: UserName = Field("", description="Set it to your own name to end the grant.")
+    wake_only: StrictBool = Field(
+        False,
+        description="Lets a grant have neither cidrs nor a publicKey. It then only keeps an "
+        "on-demand bastion awake.",
+    )
 
 
 class NodeKey(StatusModel):
@@ -77,6 +85,11 @@ class GrantStatus(Status):
     certificate: str = Field("", description="The SSH certificate, renewed while in force.")
     certificate_expires_at: str = Field("", description="When the last certificate ends.")
     node_keys: list[NodeKey] = Field([], description="Where Run Command has let the grant in.")
+    starts_at: str = Field(
+        "",
+        description="Set if the grant had to wait for an on-demand bastion: when that wait ended, "
+        "or will at the latest. maxDuration counts from here.",
+    )
 
 
 class BastionGrant(KubeObject):

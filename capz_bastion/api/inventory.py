@@ -1,6 +1,6 @@
-"""Two formats that we store on a Bastion: its inventory, and the version of its source.
+"""The formats that we store on a Bastion: its inventory, its source's version, and its last use.
 
-Both live in annotations, because `clusterctl move` drops status. A tenant can edit annotations,
+All live in annotations, because `clusterctl move` drops status. A tenant can edit annotations,
 so the inventory says only where to look. The tag, label or name of the live resource decides
 whether it is ours.
 """
@@ -9,13 +9,13 @@ import json
 from enum import StrEnum
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import AwareDatetime, Field, ValidationError
 
 from capz_bastion.api import marks
 from capz_bastion.api.base import Model
 from capz_bastion.api.meta import KubeObject
 from capz_bastion.api.raw import Json, dig
-from capz_bastion.api.spec import ObjectName
+from capz_bastion.api.values import ObjectName
 from capz_bastion.errors import BastionError
 from capz_bastion.reasons import Reason
 
@@ -136,6 +136,23 @@ class SourceVersion(StoredFormat):
     @classmethod
     def of(cls, bastion: KubeObject) -> Self | None:
         return _decode(cls, bastion, marks.SOURCE)
+
+
+class Usage(StoredFormat):
+    """What decides whether an on-demand bastion may sleep."""
+
+    # The end of the last grant, or when a new bastion first worked. `idleAfter` counts from it.
+    used_until: AwareDatetime | None = None
+    # A hash of what the hosts were built from when they were last seen to work.
+    proven: str = ""
+
+    @classmethod
+    def of(cls, bastion: KubeObject) -> Self:
+        """Empty if it is damaged, which only wakes the bastion once."""
+        try:
+            return _decode(cls, bastion, marks.USAGE) or cls()
+        except BastionError:
+            return cls()
 
 
 def is_from_newer_release(bastion: KubeObject) -> bool:

@@ -12,8 +12,17 @@ SOURCE = f"{GROUP}/source"
 SUSPENDED = f"{GROUP}/suspended"
 # A label on a copy, with the cluster's name. It outlasts a restore that drops annotations.
 COPY_OF = f"{GROUP}/copy-of"
-# `start` or `finish`: the step of a rotation of the user CA that the user asks for.
+USAGE = f"{GROUP}/usage"
+# The fingerprint of the user CA to replace, or one step of that: `start` or `finish`.
 ROTATE_CA = f"{GROUP}/rotate-ca"
+# Any text. Each new one asks for new host keys, and the keys' Secrets note the last that they had.
+ROTATE_HOST_KEYS = f"{GROUP}/rotate-host-keys"
+# The names of the jump Machines to replace, separated by commas.
+RESTART = f"{GROUP}/restart"
+# A label with the name of the BastionSet that writes the Bastion.
+SET = f"{GROUP}/set"
+# When its set gave it a change that replaces hosts. It is removed once the Bastion is ready.
+ROLLING_SINCE = f"{GROUP}/rolling-since"
 
 # On a grant with a name on it: its UID. A move or a restore keeps it, and gives a new UID.
 ORIGINAL_UID = f"{GROUP}/original-uid"

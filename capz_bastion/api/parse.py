@@ -8,18 +8,34 @@ from typing import Any, TypeVar, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from capz_bastion.api import values
 from capz_bastion.api.base import Model
-from capz_bastion.api.spec import AZURE_NAME, DURATION, OBJECT_NAME
 from capz_bastion.errors import Finding, SpecError
 from capz_bastion.reasons import Reason
 
 M = TypeVar("M", bound=Model)
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)[^}]{0,200}\}")
+# In these fields `${NAME}` is the shell's own syntax.
+_SCRIPT = re.compile(r"\.cloudInit\.(commands\[\d+\]|files\[\d+\]\.content)$")
+# For each pattern: what a text that doesn't match fails to be, and the fix.
 _PATTERNS = {
-    AZURE_NAME: "use letters, digits, _ . and -; start with a letter or digit, end in neither . "
-    "nor -",
-    OBJECT_NAME: "use lower-case letters, digits, . and -; start and end with a letter or digit",
+    values.AZURE_NAME: (
+        "a valid name",
+        "use letters, digits, _ . and -; start with a letter or digit, end in neither . nor -",
+    ),
+    values.OBJECT_NAME: (
+        "a valid name",
+        "use lower-case letters, digits, . and -; start and end with a letter or digit",
+    ),
+    values.DURATION: ("a duration", "write it like 30m, 4h or 1h30m"),
+    values.DAYS_OR_DURATION: ("a duration", "write it like 30m, 1h30m or 30d"),
+    values.FILE_PATH: ("a plain absolute path", "start with /, and use no space, //, . or .."),
+    values.FILE_MODE: ("a file mode", 'write it like "0644"'),
+    values.FILE_OWNER: ("a file's owner", "write it like capi or root:adm"),
+    values.PACKAGE: ("a package's name", "write one for each item, like tcpdump or jq=1.7.1-3"),
+    values.SECRET_KEY: ("a key of a Secret", "use letters, digits, _ . and -"),
+    values.COUNT_OR_SHARE: ("a number or a percentage above zero", "write it like 3 or 10%"),
 }
 
 
@@ -50,7 +66,7 @@ def unresolved_variables(value: Any, at: str) -> Iterator[Finding]:
     elif isinstance(value, list):
         for index, item in enumerate(value):
             yield from unresolved_variables(item, f"{at}[{index}]")
-    elif isinstance(value, str) and (match := _VARIABLE.search(value)):
+    elif isinstance(value, str) and (match := _VARIABLE.search(value)) and not _SCRIPT.search(at):
         yield Finding(
             Reason.UNRESOLVED_VARIABLE,
             f"the variable {match[1]} was never filled in",
@@ -105,12 +121,9 @@ def _explain(detail: ErrorDetails, at: str) -> Finding | None:
             return None  # `_check_fields` reports these, with a suggestion.
         case "missing":
             return Finding(Reason.MISSING_FIELD, "the field is required", "add it", field)
-        case "string_pattern_mismatch" if detail["ctx"]["pattern"] == DURATION:
-            fix = "write it like 30m, 4h or 1h30m"
-            return Finding(Reason.INVALID_VALUE, "this is not a duration", fix, field)
         case "string_pattern_mismatch":
-            fix = _PATTERNS[detail["ctx"]["pattern"]]
-            return Finding(Reason.INVALID_VALUE, "this is not a valid name", fix, field)
+            what, fix = _PATTERNS[detail["ctx"]["pattern"]]
+            return Finding(Reason.INVALID_VALUE, f"this is not {what}", fix, field)
         case "model_type":
             cause = "this is not a mapping"
             return Finding(Reason.INVALID_VALUE, cause, "write its fields, or {} for none", field)

@@ -5,11 +5,22 @@ a new default of ours must not change that hash.
 """
 
 from collections.abc import Container
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, StrictBool, StrictInt, WithJsonSchema
+from pydantic import Field, StrictBool, StrictInt
 
 from capz_bastion.api.base import Excludes, Model, OneOf
+from capz_bastion.api.cloud_init import CloudInit
+from capz_bastion.api.values import (
+    DURATION,
+    OBJECT_NAME,
+    AzureName,
+    LongDuration,
+    ObjectName,
+    Source,
+    Text,
+    TextOrNumber,
+)
 from capz_bastion.reasons import Reason
 
 StrategyName = Literal["azureBastion", "azureMachine", "controlPlaneNode"]
@@ -24,23 +35,6 @@ def strategy_named_in(spec: Container[str]) -> StrategyName | None:
 def spec_path(copied: bool) -> str:
     """The field in which the user wrote the spec: on the AzureCluster, or in a Bastion."""
     return "spec.bastionSpec" if copied else "spec"
-
-
-def _as_text(value: Any) -> Any:
-    return str(value) if type(value) is int else value
-
-
-AZURE_NAME = r"^[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9_])?$"
-OBJECT_NAME = r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"
-DURATION = r"^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$"
-
-AzureName = Annotated[str, Field(max_length=80, pattern=AZURE_NAME)]
-ObjectName = Annotated[str, Field(max_length=253, pattern=OBJECT_NAME)]
-Text = Annotated[str, Field(min_length=1, max_length=1024)]
-Source = Annotated[str, Field(max_length=100)]
-TextOrNumber = Annotated[
-    str, BeforeValidator(_as_text), WithJsonSchema({"x-kubernetes-int-or-string": True})
-]
 
 
 class ObjectRef(Model):
@@ -164,9 +158,16 @@ class Metadata(Model):
     )
 
 
+class OnDemand(Model):
+    idle_after: LongDuration = Field(
+        "30m", description="How long the hosts stay after the last grant. Defaults to 30m."
+    )
+
+
 class AzureMachineSpec(SshAccess):
     constraints = (
         Excludes("bootstrapDataSecretName", ("sshPublicKeys",), "replaces our cloud-init whole"),
+        Excludes("cloudInit", ("bootstrapDataSecretName",), "adds to our own cloud-init"),
         Excludes(
             "machineRef",
             (
@@ -179,6 +180,9 @@ class AzureMachineSpec(SshAccess):
                 "failureDomains",
                 "subnet",
                 "metadata",
+                "onDemand",
+                "maxAge",
+                "cloudInit",
             ),
             "names a VM that you run",
         ),
@@ -215,6 +219,15 @@ class AzureMachineSpec(SshAccess):
     metadata: Metadata = Field(
         Metadata.model_construct(), description="Changes reach running machines in place."
     )
+    on_demand: OnDemand | None = Field(
+        None, description="Run the VMs only while a grant is in force, and a while longer."
+    )
+    max_age: LongDuration | None = Field(
+        None, description="Replace a VM before it is this old, such as 30d or 168h."
+    )
+    cloud_init: CloudInit | None = Field(
+        None, description="Additions to our cloud-init. Changing them replaces the VMs."
+    )
 
 
 class NamedSecurityGroup(Model):
@@ -244,7 +257,7 @@ class AzureBastionSpec(Model):
     constraints = (
         Excludes(
             "existing",
-            ("name", "subnet", "publicIP", "sku", "enableTunneling", "allowedCIDRs"),
+            ("name", "subnet", "publicIP", "sku", "enableTunneling", "allowedCIDRs", "onDemand"),
             "names a host that someone else runs",
         ),
     )
@@ -266,6 +279,11 @@ class AzureBastionSpec(Model):
         "Defaults to the internet.",
     )
     existing: ExistingHost | None = Field(None, description="Use a hub's host and build none.")
+    on_demand: OnDemand | None = Field(
+        None,
+        description="Run the host only while a grant is in force, and a while longer. Only in a "
+        "Bastion: CAPZ's schema for bastionSpec drops it.",
+    )
 
 
 class AccessSpec(Model):
@@ -327,14 +345,21 @@ class BastionConfig(Model):
     )
 
     @property
+    def on_demand(self) -> OnDemand | None:
+        hosts = self.azure_bastion or self.azure_machine
+        return hosts.on_demand if hosts else None
+
+    @property
     def strategy(self) -> StrategyName | None:
         written = (self.azure_bastion, self.azure_machine, self.control_plane_node)
         return next((name for name, spec in zip(STRATEGIES, written, strict=True) if spec), None)
 
 
-class BastionSpec(BastionConfig):
+class TemplateSpec(BastionConfig):
     constraints = (OneOf(STRATEGIES, reason=Reason.MULTIPLE_STRATEGIES),)
 
+
+class BastionSpec(TemplateSpec):
     cluster_name: Annotated[str, Field(max_length=63, pattern=OBJECT_NAME)] = Field(
         description="The Cluster, in the same namespace. Immutable."
     )

@@ -7,8 +7,11 @@ from pydantic import ConfigDict, Field
 
 from capz_bastion.api.base import Model
 from capz_bastion.api.raw import Json
+from capz_bastion.reasons import Reason
 
 Truth = Literal["True", "False", "Unknown"]
+# An on-demand bastion is healthy in these states, though no host is ready.
+IDLE_REASONS = (Reason.IDLE, Reason.GOING_IDLE)
 
 
 class ConditionType(StrEnum):

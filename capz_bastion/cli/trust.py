@@ -57,7 +57,7 @@ def trust(
     """
     import asyncio
 
-    from capz_bastion.api.spec import OBJECT_NAME
+    from capz_bastion.api.values import OBJECT_NAME
     from capz_bastion.model import node_trust
     from capz_bastion.model.cluster_key import ClusterKey
 

@@ -66,7 +66,8 @@ def _look_up(module: ModuleType, name: str) -> Any:
     path = module.__name__.removeprefix(ROOT)
     entry = entry_for(path) or Entry()
     if name == "__all__":
-        found = (module, *map(import_module, entry.modules))
+        others = entry.modules if isinstance(module, _OldModule) else ()
+        found = (module, *map(import_module, others))
         return [n for n in {*entry.names, *(n for m in found for n in vars(m))} if n[0] != "_"]
     may_have_moved = isinstance(module, _OldModule) and not name.startswith("__")
     if may_have_moved and entry_for(f"{path}.{name}"):

@@ -28,7 +28,8 @@ api.parse  model.capi  union_of=AzureCluster.bastion_config
 api.record  api.inventory  Kind=ResourceKind CLOSING_PARTS=DENY_COMPONENTS
     Claim=InventoryEntry Access=AzureAccess Stored=StoredFormat Record=Inventory
     Sighting=SourceVersion
-api.spec  api.spec  Strategy=StrategyName SecurityGroup=SecurityGroupSpec RouteTable=RouteTableSpec
+api.spec  api.spec api.values  AZURE_NAME=AZURE_NAME Strategy=StrategyName
+    SecurityGroup=SecurityGroupSpec RouteTable=RouteTableSpec
     ControlPlaneNode=ControlPlaneNodeSpec Subnet=SubnetSpec PublicIP=PublicIPSpec
     AzureMachine=AzureMachineSpec AzureBastion=AzureBastionSpec Union=BastionConfig
 api.status  api.status  Notice=StatusWarning

@@ -183,6 +183,8 @@ class WorkQueue:
             entry.timers["step"] = self._later(owner, result.retry_in, min(urgency, Urgency.CHANGE))
         if result.deadline_in is not None:
             entry.timers["grant"] = self._later(owner, result.deadline_in, Urgency.URGENT)
+        if result.due_in is not None:
+            entry.timers["hosts"] = self._later(owner, result.due_in, Urgency.CHANGE)
         if result.error:
             self._back_off(owner, entry, result.error, urgency)
         else:

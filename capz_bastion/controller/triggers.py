@@ -58,7 +58,7 @@ def _named_in_label(obj: KubeObject) -> str | None:
 
 
 def _bastion_fields(bastion: Bastion) -> object:
-    written_by_us = (marks.RECORD, marks.SOURCE)
+    written_by_us = (marks.RECORD, marks.SOURCE, marks.USAGE, marks.ROLLING_SINCE)
     return {key: value for key, value in bastion.annotations.items() if key not in written_by_us}
 
 

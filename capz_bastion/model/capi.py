@@ -105,6 +105,7 @@ class AzureCluster(KubeObject):
     api_server_lb_name = text("spec", "networkSpec", "apiServerLB", "name")
     api_server_lb_type = text("spec", "networkSpec", "apiServerLB", "type")
     api_server_frontends = many(CapzFrontend, "spec", "networkSpec", "apiServerLB", "frontendIPs")
+    has_node_outbound_lb = present("spec", "networkSpec", "nodeOutboundLB")
     bastion_spec = Attribute[Any](lambda spec: spec, "spec", "bastionSpec")
     has_azure_bastion = present("spec", "bastionSpec", "azureBastion")
     ready = flag("status", "ready")

@@ -45,6 +45,7 @@ class AzureClusterInfo:
     ready: bool
     # Whether CAPZ has created the resource groups, which it does before the network.
     groups_ready: bool
+    has_node_outbound_lb: bool = False
 
     @property
     def vnet_id(self) -> str:
@@ -103,6 +104,7 @@ class AzureClusterInfo:
             has_capz_bastion=azure_cluster.managed_by_capz and azure_cluster.has_azure_bastion,
             ready=azure_cluster.ready,
             groups_ready=azure_cluster.ready or azure_cluster.is_true("ResourceGroupReady"),
+            has_node_outbound_lb=azure_cluster.has_node_outbound_lb,
         )
         if not (ids.is_id(info.vnet_id) and ids.is_id(group.id)):
             cause = "the subscription, a resource group or the vnet has a name that Azure refuses"

@@ -166,11 +166,15 @@ def _fall_back(request: ActionInput, observed: Observed) -> Decision:
     reopen = spec.get("closePublicSSH") is False
     if last_good and reopen:
         last_good = last_good | {"closePublicSSH": False}
-    if last_good and last_good != spec:
-        try:
-            return _plan_spec(request, last_good, request.inputs_for(last_good), observed)
-        except BastionError:
-            observed.stop_if_incomplete()
+    # A grant must wake an idle jump VM even if a Secret or template that it came from is gone.
+    can_wake = dig(last_good, "azureMachine", "onDemand") is not None
+    for keeps_revisions, is_worth_trying in ((False, last_good != spec), (True, can_wake)):
+        if last_good and is_worth_trying:
+            try:
+                earlier = replace(request.inputs_for(last_good), keeps_revisions=keeps_revisions)
+                return _plan_spec(request, last_good, earlier, observed)
+            except BastionError:
+                observed.stop_if_incomplete()
 
     inputs = None
     with suppress(BastionError):

@@ -24,10 +24,12 @@ def grant_condition(
     if grant.sources and (obstacle := _rule_obstacle(rules, result, grant)):
         return obstacle
     if not any(endpoint.ready for endpoint in result.endpoints):
+        hosts = result.hosts.finding
+        # A VM that has failed is replaced, so it is worth waiting for too.
+        if result.demand.in_use and hosts.reason in (Reason.WAKING, Reason.HOST_FAILED):
+            return condition_false(Reason.WAKING, hosts.cause)
         done = "the rule is in place" if grant.sources else "it needs no rule"
-        return condition_false(
-            Reason.NO_READY_ENDPOINT, f"{done}, but {result.hosts.finding.cause}"
-        )
+        return condition_false(Reason.NO_READY_ENDPOINT, f"{done}, but {hosts.cause}")
     until = timestamp(grant.expires_at)
     return ConditionResult(True, Finding(Reason.IN_FORCE, f"open until {until}"))
 

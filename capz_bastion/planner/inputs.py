@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
+from capz_bastion.api import marks
 from capz_bastion.api.bastion import Bastion
-from capz_bastion.api.inventory import Inventory
+from capz_bastion.api.inventory import Inventory, Usage
 from capz_bastion.api.parse import parse
 from capz_bastion.api.raw import Json
 from capz_bastion.api.spec import BastionConfig, BastionSpec, spec_path
@@ -39,6 +40,12 @@ class PlanInput:
     # References to the Bastion and the Cluster, for the objects that we create.
     owner_references: tuple[Json, ...] = ()
     capi_version: str = "v1beta2"
+    usage: Usage = field(default_factory=Usage)
+    # What `restart` and `rotate --host-keys` have asked for.
+    machines_to_restart: frozenset[str] = frozenset()
+    host_key_rotation: str = ""
+    # Whether to build jump VMs from the Secrets and templates that they have, whatever the spec.
+    keeps_revisions: bool = False
 
     @classmethod
     def of(
@@ -64,6 +71,9 @@ class PlanInput:
             # The Cluster is an owner too, so that an orphaned jump VM outlives its Bastion.
             owner_references=(bastion.reference, cluster.reference),
             capi_version=cluster.api_version.rpartition("/")[2],
+            usage=bastion.usage,
+            machines_to_restart=frozenset(bastion.annotations.get(marks.RESTART, "").split(",")),
+            host_key_rotation=bastion.annotations.get(marks.ROTATE_HOST_KEYS, ""),
         )
 
     @property

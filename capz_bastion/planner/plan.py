@@ -1,9 +1,10 @@
 """A plan as a value: the controller executes it, and the `plan` command prints it."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Literal
 
-from capz_bastion.api.inventory import Component, InventoryEntry, Replacement, ResourceKind
+from capz_bastion.api.inventory import Component, InventoryEntry, Replacement, ResourceKind, Usage
 from capz_bastion.api.raw import Json
 from capz_bastion.api.status import Endpoint
 from capz_bastion.errors import BastionError, Finding
@@ -111,3 +112,12 @@ class Plan:
     # These two go into the inventory.
     replacements: dict[str, Replacement] = field(default_factory=dict)
     tags: tuple[str, ...] = ()
+    # Set for an on-demand bastion, which stores it.
+    usage: Usage | None = None
+    # When time alone will change the plan: the hosts go to sleep, or a VM reaches its age.
+    due_at: datetime | None = None
+
+    @property
+    def is_waking(self) -> bool:
+        """Whether a grant has to wait for the hosts of an on-demand bastion."""
+        return self.usage is not None and not any(endpoint.ready for endpoint in self.endpoints)

@@ -32,7 +32,7 @@ def plan_bastion(inputs: PlanInput, observed: Observed) -> Plan:
     """The steps from the observed state to the spec. Raises if the spec can't be built."""
     builder, access = BastionBuilder(inputs, observed), inputs.spec.access
     SpecError.check(access_errors(access, f"{inputs.path}.access"))
-    if access.uses_ca:
+    if access.uses_ca and not inputs.keeps_revisions:
         planned_ca(builder)
 
     # The strategy plans its hosts, and says which rules they need.
@@ -46,10 +46,9 @@ def plan_bastion(inputs: PlanInput, observed: Observed) -> Plan:
         granted = grant_rules(inputs.grants, rule_set.port)
         rules.rule_sets.append(replace(rule_set, rules=(*rule_set.rules, *granted)))
     deny = SshDeny(builder, on_by_default=strategy.closes_public_ssh)
-    # With certificates, grants are the way in, so the deny waits for no allowed source.
-    has_way_in = bool(access.certificates and result.endpoints) or result.offers_access(
-        inputs.grants
-    )
+    # Where grants are the way in, the deny waits for no allowed source.
+    by_grant = bool((access.certificates or inputs.spec.on_demand) and result.endpoints)
+    has_way_in = by_grant or result.offers_access(inputs.grants)
     deny_rules = deny.rule_set(has_other_access=has_way_in, hosts_ready=result.has_ready_host)
     if deny_rules:
         rules.rule_sets.append(deny_rules)
@@ -78,6 +77,8 @@ def plan_bastion(inputs: PlanInput, observed: Observed) -> Plan:
         grants=grants,
         replacements=result.replacements,
         tags=tuple(sorted({*inputs.cluster.tags, *_tags_still_to_remove(builder)})),
+        usage=result.demand.usage,
+        due_at=min(filter(None, (result.demand.sleeps_at, result.renews_at)), default=None),
     )
 
 

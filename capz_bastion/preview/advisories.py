@@ -13,6 +13,7 @@ NOTICES = frozenset(
         Reason.BLOCKS_MOVE,
         Reason.NEVER_REMOVABLE,
         Reason.NOT_INSTALLED,
+        Reason.ON_DEMAND,
         Reason.PAUSED,
     }
 )
@@ -28,7 +29,14 @@ def advisories(inputs: PlanInput) -> Iterator[Finding]:
             inputs.strategy_path,
         )
     machine = inputs.spec.azure_machine
-    if machine and machine.replicas and not machine.machine_ref and not inputs.suspended:
+    if inputs.spec.on_demand:
+        wake = "a few minutes" if machine else "about 10 minutes"
+        cause = (
+            f"a grant takes {wake} to wake it, and none can while the management cluster is down"
+        )
+        fix = "remove this field where a way in must not depend on that"
+        yield Finding(Reason.ON_DEMAND, cause, fix, f"{inputs.strategy_path}.onDemand")
+    elif machine and machine.replicas and not machine.machine_ref and not inputs.suspended:
         cause = "jump VMs never become Nodes, so they block `clusterctl move` until suspended"
         fix = "run `capz-bastion suspend --wait` before a move, and `resume` after it"
         yield Finding(Reason.BLOCKS_MOVE, cause, fix, inputs.strategy_path)

@@ -16,7 +16,7 @@ from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.events import record_event
 from capz_bastion.reconcile.observe import Login
 
-_EVENT_REASONS = {"create": Reason.CREATED, "update": Reason.UPDATED, "delete": Reason.DELETED}
+EVENT_REASONS = {"create": Reason.CREATED, "update": Reason.UPDATED, "delete": Reason.DELETED}
 
 
 async def apply_step(
@@ -39,7 +39,7 @@ def _events(step: Step) -> Iterator[tuple[Reason, str]]:
         yield Reason.UPDATED, f"{step.kind} {step.name}: The rules of {grants} grants changed"
         done = tuple(one for one in done if not one.for_grant)
     for one in done:
-        yield _EVENT_REASONS[one.verb], f"{one.kind} {one.name}: {one.why}"
+        yield EVENT_REASONS[one.verb], f"{one.kind} {one.name}: {one.why}"
 
 
 async def _write_to_azure(arm: Arm, step: Step) -> None:

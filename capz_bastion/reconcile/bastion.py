@@ -89,7 +89,7 @@ class BastionReconciler:
             # 3. Save the inventory before anything is created, so a crash leaves no orphan.
             if action in (Action.BUILD, Action.CONFLICT) and not self.objects.is_paused(bastion):
                 inventory = next_inventory(bastion, decision, access, self.writes_in_flight)
-                bastion = await save_metadata(self.kube, self.objects, bastion, inventory)
+                bastion = await save_metadata(self.kube, self.objects, bastion, inventory, decision)
             outcome = replace(outcome, bastion=bastion, decision=decision, error=decision.error)
 
             # 4. Start the steps. They run in the background, and wake another pass when they end.

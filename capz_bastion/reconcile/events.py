@@ -19,10 +19,12 @@ _ROUTINE = (
     Reason.PROGRESSING,
     Reason.WAITING_FOR_NETWORK,
     Reason.WAITING_FOR_HOSTS,
+    Reason.GOING_IDLE,
     Reason.REMOVING,
     Reason.SUSPENDING,
     Reason.SUSPENDED,
 )
+_GOOD_NEWS = (Reason.READY, Reason.IDLE, Reason.WAKING)
 
 
 async def record_event(
@@ -32,7 +34,11 @@ async def record_event(
     message, now = printable(message), timestamp(datetime.now(UTC))
     log.log(logging.WARNING if warn else logging.INFO, "%s: %s", reason, message)
     event = {
-        "metadata": {"namespace": obj.namespace, "generateName": f"{obj.name[:200].rstrip('.')}-"},
+        "metadata": {
+            # Kubernetes keeps the events of a cluster-scoped object there.
+            "namespace": obj.namespace or "default",
+            "generateName": f"{obj.name[:200].rstrip('.')}-",
+        },
         "involvedObject": obj.reference | {"namespace": obj.namespace},
         "type": "Warning" if warn else "Normal",
         "reason": reason,
@@ -61,4 +67,4 @@ def status_events(
     for kind in (ConditionType.READY, ConditionType.SOURCE_LOST):
         new = after.condition(kind)
         if new and new.reason not in (before.reason(kind), *_ROUTINE):
-            yield Reason(new.reason), new.message, new.reason != Reason.READY
+            yield Reason(new.reason), new.message, new.reason not in _GOOD_NEWS

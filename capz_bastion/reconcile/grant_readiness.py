@@ -1,8 +1,10 @@
 """Judging whether a grant is open, by what a pass has planned and what closing has seen."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from datetime import datetime
 
-from capz_bastion.api.grant import BastionGrant
+from capz_bastion.api.grant import LONGEST_WAKE, BastionGrant
 from capz_bastion.api.status import ConditionType
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import ids
@@ -16,7 +18,8 @@ from capz_bastion.reconcile.status import as_finding
 from capz_bastion.text import timestamp
 
 # The reasons under which a grant's rule is in place.
-OPEN = (Reason.IN_FORCE, Reason.NO_READY_ENDPOINT)
+OPEN = (Reason.IN_FORCE, Reason.NO_READY_ENDPOINT, Reason.WAKING)
+_OBSTRUCTED = (Reason.NO_READY_ENDPOINT, Reason.WAKING, Reason.BLOCKED)
 _READY = ConditionType.READY
 
 
@@ -26,6 +29,7 @@ class Readiness:
 
     review: GrantReview
     closing: Closing | None
+    writes_in_flight: Collection[str] = ()
 
     def condition(self, grant: BastionGrant, outcomes: list[Outcome]) -> ConditionResult | None:
         """None if the condition stands as it is."""
@@ -42,10 +46,26 @@ class Readiness:
         if serving.plan and (result := serving.plan.grants.get(grant.name)):
             is_current = before and before.observed_generation == grant.generation
             was_open = is_current and grant.status.reason(_READY) in OPEN
-            return None if result.settling and was_open else result
+            return None if result.settling and was_open else self._woken(grant, result, serving)
         finding = Finding(Reason.BASTION_NOT_READY, f"the bastion can't be planned: {error}")
         may_be_open = before and (before.status != "False" or before.reason == Reason.OPENING)
         return ConditionResult(None if may_be_open or self._rules_of(grant) else False, finding)
+
+    def _woken(
+        self, grant: BastionGrant, result: ConditionResult, serving: Outcome
+    ) -> ConditionResult:
+        """The result, with what the plan can't know of our writes to an on-demand bastion."""
+        if serving.plan is None or serving.plan.usage is None:
+            return result
+        if result.finding.reason == Reason.WAKING and serving.step_errors:
+            error = next(iter(serving.step_errors.values()))
+            return condition_false(Reason.WAKING, f"a step is being retried: {error}")
+        # A deletion that Azure has yet to show would cut off the person whom we let in.
+        hosts = (endpoint.resource_id.lower() for endpoint in serving.plan.endpoints)
+        is_new = grant.status.reason(_READY) != Reason.IN_FORCE
+        if result.holds and is_new and any(host in self.writes_in_flight for host in hosts):
+            return condition_false(Reason.WAKING, "a write to the host has yet to finish")
+        return result
 
     def _while_paused(self, grant: BastionGrant) -> ConditionResult | None:
         """Nothing is opened or extended, so the grant is what its rule in Azure says."""
@@ -53,7 +73,7 @@ class Readiness:
             if min(ends) <= self.review.now:
                 return condition_false(Reason.CLOSING, "its rule is overdue, and can't be extended")
             until = Finding(Reason.IN_FORCE, f"open until {timestamp(min(*ends, grant.ends_at))}")
-            stands = grant.status.reason(_READY) in (Reason.NO_READY_ENDPOINT, Reason.BLOCKED)
+            stands = grant.status.reason(_READY) in _OBSTRUCTED
             return None if stands else ConditionResult(True, until)
         if grant.status.certificate and not grant.cidrs:
             return None
@@ -63,6 +83,19 @@ class Readiness:
 
     def _rules_of(self, grant: BastionGrant) -> list[SecurityRule]:
         return self.closing.rules_of_grant(grant.name) if self.closing else []
+
+
+def start_of(
+    grant: BastionGrant, result: ConditionResult | None, now: datetime, *, is_waking: bool
+) -> str:
+    """The grant's `status.startsAt`. Once it is set, it only ever moves to an earlier time."""
+    before, reason = grant.status.starts_at, result and result.finding.reason
+    if before:
+        return min(before, timestamp(now)) if reason == Reason.IN_FORCE else before
+    waits = reason == Reason.WAKING or (is_waking and reason == Reason.OPENING)
+    if waits and grant.status.reason(_READY) != Reason.IN_FORCE:
+        return timestamp(datetime.fromisoformat(grant.created_at) + LONGEST_WAKE)
+    return ""
 
 
 def may_be_open(grant: BastionGrant, closing: Closing) -> bool:

@@ -30,6 +30,7 @@ from capz_bastion.reconcile.grant_readiness import (
     Readiness,
     may_be_open,
     may_have_rule,
+    start_of,
     step_failure,
 )
 from capz_bastion.reconcile.identity import is_lost_with_namespace
@@ -86,6 +87,7 @@ class GrantReconciler:
         self._closing: Closing | None = None
         # The grants that had ended when closing ran.
         self._ended: list[str] = []
+        self._is_waking = False
 
     @property
     def grants(self) -> list[BastionGrant]:
@@ -186,10 +188,12 @@ class GrantReconciler:
         Their plans also decide for the ended grants that `review_closing` hasn't seen.
         """
         outcomes = [one for one in outcomes if not self.objects.is_duplicate(one.bastion)]
+        self._is_waking = any(one.plan and one.plan.is_waking for one in outcomes[:1])
+        readiness = Readiness(self.review, self._closing, writes_in_flight)
 
         async def report(grant: BastionGrant) -> None:
             if grant.name not in self.review.refused:
-                result = Readiness(self.review, self._closing).condition(grant, outcomes)
+                result = readiness.condition(grant, outcomes)
                 obstacle = self._credentials.get(grant.name, Credentials()).obstacle
                 if obstacle and (result is None or result.finding.reason in OPEN):
                     result = ConditionResult(False, obstacle)
@@ -281,6 +285,7 @@ class GrantReconciler:
             # A certificate that was handed out works until its end, whatever replaces it.
             certificate_expires_at=max(credentials.expires_at, before.certificate_expires_at),
             node_keys=credentials.node_keys,
+            starts_at=start_of(grant, result, self.now, is_waking=self._is_waking),
         )
         if status == before:
             return

@@ -5,7 +5,6 @@ import base64
 from pydantic import ValidationError
 
 from capz_bastion.api.inventory import AzureAccess, IdentityRef, Inventory
-from capz_bastion.api.raw import Json
 from capz_bastion.clients.azure.principal import Principal
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import IDENTITY, NAMESPACE, SECRET
@@ -13,6 +12,7 @@ from capz_bastion.errors import BastionError, SpecError
 from capz_bastion.model.capi import AzureCluster, AzureClusterIdentity
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.model.selectors import is_empty, selects
 from capz_bastion.reasons import Reason
 
 _FIELD = "spec.identityRef"
@@ -115,21 +115,7 @@ async def _is_allowed(kube: Kube, identity: AzureClusterIdentity, namespace: str
     listed, selector = (identity.allowed_namespaces.get(key) for key in ("list", "selector"))
     if (listed is None and selector is None) or namespace in (listed or []):
         return True
-    if not selector or not (selector.get("matchLabels") or selector.get("matchExpressions")):
+    if not selector or is_empty(selector):
         return False
     found = await kube.get(NAMESPACE, None, namespace)
-    return _selects(selector, found.labels if found else {})
-
-
-def _selects(selector: Json, labels: dict[str, str]) -> bool:
-    def holds(term: Json) -> bool:
-        value, among = labels.get(term["key"]), term.get("values") or []
-        return {
-            "In": value in among,
-            "NotIn": value not in among,
-            "Exists": value is not None,
-            "DoesNotExist": value is None,
-        }.get(term["operator"], False)
-
-    exact = (selector.get("matchLabels") or {}).items() <= labels.items()
-    return exact and all(map(holds, selector.get("matchExpressions") or []))
+    return selects(selector, found.labels if found else {})

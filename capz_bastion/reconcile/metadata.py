@@ -1,4 +1,4 @@
-"""Writing a Bastion's metadata: its inventory, finalizer, owner and labels."""
+"""Writing a Bastion's metadata: its inventory, usage, finalizer, owner and labels."""
 
 import logging
 from collections.abc import Collection
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 # What Kubernetes allows for all of an object's annotations together.
 _ANNOTATION_BYTES = 256 * 1024
+# Left free for the small annotations that come and go.
+_SPARE_BYTES = 512
 
 
 def next_inventory(
@@ -51,10 +53,17 @@ def next_inventory(
 
 
 async def save_metadata(
-    kube: Kube, objects: ClusterObjects, bastion: Bastion, inventory: Inventory | None
+    kube: Kube,
+    objects: ClusterObjects,
+    bastion: Bastion,
+    inventory: Inventory | None,
+    decision: Decision | None = None,
 ) -> Bastion:
     """Writes only if something changed. Returns the Bastion as it is stored afterwards."""
-    changes: Json = {}
+    changes: Json = {"annotations": {}}
+    if decision and decision.plan and decision.inputs:
+        usage = decision.plan.usage
+        changes["annotations"][marks.USAGE] = usage.encode() if usage else None
     if objects.cluster:
         changes["ownerReferences"] = bastion.owners_with([objects.cluster.reference])
         changes["labels"] = {
@@ -62,7 +71,7 @@ async def save_metadata(
             marks.WATCH_FILTER: objects.watch_filter,
         }
     if inventory:
-        changes["annotations"] = {marks.RECORD: _encoded_to_fit(bastion, inventory)}
+        changes["annotations"][marks.RECORD] = _encoded_to_fit(bastion, inventory)
     if inventory and inventory.entries and not bastion.deleting:
         changes["finalizers"] = bastion.finalizers_with_ours
     if merged(bastion["metadata"], changes) == bastion["metadata"]:
@@ -73,7 +82,8 @@ async def save_metadata(
 def _encoded_to_fit(bastion: Bastion, inventory: Inventory) -> str:
     """The entries matter more than the last good spec, which is left out if there is no room."""
     annotations = bastion.annotations | {marks.RECORD: inventory.encode()}
-    if sum(len((key + text).encode()) for key, text in annotations.items()) <= _ANNOTATION_BYTES:
+    size = sum(len((key + text).encode()) for key, text in annotations.items())
+    if size <= _ANNOTATION_BYTES - _SPARE_BYTES:
         return annotations[marks.RECORD]
     return inventory.model_copy(update={"spec": None}).encode()
 

@@ -55,6 +55,8 @@ class ReconcileResult:
     stats: ClusterStats = field(default_factory=ClusterStats)
     # What the pass has read. A change to any of it calls for another pass.
     snapshot: Snapshot | None = None
+    # Seconds until the hosts go to sleep, or a VM reaches its age.
+    due_in: float | None = None
 
 
 @dataclass(slots=True)
@@ -187,14 +189,16 @@ class Reconciler:
         retries = (one.recheck_in, *(found.seconds_to_retry for found in waiting))
         deadlines = one.grants.next_deadline, one.people.next_renewal
         deadline = min(filter(None, deadlines), default=None)
+        due = min(filter(None, (o.plan.due_at for o in one.outcomes if o.plan)), default=None)
         return ReconcileResult(
             tracked=one.is_tracked,
             error=one.reason_to_retry,
             retry_in=min((seconds for seconds in retries if seconds is not None), default=None),
-            deadline_in=(deadline - datetime.now(UTC)).total_seconds() if deadline else None,
+            deadline_in=_seconds_until(deadline),
             shard=shard_key(azure_cluster),
             stats=ClusterStats.of(one.objects.bastions, one.grants.grants, one.grants.overdue),
             snapshot=one.snapshot({key for found in executors.values() for key in found.lock_keys}),
+            due_in=_seconds_until(due),
         )
 
     def _executor(self, owner: ClusterKey, bastion: str) -> Executor:
@@ -203,6 +207,10 @@ class Reconciler:
             wake, wake_closing = partial(self._wake, owner), partial(self._close_later, owner, 0)
             executors[bastion] = Executor(self._locks, wake, Batcher(), wake_closing)
         return executors[bastion]
+
+
+def _seconds_until(moment: datetime | None) -> float | None:
+    return (moment - datetime.now(UTC)).total_seconds() if moment else None
 
 
 def shard_key(obj: KubeObject) -> str:

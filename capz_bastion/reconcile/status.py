@@ -6,6 +6,7 @@ from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.inventory import DENY_COMPONENTS
 from capz_bastion.api.spec import strategy_named_in
 from capz_bastion.api.status import (
+    IDLE_REASONS,
     BastionStatus,
     Condition,
     ConditionType,
@@ -40,6 +41,7 @@ _JUDGED_ON_EVERY_PASS = (
     Reason.REOPENS_SSH,
     Reason.CA_ROTATING,
 )
+_AWAITING_HOSTS = (Reason.WAITING_FOR_HOSTS, Reason.WAKING)
 _NOT_OBSERVED = ConditionResult(None, Finding(Reason.NOT_OBSERVED, "see the Ready condition"))
 _READY = ConditionResult(True, Finding(Reason.READY, "the bastion matches the spec"))
 
@@ -156,11 +158,15 @@ def _condition_results(outcome: Outcome) -> dict[ConditionType, ConditionResult]
     elif outcome.action.is_removal:
         cause = "nothing is left" if up_to_date.holds else up_to_date.finding.cause
         up_to_date = condition_false(Reason.REMOVING, cause)
-    elif up_to_date.holds and plan.hosts and plan.hosts.finding.reason == Reason.WAITING_FOR_HOSTS:
+    elif up_to_date.holds and plan.hosts and plan.hosts.finding.reason in _AWAITING_HOSTS:
         up_to_date = plan.hosts
     results[ConditionType.UP_TO_DATE] = up_to_date
-    unmet = (result for result in (*needed_for_ready, up_to_date) if not result.holds)
-    results[ConditionType.READY] = next(unmet, _READY)
+    idle = plan.hosts if plan.hosts and plan.hosts.finding.reason in IDLE_REASONS else None
+    # Deleting the hosts of an unused bastion makes it no less ready.
+    if not (idle and idle.finding.reason == Reason.GOING_IDLE):
+        needed_for_ready.append(up_to_date)
+    unmet = (result for result in needed_for_ready if not result.holds)
+    results[ConditionType.READY] = next(unmet, idle or _READY)
 
     if plan.public_ssh:
         results[ConditionType.PUBLIC_SSH_CLOSED] = plan.public_ssh

@@ -50,7 +50,8 @@ async def _check(kube: Kube, bastion: Bastion, suspended: bool) -> None:
     if suspended:
         done = not machines and not any(replicas)
     else:
-        done = live is None or (all(replicas) and live.is_true(ConditionType.READY))
+        is_ready = live is not None and live.is_true(ConditionType.READY)
+        done = live is None or (is_ready and (all(replicas) or live.is_idle))
     if not done:
         ready = live.status.condition(ConditionType.READY) if live else None
         state = "still has jump VMs" if suspended else "is not ready"

@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from capz_bastion.api import marks, policy
 from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.bastion_set import BastionSet
 from capz_bastion.api.grant import BastionGrant
 from capz_bastion.api.grant_record import BastionGrantRecord
 from capz_bastion.api.meta import KubeObject
@@ -34,6 +35,7 @@ def plain_kind(name: str, group: str, version: str | None) -> Kind[KubeObject]:
 
 
 BASTION = kind_of(Bastion, marks.GROUP, marks.VERSION)
+BASTION_SET = kind_of(BastionSet, marks.GROUP, marks.VERSION)
 GRANT = kind_of(BastionGrant, marks.GROUP, marks.VERSION)
 GRANT_RECORD = kind_of(BastionGrantRecord, marks.GROUP, marks.VERSION)
 

@@ -24,7 +24,7 @@ from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.observed import HostKeyQuery, Observed
 from capz_bastion.planner.plan import Step, Verb
 from capz_bastion.reasons import Reason
-from capz_bastion.text import encode_base64, timestamp
+from capz_bastion.text import encode_base64, some_of, timestamp
 
 _ROTATE_FIELD = f"metadata.annotations[{marks.ROTATE_CA}]"
 
@@ -101,23 +101,25 @@ def plan_authority(
     """The CA, after as much of a rotation as the Bastion asks for and locks nobody out."""
     authority = Authority.observe(objects.owner, observed)
     ca, asked = authority.ca, bastion.annotations.get(marks.ROTATE_CA)
-    if asked not in (None, "start", "finish"):
-        cause, fix = "this is no step of a rotation", "write start or finish"
+    # A fingerprint asks for both steps, and for nothing once that CA is gone.
+    names_ca = asked is not None and asked.startswith("SHA256:")
+    is_whole = asked == ca.trusted[0].fingerprint
+    if asked not in (None, "start", "finish") and not names_ca:
+        cause, fix = "this is no step of a rotation", "run `capz-bastion rotate --ca`"
         return replace(
             authority, warnings=(Finding(Reason.INVALID_VALUE, cause, fix, _ROTATE_FIELD),)
         )
-    if ca.next is None and asked == "start":
+    if ca.next is None and (asked == "start" or is_whole):
         ca = replace(ca, next=_new_key(observed, f"{objects.owner.ca_secret}-next"))
     if ca.next is None:
         return replace(authority, rotation_started="")
 
     started = authority.rotation_started or timestamp(now)
     behind = _without_next_key(objects, bastion, ca, started, observed)
-    if asked == "finish" and not behind:
+    if (asked == "finish" or is_whole) and not behind:
         return replace(authority, ca=UserCA(ca.next), rotation_started="")
     if behind:
-        more = f" and {len(behind) - 3} more" if len(behind) > 3 else ""
-        cause = f"the old CA still signs, because {', '.join(behind[:3])}{more} can't trust the new"
+        cause = f"the old CA still signs, because {some_of(behind)} can't trust the new"
         fix = "roll the nodes that are older than the rotation; we see to the rest"
     else:
         cause, fix = "every host trusts the new CA, and the old one still signs", "write finish"

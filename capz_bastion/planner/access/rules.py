@@ -42,27 +42,31 @@ def refusal(bastion: Bastion, grant: BastionGrant, doubt: Finding | None) -> Fin
         return error.findings[0]
     if doubt and access.needs_verified_user:
         return doubt
-    return next(_broken_rules(access, f"{spec_path(bastion.is_copy)}.access", grant), None)
+    return next(_broken_rules(bastion, grant), None)
 
 
-def _broken_rules(access: AccessSpec, at: str, grant: BastionGrant) -> Iterator[Finding]:
+def _broken_rules(bastion: Bastion, grant: BastionGrant) -> Iterator[Finding]:
+    access, at = bastion.access, f"{spec_path(bastion.is_copy)}.access"
+
     def denied(rule: str, cause: str, fix: str, field: str) -> Finding:
         return Finding(Reason.DENIED_BY_POLICY, f"the bastion's {at}.{rule} {cause}", fix, field)
 
     spec = grant.spec
-    if not (spec.cidrs or (spec.public_key and access.uses_ca)):
+    wakes = spec.wake_only and bastion.is_on_demand
+    if not (spec.cidrs or wakes or (spec.public_key and access.uses_ca)):
         cause = "is off, so a grant without sources opens nothing"
         yield denied("certificates", cause, "name a source", "spec.cidrs")
     if access.require_reason and not spec.reason.strip():
         yield denied("requireReason", "asks for a reason", "give one with --reason", "spec.reason")
-    latest = datetime.fromisoformat(grant.created_at) + _longest(access) + _CLOCK_SKEW
+    start = datetime.fromisoformat(grant.status.starts_at or grant.created_at)
+    latest = start + _longest(access) + _CLOCK_SKEW
     if _longest(access) != LONGEST_GRANT and spec.expires_at > latest:
         cause = f"allows {access.max_duration} from a grant's creation"
         yield denied("maxDuration", cause, "ask for a shorter time", "spec.expiresAt")
     if access.grantable_cidrs is not None:
-        grantable = _readable_ranges(access.grantable_cidrs)
+        grantable = readable_ranges(access.grantable_cidrs)
         for field, text in indexed("spec.cidrs", spec.cidrs).items():
-            if not _readable_ranges([text]) <= grantable:
+            if not readable_ranges([text]) <= grantable:
                 fix = "connect from one of its ranges"
                 yield denied("grantableCIDRs", f"doesn't include {text}", fix, field)
     if access.require_approval and not spec.approved_by:
@@ -75,7 +79,7 @@ def _longest(access: AccessSpec) -> timedelta:
     return duration_of(access.max_duration) or timedelta(0)
 
 
-def _readable_ranges(texts: list[str]) -> AddressSet:
+def readable_ranges(texts: list[str]) -> AddressSet:
     """A mistyped range allows nothing, and leaves the others in effect."""
     found = AddressSet()
     for text in texts:

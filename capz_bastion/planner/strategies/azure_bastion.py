@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from capz_bastion.api.inventory import Component
+from capz_bastion.api.inventory import Component, InventoryEntry
 from capz_bastion.api.raw import Json
 from capz_bastion.api.spec import AzureBastionSpec
 from capz_bastion.api.status import Endpoint
@@ -15,11 +15,12 @@ from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.nsg.rule_sets import RuleSet
 from capz_bastion.planner.nsg.rules import Rule, RuleSide, allowed_cidrs_rule
-from capz_bastion.planner.plan import condition_false
+from capz_bastion.planner.plan import Step, condition_false
 from capz_bastion.planner.resources import subnets
 from capz_bastion.planner.resources.public_ips import ensure_public_ip
 from capz_bastion.planner.resources.subnet_ranges import Room
 from capz_bastion.planner.strategies.base import HOSTS_READY, Strategy, StrategyResult
+from capz_bastion.planner.strategies.on_demand import Demand, on_demand_errors
 from capz_bastion.planner.strategies.validation import errors_of, public_ip_errors, subnet_errors
 from capz_bastion.reasons import Reason
 
@@ -65,6 +66,10 @@ class AzureBastionStrategy(Strategy):
         return []
 
     def plan(self, builder: BastionBuilder) -> StrategyResult:
+        if self.spec.on_demand and builder.inputs.copied:
+            cause = "CAPZ's schema for azureBastion has no such field, so the API server drops it"
+            field = f"{builder.path}.onDemand"
+            raise SpecError(Reason.UNKNOWN_FIELD, cause, "write a Bastion instead", field)
         if not self.built_by_capz:
             builder.require_ready_cluster()
         if self.spec.existing:
@@ -75,6 +80,7 @@ class AzureBastionStrategy(Strategy):
 def _spec_errors(spec: AzureBastionSpec, at: str) -> Iterator[Finding]:
     yield from public_ip_errors(spec.public_ip, at)
     yield from subnet_errors(spec.subnet.cidr_blocks, at)
+    yield from on_demand_errors(spec.on_demand, at)
     if errors := errors_of(allowed_cidrs_rule, spec.allowed_cidrs, at):
         yield from errors
     elif spec.allowed_cidrs and not _clients_rule(spec, at).source.known & FAMILY[4]:
@@ -103,6 +109,9 @@ def _own_host(builder: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult
     host_id = builder.cluster.vnet_group.network("bastionHosts", spec.name or default_name)
     live = builder.observed.resource(BastionHost, host_id) or BastionHost()
     if not builder.may_own(host_id, named=spec.name is not None, field=f"{at}.name"):
+        if spec.on_demand:
+            cause = f"we didn't create the host {live.name}, so we never delete it"
+            raise SpecError(Reason.NOT_OWNED, cause, "remove this field", f"{at}.onDemand")
         return _hub_host(builder, host_id)
     live_subnet = named(builder.vnet().subnets, SUBNET) or Subnet()
     _check_no_other_host(builder, live_subnet, host_id)
@@ -114,17 +123,12 @@ def _own_host(builder: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult
     if live and not ids.same(live.primary_configuration.public_ip_id, ip_id):
         cause = "Azure can't change the public IP of a host"
         raise SpecError(Reason.IMMUTABLE, cause, _REBUILD, f"{at}.publicIP.name")
-    links = {"subnet": {"id": subnet.id}, "publicIPAddress": {"id": ip_id}}
-    config = {"name": "ipconfig", "properties": {**links, "privateIPAllocationMethod": "Dynamic"}}
-    builder.ensure_resource(
-        "BastionHost",
-        host_id,
-        component,
-        "Azure's managed bastion, which takes about 10 minutes to create",
-        initial={"properties": {"ipConfigurations": [config]}},
-        changes=_sku_and_tunneling(builder, spec, live),
-        depends_on=[subnet.id, ip_id],
-    )
+    settings = _sku_and_tunneling(builder, spec, live)
+    demand = Demand.of(builder.inputs, [*map(str.lower, (host_id, ip_id))], works=live.succeeded)
+    if demand.asleep:
+        _delete_host(builder, host_id, live)
+    else:
+        _ensure_host(builder, host_id, subnet.id, ip_id, settings)
 
     rules: tuple[Rule, ...] = (_clients_rule(spec, at), *_REQUIRED)
     is_borrowed = not subnet.owned and not builder.stored_entry(subnet.id, "attachment")
@@ -135,7 +139,38 @@ def _own_host(builder: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult
     nsg_id, exclusive = subnet.security_group, subnet.owns_security_group
     target, narrowed = subnet.ranges, bool(spec.allowed_cidrs)
     rule_set = RuleSet(nsg_id, component, target, rules, 443, exclusive, warn_if_open=narrowed)
-    return _result(component, host_id, live, rule_set)
+    result = _result(component, host_id, live, rule_set)
+    hosts, (endpoint,) = demand.condition(result.hosts, remaining=bool(live)), result.endpoints
+    if spec.on_demand and not live:
+        # So that the CLI can tell, before it wakes the host, whether ssh will work through it.
+        planned = BastionHost(settings)
+        endpoint = endpoint.model_copy(update={"sku": planned.sku, "tunneling": planned.tunneling})
+    return replace(result, endpoints=[endpoint], hosts=hosts, demand=demand)
+
+
+def _ensure_host(
+    builder: BastionBuilder, host_id: str, subnet_id: str, ip_id: str, settings: Json
+) -> None:
+    links = {"subnet": {"id": subnet_id}, "publicIPAddress": {"id": ip_id}}
+    config = {"name": "ipconfig", "properties": {**links, "privateIPAllocationMethod": "Dynamic"}}
+    builder.ensure_resource(
+        "BastionHost",
+        host_id,
+        Component.OWN_HOST,
+        "Azure's managed bastion, which takes about 10 minutes to create",
+        initial={"properties": {"ipConfigurations": [config]}},
+        changes=settings,
+        depends_on=[subnet_id, ip_id],
+    )
+
+
+def _delete_host(builder: BastionBuilder, host_id: str, live: BastionHost) -> None:
+    """Azure can't stop a host, and bills it for as long as it exists."""
+    if live:
+        builder.track(InventoryEntry(kind="BastionHost", id=host_id, component=Component.OWN_HOST))
+        if not builder.wait_if_busy(host_id, live):
+            why = "No grant has needed it for idleAfter"
+            builder.add(Step("delete", "BastionHost", host_id, Component.OWN_HOST, why))
 
 
 def _subnet_request(owner: ClusterKey, spec: AzureBastionSpec, at: str) -> subnets.SubnetRequest:

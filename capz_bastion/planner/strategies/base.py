@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Protocol
 
 from capz_bastion.api.inventory import Component, Replacement
@@ -12,6 +13,7 @@ from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.inputs import ActiveGrant
 from capz_bastion.planner.nsg.rule_sets import RuleSet
 from capz_bastion.planner.plan import ConditionResult
+from capz_bastion.planner.strategies.on_demand import Demand
 from capz_bastion.reasons import Reason
 
 HOSTS_READY = ConditionResult(True, Finding(Reason.READY, "every host runs and has its address"))
@@ -28,6 +30,9 @@ class StrategyResult:
     # Whether the endpoints can be reached over IPv6.
     has_ipv6: bool = False
     replacements: dict[str, Replacement] = field(default_factory=dict)
+    demand: Demand = field(default_factory=Demand)
+    # When the next VM reaches its age.
+    renews_at: datetime | None = None
 
     @property
     def has_ready_host(self) -> bool:

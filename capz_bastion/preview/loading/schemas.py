@@ -13,7 +13,7 @@ from pydantic_core import PydanticCustomError, ValidationError
 
 from capz_bastion.api import marks
 from capz_bastion.api.parse import unresolved_variables
-from capz_bastion.api.spec import AZURE_NAME, OBJECT_NAME
+from capz_bastion.api.values import AZURE_NAME, OBJECT_NAME
 from capz_bastion.errors import Finding
 from capz_bastion.model.addresses import is_range
 from capz_bastion.reasons import Reason

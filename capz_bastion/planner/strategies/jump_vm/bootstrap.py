@@ -1,4 +1,4 @@
-"""What a jump VM boots with: the keys that may log in, and a host key that outlives the VM."""
+"""What a jump VM boots with: the keys that may log in, its host key and the user's additions."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from capz_bastion.api.meta import Reference
 from capz_bastion.api.parse import indexed
 from capz_bastion.api.raw import Json
 from capz_bastion.api.spec import AzureMachineSpec
-from capz_bastion.errors import SpecError, Waiting
+from capz_bastion.errors import Finding, SpecError
 from capz_bastion.model.capi import (
     AzureMachine,
     AzureMachineTemplate,
@@ -16,13 +16,14 @@ from capz_bastion.model.capi import (
     Secret,
 )
 from capz_bastion.model.cluster_key import ClusterKey
-from capz_bastion.model.keys import HostKey, PublicKey, parse_keys
+from capz_bastion.model.keys import PublicKey, parse_keys
 from capz_bastion.model.names import digest
 from capz_bastion.planner.access.authority import planned_ca
 from capz_bastion.planner.builder import BastionBuilder, PlanBuilder
-from capz_bastion.planner.observed import HostKeyQuery, Observed
+from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import key_of
-from capz_bastion.planner.strategies.jump_vm import cloud_init, manifests
+from capz_bastion.planner.strategies.jump_vm import additions, cloud_init, manifests
+from capz_bastion.planner.strategies.jump_vm.host_keys import choose_host_key, host_key_secret
 from capz_bastion.planner.strategies.vms import control_plane_labels
 from capz_bastion.reasons import Reason
 
@@ -78,23 +79,29 @@ def plan_bootstrap(
 ) -> Bootstrap:
     if name := spec.bootstrap_data_secret_name:
         return _users_secret(builder, name, f"{builder.path}.bootstrapDataSecretName")
-    host_key, epoch = _ensure_host_key(builder, replica, deployed)
+    host = choose_host_key(builder, replica, deployed)
+    data = {manifests.HOST_KEY_FIELD: host.key.private}
+    secret = manifests.secret(host_key_secret(replica), data, host.annotations)
+    _ensure_secret(builder, secret, "Keeps the host key when the VM is replaced")
+
     cas = sorted(planned_ca(builder).trusted) if builder.inputs.spec.access.certificates else []
-    text = cloud_init.render(keys, host_key, cas)
-    if len(text.encode()) > cloud_init.MOST_BYTES:
-        cause = f"the keys make the cloud-init larger than Azure's {cloud_init.MOST_BYTES} bytes"
-        field = f"{builder.path}.sshPublicKeys"
-        raise SpecError(Reason.TOO_MANY_KEYS, cause, "use fewer or Ed25519 keys", field)
-    name = f"{replica}-{digest([[key.bare for key in keys], epoch, *(ca.bare for ca in cas)])}"
+    at = f"{builder.path}.cloudInit"
+    added = (
+        additions.read_additions(spec.cloud_init, builder.observed, at) if spec.cloud_init else {}
+    )
+    text = cloud_init.render(keys, host.key, cas, added)
+    if (size := len(text.encode())) > cloud_init.MOST_BYTES:
+        SpecError.check([additions.too_large(size, at) if added else _too_many_keys(builder.path)])
+    content = [[key.bare for key in keys], host.epoch, *(ca.bare for ca in cas)]
+    name = f"{replica}-{digest([*content, additions.identity_of(added)] if added else content)}"
     annotations = {
-        marks.HOST_KEY: host_key.public,
-        marks.HOST_KEY_EPOCH: epoch,
+        **host.annotations,
         marks.KEY_FINGERPRINTS: " ".join(key.fingerprint for key in keys),
         **({marks.CA_FINGERPRINTS: " ".join(ca.fingerprint for ca in cas)} if cas else {}),
     }
     secret = manifests.secret(name, {"value": text, "format": "cloud-config"}, annotations)
     why = "Holds the cloud-init, with the keys and a hardened sshd"
-    sources = f"{replica}-host-key", builder.owner.ca_secret
+    sources = host_key_secret(replica), builder.owner.ca_secret
     _ensure_secret(builder, secret, why, *(key_of("Secret", source) for source in sources))
     return Bootstrap(name, name)
 
@@ -111,29 +118,9 @@ def _users_secret(builder: PlanBuilder, name: str, field: str) -> Bootstrap:
     return Bootstrap(name, digest([name, value]))
 
 
-def _ensure_host_key(
-    builder: BastionBuilder, replica: str, deployed: MachineDeployment | None
-) -> tuple[HostKey, str]:
-    """The replica's host key, and its epoch: a value that changes when the VM needs a new key."""
-    name = f"{replica}-host-key"
-    source = builder.find_object(Secret, name) or Secret()
-    booted = builder.our_object(Secret, deployed.revision.secret if deployed else "") or Secret()
-    key = HostKey.load(source.decoded(manifests.HOST_KEY_FIELD))
-    if key is None:
-        # The key's Secret was deleted, but the cloud-init that the VM booted with has a copy.
-        source, key = booted, cloud_init.host_key_in(booted.decoded("value"))
-    epoch = source.annotations.get(marks.HOST_KEY_EPOCH, "")
-    if key is None:
-        key = HostKey.load(builder.observed.ask(HostKeyQuery(replica)) or "")
-        if key is None:
-            raise Waiting(Reason.WAITING_FOR_HOSTS, f"{replica} has no host key yet")
-        epoch = digest(key.public) if deployed else ""
-    elif booted.annotations.get(marks.HOST_KEY, key.public) != key.public:
-        epoch = digest(key.public)  # The user has put a key of their own into the Secret.
-    annotations = {marks.HOST_KEY: key.public, marks.HOST_KEY_EPOCH: epoch}
-    secret = manifests.secret(name, {manifests.HOST_KEY_FIELD: key.private}, annotations)
-    _ensure_secret(builder, secret, "Keeps the host key when the VM is replaced")
-    return key, epoch
+def _too_many_keys(at: str) -> Finding:
+    cause = f"the keys make the cloud-init larger than Azure's {cloud_init.MOST_BYTES} bytes"
+    return Finding(Reason.TOO_MANY_KEYS, cause, "use fewer or Ed25519 keys", f"{at}.sshPublicKeys")
 
 
 def _ensure_secret(builder: BastionBuilder, secret: Json, why: str, *depends_on: str) -> None:

@@ -1,17 +1,19 @@
 """A jump VM's cloud-init, built as data so that no user's text can become syntax.
 
-It installs nothing: the VM has no route to the internet until we attach its address.
+By itself it installs nothing: the VM has no route to the internet until we attach its address.
 """
 
 import json
 from collections.abc import Sequence
 
+from capz_bastion.api import cloud_init
+from capz_bastion.api.raw import Json
 from capz_bastion.model.capi import ADMIN_USER
 from capz_bastion.model.certificates import JUMP_USER
 from capz_bastion.model.keys import HostKey, PublicKey
+from capz_bastion.model.node_trust import CA_FILE
 
-# Azure's limit on custom data.
-MOST_BYTES = 65535
+MOST_BYTES = cloud_init.MOST_BYTES
 
 SSHD_CONFIG = {
     "HostKey": "/etc/ssh/ssh_host_ed25519_key",
@@ -32,12 +34,11 @@ SSHD_CONFIG = {
     "LogLevel": "VERBOSE",
 }
 
-_CA_FILE = "/etc/ssh/capz-bastion-user-ca.pub"
 # Only this account trusts the CA. It can open connections to other hosts, and nothing else.
 _FOR_CERTIFICATES = f"""\
 LogVerbose *:server_request_direct_tcpip*:*
 Match User {JUMP_USER}
-  TrustedUserCAKeys {_CA_FILE}
+  TrustedUserCAKeys {CA_FILE}
   AuthorizedKeysFile none
   AllowTcpForwarding local
   MaxSessions 0
@@ -45,7 +46,13 @@ Match User {JUMP_USER}
 """
 
 
-def render(keys: Sequence[PublicKey], host_key: HostKey, user_cas: Sequence[PublicKey] = ()) -> str:
+def render(
+    keys: Sequence[PublicKey],
+    host_key: HostKey,
+    user_cas: Sequence[PublicKey] = (),
+    additions: Json | None = None,
+) -> str:
+    additions = additions or {}
     admin = {
         "name": ADMIN_USER,
         "shell": "/bin/bash",
@@ -65,7 +72,7 @@ def render(keys: Sequence[PublicKey], host_key: HostKey, user_cas: Sequence[Publ
     ]
     if user_cas:
         trusted = "".join(f"{key.bare}\n" for key in user_cas)
-        files.append({"path": _CA_FILE, "permissions": "0644", "content": trusted})
+        files.append({"path": CA_FILE, "permissions": "0644", "content": trusted})
     config = {
         "users": [admin, jump] if user_cas else [admin],
         "disable_root": True,
@@ -74,7 +81,8 @@ def render(keys: Sequence[PublicKey], host_key: HostKey, user_cas: Sequence[Publ
         "ssh_keys": {"ed25519_private": host_key.private, "ed25519_public": host_key.public},
         "package_update": False,
         "package_upgrade": False,
-        "write_files": files,
+        **additions,
+        "write_files": [*files, *additions.get("write_files", ())],
     }
     # JSON is valid YAML with simple quoting, except for surrogate pairs, hence `ensure_ascii`.
     return f"#cloud-config\n{json.dumps(config, indent=2, ensure_ascii=False)}\n"

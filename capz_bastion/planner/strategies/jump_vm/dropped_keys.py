@@ -20,7 +20,7 @@ def still_trusted_keys(
     """
     if _relies_on_default_key(raw_spec) and not _listed_keys_before(last_good, endpoints):
         return []
-    listed, hosts = _readable_fingerprints(raw_spec), dict[str, list[str]]()
+    listed, hosts = listed_fingerprints(raw_spec), dict[str, list[str]]()
     for endpoint in endpoints:
         for fingerprint in set(endpoint.key_fingerprints) - listed:
             hosts.setdefault(fingerprint, []).append(endpoint.name)
@@ -50,7 +50,8 @@ def _listed_keys_before(last_good: Json | None, endpoints: Sequence[Endpoint]) -
     return any(len(endpoint.key_fingerprints) > 1 for endpoint in endpoints)
 
 
-def _readable_fingerprints(spec: Json) -> set[str]:
+def listed_fingerprints(spec: Json) -> set[str]:
+    """Of the keys in a spec that can be read."""
     written = dig(spec, "azureMachine", "sshPublicKeys")
     items = written if isinstance(written, list) else [written]
     found = set[str]()

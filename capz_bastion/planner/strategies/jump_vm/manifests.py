@@ -91,7 +91,12 @@ def deployment(inputs: PlanInput, name: str) -> Json:
 
 
 def deployment_settings(
-    inputs: PlanInput, extra: Metadata, name: str, live: MachineDeployment | None
+    inputs: PlanInput,
+    extra: Metadata,
+    name: str,
+    live: MachineDeployment | None,
+    *,
+    asleep: bool = False,
 ) -> Json:
     """The merge patch for what reaches a running Machine in place."""
     metadata: dict[str, dict[str, str]] = {
@@ -118,7 +123,7 @@ def deployment_settings(
             }
         },
         "spec": {
-            "replicas": 0 if inputs.suspended else 1,
+            "replicas": 0 if inputs.suspended or asleep else 1,
             **({"strategy": strategy} if legacy else {"rollout": {"strategy": strategy}}),
             "template": {
                 "metadata": {

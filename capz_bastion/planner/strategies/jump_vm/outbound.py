@@ -18,34 +18,54 @@ class _Subnet(azure.Subnet):
     is_private = Attribute(lambda on: on is False, "properties", "defaultOutboundAccess")
 
 
-def warn_if_cut_off(builder: BastionBuilder, replicas: Sequence[Replica]) -> None:
-    """Judged from the live NICs: CAPZ may put one in its outbound pool, and we may take it out."""
+def warn_if_cut_off(
+    builder: BastionBuilder, replicas: Sequence[Replica], subnet_id: str = ""
+) -> None:
+    """Judged from the live NICs: CAPZ may put one in its outbound pool, and we may take it out.
+
+    Packages are worth a warning before there is a NIC, judged from the subnet as it is planned.
+    """
+    machine = builder.inputs.spec.azure_machine
+    has_packages = bool(machine and machine.cloud_init and machine.cloud_init.packages)
     cut_off = []
-    for replica in replicas:
+    for replica in (replica for replica in replicas if not replica.public_ip):
         # A read that fails leaves the question open, and is no reason to stop building.
         with suppress(BastionError):
-            if replica.nic and not replica.public_ip and _is_cut_off(builder, replica.nic):
+            if replica.nic:
+                cut_off += [replica.name] if _is_cut_off(builder, replica.nic) else []
+            elif has_packages and _will_be_cut_off(builder, subnet_id):
                 cut_off.append(replica.name)
     if cut_off:
+        needs = "install its packages" if has_packages else "fetch updates"
         builder.warn(
             Reason.NO_OUTBOUND_ACCESS,
-            f"{', '.join(cut_off)} can't fetch updates: there is no public IP, NAT gateway or "
+            f"{', '.join(cut_off)} can't {needs}: there is no public IP, NAT gateway or "
             "outbound rule, and the subnet has no default outbound access",
             "attach a NAT gateway to the subnet, set subnet.routeTable to a table that leads "
             "through a firewall, or enable the public IP",
-            f"{builder.path}.publicIP.enabled",
+            f"{builder.path}.{'cloudInit.packages' if has_packages else 'publicIP.enabled'}",
         )
 
 
 def _is_cut_off(builder: BastionBuilder, nic: azure.NetworkInterface) -> bool:
     config, observed = nic.primary_configuration, builder.observed
     subnet = _Subnet(azure.named(builder.vnet().subnets, ids.last(config.subnet_id)) or {})
-    return (
-        subnet.is_private
-        and not subnet.nat_gateway_id
-        and not any(_has_outbound_rule(observed, pool_id) for pool_id in config.pool_ids)
-        and not _leads_through_a_firewall(observed, subnet.route_table_id)
-    )
+    in_pool = (_has_outbound_rule(observed, pool_id) for pool_id in config.pool_ids)
+    return subnet.is_private and not _has_route_out(observed, subnet) and not any(in_pool)
+
+
+def _will_be_cut_off(builder: BastionBuilder, subnet_id: str) -> bool:
+    live = _Subnet(azure.named(builder.vnet().subnets, ids.last(subnet_id)) or {})
+    step = builder.steps.get(subnet_id.lower())
+    subnet = _Subnet(step.body) if step and step.body else live
+    # A subnet that has yet to be created is private, except in an older vnet.
+    is_private = live.is_private or not live
+    in_pool = builder.cluster.has_node_outbound_lb
+    return is_private and not in_pool and not _has_route_out(builder.observed, subnet)
+
+
+def _has_route_out(observed: Observed, subnet: _Subnet) -> bool:
+    return bool(subnet.nat_gateway_id) or _leads_through_a_firewall(observed, subnet.route_table_id)
 
 
 def _has_outbound_rule(observed: Observed, pool_id: str) -> bool:

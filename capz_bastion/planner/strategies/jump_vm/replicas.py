@@ -67,7 +67,9 @@ class Replica:
 
     @property
     def ready(self) -> bool:
-        return self.power == "running" and self.has_address
+        # Cluster API deletes the VM of a deployment at zero, even if it hasn't begun to yet.
+        is_leaving = self.deployment is not None and not self.deployment.replicas
+        return self.power == "running" and self.has_address and not is_leaving
 
     @property
     def failure(self) -> str:
@@ -89,11 +91,15 @@ class Replica:
         # Azure's own refusals, such as a quota, show only in CAPZ's conditions.
         message = next((c.message for c in machine.conditions if c.status == "False"), "")
         detail = f" (CAPZ says: {message[:500]})" if message else ""
-        missing = "its address" if self.nic else "its VM"
+        missing = "its address" if self.nic and not self.has_address else "its VM"
+        if self.machine and self.machine.deleting:
+            missing = "its old VM to be deleted"
         return Finding(Reason.WAITING_FOR_HOSTS, f"{self.name} is waiting for {missing}{detail}")
 
-    def endpoint(self, builder: PlanBuilder) -> Endpoint:
+    def endpoint(self, builder: PlanBuilder, *, on_demand: bool = False) -> Endpoint:
         running = self.running
+        if on_demand and self.deployment and not self.machine:
+            running = self.deployment.revision  # The keys that it will wake with.
         secret = builder.our_object(Secret, running.secret) or Secret()
         if self.public_ip:
             address = (builder.observed.resource(PublicIP, self.public_ip) or PublicIP()).address
@@ -132,7 +138,7 @@ def attach_address(builder: BastionBuilder, replica: Replica, nsg_id: str) -> No
         body = with_public_ip(nic, ip_id, drop_pools=bool(ip_id))
         step = replace(step, id=nic.id, body=body, precondition=nic.etag)
         attach(builder, step, ip_id, vm_runs=replica.power == "running")
-    elif nic is None and ip_id and not builder.inputs.suspended:
+    elif nic is None and ip_id:
         # This step only shows what will happen: Cluster API has yet to name the VM and its NIC.
         nic_id = builder.cluster.group.network("networkInterfaces", f"{replica.name}-*-nic")
         config = {"name": "pipConfig", "properties": {"publicIPAddress": {"id": ip_id}}}

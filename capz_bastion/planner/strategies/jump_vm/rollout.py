@@ -37,14 +37,22 @@ class DesiredReplica:
         return live is not None and live.revision != self.revision
 
     @property
+    def done(self) -> bool:
+        return self.replica.ready and self.replica.running == self.revision and not self.outdated
+
+    @property
     def in_progress(self) -> bool:
         """Whether the VM of the desired revision is on its way, and not yet ready."""
-        done = self.replica.ready and self.replica.running == self.revision
-        return not self.outdated and not done
+        return not self.outdated and not self.done
 
 
 def roll_out(
-    builder: BastionBuilder, metadata: Metadata, subnet_id: str, desired: list[DesiredReplica]
+    builder: BastionBuilder,
+    metadata: Metadata,
+    subnet_id: str,
+    desired: list[DesiredReplica],
+    *,
+    asleep: bool = False,
 ) -> dict[str, Replacement]:
     """Add the steps for the MachineDeployments. Returns the failure counts for the inventory."""
     # Outdated replicas wait for any new VM to be ready, so a bad revision leaves them running.
@@ -52,13 +60,15 @@ def roll_out(
     outdated = sorted((one for one in desired if one.outdated), key=lambda one: one.replica.ready)
     turn = next((one.replica.name for one in desired if one.in_progress), None)
     turn = turn or next((one.replica.name for one in outdated), None)
-    replacements = {}
+    replacements, has_vms = {}, not (asleep or builder.inputs.suspended)
     for one in desired:
         replica = one.replica
-        waits = one.outdated and turn != replica.name and not builder.inputs.suspended
+        waits = one.outdated and turn != replica.name and has_vms
         blocked_by = f"the new VM of {turn} to be ready" if waits else ""
-        _ensure_deployment(builder, metadata, subnet_id, one, blocked_by)
-        if not one.outdated and (count := replace_if_failed(builder, replica, builder.inputs.now)):
+        _ensure_deployment(builder, metadata, subnet_id, one, blocked_by, asleep=asleep)
+        if asleep or one.outdated:
+            continue
+        if count := replace_if_failed(builder, replica, builder.inputs.now):
             replacements[replica.name] = count
     return replacements
 
@@ -69,9 +79,11 @@ def _ensure_deployment(
     subnet_id: str,
     one: DesiredReplica,
     blocked_by: str,
+    *,
+    asleep: bool,
 ) -> None:
     name, live, inputs = one.replica.name, one.replica.deployment, builder.inputs
-    settings = manifests.deployment_settings(inputs, metadata, name, live)
+    settings = manifests.deployment_settings(inputs, metadata, name, live, asleep=asleep)
     if live and blocked_by and merged(live, settings) != live:
         # Settings that change in place don't wait for the replica's turn.
         builder.ensure_object("MachineDeployment", live, "", changes=settings)

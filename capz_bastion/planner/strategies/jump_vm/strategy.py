@@ -1,21 +1,18 @@
 """The azureMachine strategy: a subnet, and in it jump VMs that each have a public IP."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
-from capz_bastion.api import marks
 from capz_bastion.api.inventory import Component
 from capz_bastion.api.spec import AzureMachineSpec
-from capz_bastion.errors import Finding, SpecError
+from capz_bastion.errors import Finding
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import AddressSet
 from capz_bastion.model.azure import NetworkInterface
-from capz_bastion.model.capi import AzureMachineTemplate, Machine, Revision, VmSpec
+from capz_bastion.model.capi import Machine
 from capz_bastion.model.cluster_key import ClusterKey
-from capz_bastion.model.names import digest
 from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.nsg.rule_sets import RuleSet
 from capz_bastion.planner.nsg.rules import ANYWHERE, Rule, written_rules
-from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import ConditionResult, condition_false
 from capz_bastion.planner.resources.public_ips import ensure_public_ip
 from capz_bastion.planner.resources.subnets import (
@@ -25,19 +22,14 @@ from capz_bastion.planner.resources.subnets import (
     is_marked_as_ours,
 )
 from capz_bastion.planner.strategies.base import HOSTS_READY, Strategy, StrategyResult
-from capz_bastion.planner.strategies.jump_vm import manifests
-from capz_bastion.planner.strategies.jump_vm.bootstrap import login_keys, plan_bootstrap
 from capz_bastion.planner.strategies.jump_vm.outbound import warn_if_cut_off
+from capz_bastion.planner.strategies.jump_vm.renewal import renew
 from capz_bastion.planner.strategies.jump_vm.replicas import Replica, attach_address
+from capz_bastion.planner.strategies.jump_vm.revisions import ensure_revisions, keep_revisions
 from capz_bastion.planner.strategies.jump_vm.rollout import DesiredReplica, roll_out
-from capz_bastion.planner.strategies.jump_vm.sizes import (
-    check_boots_default_image,
-    check_zones,
-    choose_zones,
-    look_up_size,
-    spread,
-)
+from capz_bastion.planner.strategies.jump_vm.sizes import check_zones
 from capz_bastion.planner.strategies.jump_vm.validation import spec_errors
+from capz_bastion.planner.strategies.on_demand import Demand
 from capz_bastion.planner.strategies.validation import check_ssh_access
 from capz_bastion.planner.strategies.vms import DENY_OTHER_SSH
 from capz_bastion.reasons import Reason
@@ -66,19 +58,32 @@ class JumpVmStrategy(Strategy):
             Replica.observe(builder, owner.replica_name(index), _public_ip(builder, spec, index))
             for index in range(spec.replicas)
         ]
-        desired = _ensure_secrets_and_templates(builder, spec, subnet, replicas)
-        replacements = roll_out(builder, spec.metadata, subnet.id, desired)
-        for replica in replicas:
+        if builder.inputs.keeps_revisions:
+            desired = keep_revisions(builder, replicas)
+        else:
+            desired = ensure_revisions(builder, spec, subnet, replicas)
+        demand = _demand(builder, desired)
+        replacements = roll_out(builder, spec.metadata, subnet.id, desired, asleep=demand.asleep)
+        has_vms = not (demand.asleep or builder.inputs.suspended)
+        for replica in replicas if has_vms else ():
             attach_address(builder, replica, subnet.security_group)
-        warn_if_cut_off(builder, replicas)
+        warn_if_cut_off(builder, replicas, subnet.id)
+        rules = written_rules(spec, builder.path)
         return StrategyResult(
             Component.JUMP_VM,
-            [replica.endpoint(builder) for replica in replicas],
-            _hosts_condition(builder, desired),
-            [_rule_set(builder, subnet, replicas, written_rules(spec, builder.path))],
+            [replica.endpoint(builder, on_demand=bool(spec.on_demand)) for replica in replicas],
+            _hosts_condition(builder, desired, demand),
+            [_rule_set(builder, subnet, replicas, rules, asleep=demand.asleep)],
             has_ipv6=not spec.public_ip.enabled,
             replacements=replacements,
+            demand=demand,
+            renews_at=renew(builder, spec.max_age, desired) if has_vms else None,
         )
+
+
+def _demand(builder: BastionBuilder, desired: list[DesiredReplica]) -> Demand:
+    built_from = [[*astuple(one.revision), one.replica.public_ip.lower()] for one in desired]
+    return Demand.of(builder.inputs, built_from, works=all(one.done for one in desired))
 
 
 def _subnet_request(owner: ClusterKey, spec: AzureMachineSpec, at: str) -> SubnetRequest:
@@ -107,65 +112,13 @@ def _public_ip(builder: BastionBuilder, spec: AzureMachineSpec, index: int) -> s
     return ensure_public_ip(builder, spec.public_ip, default_name, Component.JUMP_VM, index=index)
 
 
-def _ensure_secrets_and_templates(
-    builder: BastionBuilder, spec: AzureMachineSpec, subnet: Placement, replicas: list[Replica]
-) -> list[DesiredReplica]:
-    """Add the steps for what each replica's VM is built from, and choose its zone."""
-    observed, cluster, at = builder.observed, builder.cluster, builder.path
-    keys, bases = login_keys(builder, spec), _users_templates(observed, spec, at)
-    deployments = [replica.deployment for replica in replicas]
-    derived_from = [d.annotations.get(marks.DERIVED_FROM) if d else None for d in deployments]
-    origins = spread(list(bases), derived_from)
-    secrets, templates, sizes = [], [], set[str]()
-    for replica, origin in zip(replicas, origins, strict=True):
-        base = bases.get(origin, VmSpec())
-        bootstrap = plan_bootstrap(builder, spec, keys, replica.name, replica.deployment)
-        name = f"{replica.name}-{_vm_hash(spec, base, bootstrap.content_hash)}"
-        live = builder.find_object(AzureMachineTemplate, name)
-        size = (live.vm_spec.vm_size if live else "") or manifests.size_of(spec, base)
-        arm64 = live is None and look_up_size(observed, cluster, size, at).arm64
-        # A VM that Azure has built from this template has shown that it boots.
-        awaits_vm = replica.nic is None and not builder.inputs.suspended
-        if (live is None or awaits_vm) and not (spec.image or base.get("image")):
-            check_boots_default_image(observed, cluster.location, size, at)
-        body = manifests.machine_template(name, spec, base, ids.last(subnet.id), keys, arm64=arm64)
-        # CAPZ makes a template immutable, so we create it and never change it.
-        builder.ensure_object("AzureMachineTemplate", body, f"Describes a {size} VM", changes={})
-        secrets.append(bootstrap.secret)
-        templates.append(name)
-        sizes.add(size)
-    current = [d.revision if d else Revision("", "", "") for d in deployments]
-    zones = choose_zones(observed, cluster, spec.failure_domains, current, templates, sizes, at)
-    revisions = map(Revision, secrets, templates, zones)
-    return list(map(DesiredReplica, replicas, revisions, origins))
-
-
-def _vm_hash(spec: AzureMachineSpec, base: VmSpec, bootstrap: str) -> str:
-    """Part of the template's name, so a VM is replaced when this changes.
-
-    It covers only what the user wrote, so that new defaults of ours replace no VM. Append a new
-    field only when it is set, or an upgrade would replace every existing VM.
-    """
-    image, subnet = spec.image and spec.image.wire(), (spec.subnet.name or "").lower()
-    return digest([bootstrap, spec.vm_size, image, base, subnet])
-
-
-def _users_templates(observed: Observed, spec: AzureMachineSpec, at: str) -> dict[str, VmSpec]:
-    found = {}
-    for index, reference in enumerate(spec.azure_machine_templates):
-        name, field = reference.name, f"{at}.azureMachineTemplates[{index}].name"
-        if (template := observed.object(AzureMachineTemplate, name)) is None:
-            cause = f"there is no AzureMachineTemplate {name}"
-            raise SpecError(Reason.NOT_FOUND, cause, "create it", field)
-        if template.vm_spec.os_type == "Windows":
-            cause = f"{name} is for Windows, and a jump VM needs cloud-init"
-            raise SpecError(Reason.INVALID_VALUE, cause, "name a Linux template", field)
-        found[name] = template.vm_spec
-    return found
-
-
 def _rule_set(
-    builder: BastionBuilder, subnet: Placement, replicas: list[Replica], rules: list[Rule]
+    builder: BastionBuilder,
+    subnet: Placement,
+    replicas: list[Replica],
+    rules: list[Rule],
+    *,
+    asleep: bool,
 ) -> RuleSet:
     nsg_id, shared = subnet.security_group, not subnet.owns_security_group
     if subnet.owned:
@@ -178,7 +131,9 @@ def _rule_set(
     nic_ids = (builder.cluster.nic_id(r.azure_machine) for r in replicas if r.azure_machine)
     nics = filter(None, (builder.observed.resource(NetworkInterface, nic) for nic in nic_ids))
     target = AddressSet.of(address for nic in nics for address in nic.private_addresses)
-    wanted = (*rules, DENY_OTHER_SSH) if replicas and not builder.inputs.suspended else ()
+    # A VM that goes to sleep keeps its rules until it is gone.
+    is_empty = not replicas or builder.inputs.suspended or (asleep and not target)
+    wanted = () if is_empty else (*rules, DENY_OTHER_SSH)
     return RuleSet(nsg_id, Component.JUMP_VM, target, wanted, strict=True)
 
 
@@ -194,12 +149,18 @@ def old_subnet_ranges(builder: BastionBuilder, nsg_id: str) -> AddressSet:
     return ranges
 
 
-def _hosts_condition(builder: BastionBuilder, desired: list[DesiredReplica]) -> ConditionResult:
-    if builder.inputs.suspended:
-        if left := len(builder.our_objects(Machine)):
-            return condition_false(Reason.SUSPENDING, f"{left} jump Machine(s) are being deleted")
-        fix = "run `capz-bastion resume`"
-        return condition_false(Reason.SUSPENDED, "the jump VMs are gone", fix)
+def _hosts_condition(
+    builder: BastionBuilder, desired: list[DesiredReplica], demand: Demand
+) -> ConditionResult:
+    machines = len(builder.our_objects(Machine))
+    if not builder.inputs.suspended:
+        return demand.condition(_readiness(builder, desired), remaining=machines)
+    if machines:
+        return condition_false(Reason.SUSPENDING, f"{machines} jump Machine(s) are being deleted")
+    return condition_false(Reason.SUSPENDED, "the jump VMs are gone", "run `capz-bastion resume`")
+
+
+def _readiness(builder: BastionBuilder, desired: list[DesiredReplica]) -> ConditionResult:
     if not desired:
         cause = "the bastion is scaled to zero"
         return ConditionResult(True, Finding(Reason.SCALED_TO_ZERO, cause))

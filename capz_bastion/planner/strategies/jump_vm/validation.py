@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from datetime import timedelta
 
 from capz_bastion.api import marks
 from capz_bastion.api.parse import indexed
 from capz_bastion.api.spec import AzureMachineSpec, Metadata
 from capz_bastion.errors import Finding
 from capz_bastion.model.keys import parse_keys
+from capz_bastion.planner.strategies.jump_vm.additions import addition_errors
+from capz_bastion.planner.strategies.on_demand import on_demand_errors
 from capz_bastion.planner.strategies.validation import errors_of, public_ip_errors, subnet_errors
 from capz_bastion.reasons import Reason
+from capz_bastion.text import days_or_duration_of
 
 _WORD = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 _DNS = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
@@ -32,6 +36,15 @@ def spec_errors(spec: AzureMachineSpec, at: str) -> Iterator[Finding]:
     yield from subnet_errors(spec.subnet.cidr_blocks, at)
     yield from errors_of(parse_keys, indexed(f"{at}.sshPublicKeys", spec.ssh_public_keys))
     yield from _metadata_errors(spec.metadata, f"{at}.metadata")
+    yield from on_demand_errors(spec.on_demand, at)
+    if spec.cloud_init:
+        yield from addition_errors(spec.cloud_init, f"{at}.cloudInit")
+    if spec.on_demand and not spec.replicas:
+        cause, fix = "a grant would have no VM to wake", "write 1 or more: an idle bastion has none"
+        yield Finding(Reason.CONFLICTING_FIELDS, cause, fix, f"{at}.replicas")
+    if spec.max_age and (days_or_duration_of(spec.max_age) or timedelta(0)) < timedelta(hours=1):
+        cause = "the VMs would spend much of their time being replaced"
+        yield Finding(Reason.INVALID_VALUE, cause, "write 1h or more", f"{at}.maxAge")
     if (spec.subnet.name or "").lower() in ("azurebastionsubnet", "gatewaysubnet"):
         cause = "Azure allows no VM in a subnet of that name"
         yield Finding(Reason.INVALID_VALUE, cause, "choose another", f"{at}.subnet.name")
