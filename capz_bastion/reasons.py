@@ -102,6 +102,14 @@ class Reason(StrEnum):
     INVALID_RECORD = "InvalidRecord"
     LEFT_BEHIND = "LeftBehind"
 
+    # Sets
+    ROLLING_OUT = "RollingOut"
+    ROLLOUT_HALTED = "RolloutHalted"
+    BASTIONS_NOT_READY = "BastionsNotReady"
+    NO_MATCH = "NoMatch"
+    OWN_BASTION = "OwnBastion"
+    OLDER_SET = "OlderSet"
+
     # Grants
     OPENING = "Opening"
     IN_FORCE = "InForce"

@@ -20,6 +20,7 @@ from capz_bastion.controller.lease import Lease, lease_name
 from capz_bastion.controller.metrics import Metrics
 from capz_bastion.controller.records import KEEP_RECORDS, RecordKeeper
 from capz_bastion.controller.scheduler import Scheduler
+from capz_bastion.controller.sets import SetController
 from capz_bastion.controller.watches import Watches, follow_crds, follow_policy
 
 log = logging.getLogger(__name__)
@@ -93,9 +94,13 @@ class Manager:
         scheduler = Scheduler(self._kube, pool, self._metrics, settings.watch_filter, *timing)
         log.info("watching %s", settings.namespace or "every namespace")
         scope = settings.namespace, settings.watch_filter
+        # Sets are cluster-scoped, so a namespaced install doesn't serve them.
+        sets = SetController(self._kube, settings.watch_filter, self._metrics.count_sets)
         try:
             await _run_together(
-                self._watches.run(scheduler.deliver),
+                self._watches.run(scheduler.deliver, sets.note_change),
+                *(() if settings.namespace else [sets.run()]),
+                scheduler.secrets.run(settings.namespace),
                 follow_crds(self._kube, scheduler.queue.add_all),
                 follow_policy(scheduler.verifier, scheduler.queue.add_all),
                 RecordKeeper(self._kube, *scope, settings.keep_records).run(scheduler.resume),

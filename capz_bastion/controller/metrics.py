@@ -11,6 +11,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.registry import Collector
 
+from capz_bastion.api.bastion_set import BastionSet, SetStatus
+from capz_bastion.api.status import ConditionType
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reconcile.stats import ClusterStats
 
@@ -21,6 +23,7 @@ class Metrics(Collector):
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         self.fleet: dict[ClusterKey, ClusterStats] = {}
+        self._sets: dict[str, SetStatus] = {}
         self.queue_depth: Callable[[], dict[str, int]] = dict
         self.leader = Gauge(f"{_PREFIX}_leader", "1 while this process works.", registry=registry)
         self.passes = Histogram(
@@ -41,6 +44,9 @@ class Metrics(Collector):
     def count_request(self, method: str, status: int, throttled: bool) -> None:
         self._requests.labels(method, status).inc()
         self._throttles.inc(throttled)
+
+    def count_sets(self, sets: list[BastionSet]) -> None:
+        self._sets = {found.name: found.status for found in sets}
 
     def page(self) -> web.Response:
         headers = {"Content-Type": CONTENT_TYPE_LATEST}
@@ -66,6 +72,19 @@ class Metrics(Collector):
         yield _gauge("clusters_ssh_open", "Clusters with PublicSSHClosed false.", [], {(): exposed})
         waiting = {(urgency,): count for urgency, count in self.queue_depth().items()}
         yield _gauge("queue_depth", "Clusters that wait for a pass.", ["urgency"], waiting)
+        yield from self._collect_sets()
+
+    def _collect_sets(self) -> Iterator[GaugeMetricFamily]:
+        sets = self._sets.items()
+        counts = {
+            (name, state): getattr(status, state)
+            for name, status in sets
+            for state in ("matched", "ready", "up_to_date")
+        }
+        yield _gauge("set_clusters", "A BastionSet's clusters.", ["set", "state"], counts)
+        states = {(name, status.reason(ConditionType.READY)): 1 for name, status in sets}
+        about = "BastionSets, by the reason of their Ready condition."
+        yield _gauge("sets", about, ["set", "state"], states)
 
 
 def _gauge(

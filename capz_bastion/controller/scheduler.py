@@ -1,6 +1,7 @@
 """Turning events, drift and deadlines into passes, and the results of passes into metrics."""
 
 import time
+from functools import partial
 
 from capz_bastion.api.grant_record import BastionGrantRecord
 from capz_bastion.clients.azure.pool import ArmPool
@@ -9,6 +10,7 @@ from capz_bastion.controller import logs
 from capz_bastion.controller.backstop import Backstop
 from capz_bastion.controller.metrics import Metrics
 from capz_bastion.controller.queue import Urgency, WorkQueue
+from capz_bastion.controller.secrets import SecretFollower
 from capz_bastion.controller.sweep import Drift, Sweeper
 from capz_bastion.controller.triggers import Trigger
 from capz_bastion.model.cluster_key import ClusterKey
@@ -30,6 +32,7 @@ class Scheduler:
         self._backstop = Backstop(self._close, self._has_closed_since, self.queue.shard_of)
         self._reconciler = Reconciler(kube, pool, self._wake, watch_filter, self._backstop.request)
         self._sweeper = Sweeper(kube, pool, sweep_seconds, self._repair) if sweep_seconds else None
+        self.secrets = SecretFollower(kube, partial(self._wake, urgent=False))
         self.verifier = self._reconciler.verifier
         metrics.queue_depth = self.queue.depth
 
@@ -75,8 +78,10 @@ class Scheduler:
             outcome = "unsettled" if result.error else "ok"
         finally:
             self._metrics.passes.labels(outcome).observe(time.monotonic() - began)
+        snapshot = result.snapshot if result.tracked else None
+        self.secrets.follow(owner, snapshot)
         if self._sweeper:
-            self._sweeper.watch(owner, result.snapshot if result.tracked else None)
+            self._sweeper.watch(owner, snapshot)
         if not result.tracked and result.error is None:
             self._reconciler.forget(owner)
         self._count(owner, result)

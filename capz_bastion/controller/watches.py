@@ -21,6 +21,7 @@ from capz_bastion.api import crds
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import CRD
 from capz_bastion.clients.proxies import proxy_for
+from capz_bastion.controller.sets import FleetChanges
 from capz_bastion.controller.triggers import WATCHES, Trigger, Triggers, Watch
 from capz_bastion.errors import BastionError
 from capz_bastion.reasons import Reason
@@ -49,7 +50,7 @@ class Watches:
         """The API server ends each watch after `seconds`, and kopf opens it again."""
         self._kube, self._namespace, self._seconds = kube, namespace, seconds
         self._opened: dict[str, float] = {}
-        self._triggers = Triggers()
+        self._triggers, self._fleet = Triggers(), FleetChanges()
 
     def problem(self) -> str:
         """Names the dead watches, if any. A healthy watch is reopened regularly, even when idle."""
@@ -57,9 +58,12 @@ class Watches:
         dead = sorted(kind for kind, opened in self._opened.items() if opened < overdue)
         return f"the watch on {', '.join(dead)} is dead" if dead else ""
 
-    async def run(self, deliver: Callable[[Trigger], None]) -> None:
+    async def run(
+        self, deliver: Callable[[Trigger], None], fleet_changed: Callable[[], None] | None = None
+    ) -> None:
         """Deliver triggers on this loop until cancelled. Raises if kopf stops."""
         self._loop, self._deliver = asyncio.get_running_loop(), deliver
+        self._fleet_changed = fleet_changed
         registry, settings, stop = kopf.OperatorRegistry(), self._settings(), threading.Event()
         kopf.on.login(id="login", registry=registry)(self._log_in)
         for watched in WATCHES:
@@ -110,6 +114,9 @@ class Watches:
         async def on_event(event: Any, **_: Any) -> None:
             if trigger := self._triggers.consider(watched, event["type"], event["object"]):
                 self._loop.call_soon_threadsafe(self._deliver, trigger)
+            changed, kind = self._fleet_changed, watched.kind.name
+            if changed and self._fleet.matters(kind, event["type"], event["object"]):
+                self._loop.call_soon_threadsafe(changed)
 
         return on_event
 

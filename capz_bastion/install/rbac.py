@@ -29,6 +29,9 @@ CONTROLLER = (
     Permission(
         marks.GROUP, ("bastiongrantrecords",), ("get", "list", "create", "update", "delete")
     ),
+    # `patch` is for the finalizer of a set that prunes.
+    Permission(marks.GROUP, ("bastionsets",), ("list", "patch"), cluster_wide=True),
+    Permission(marks.GROUP, ("bastionsets/status",), ("update",), cluster_wide=True),
     Permission(marks.CAPI_GROUP, ("clusters",), _READ),
     Permission(marks.CAPI_GROUP, ("machinedeployments",), _MANAGE),
     # CAPZ never retries a failed Machine, so we delete it to get a new one.
@@ -41,6 +44,8 @@ CONTROLLER = (
     Permission("", ("events",), ("create",)),
     # For an identity's namespace selector. In a Role it covers the Role's own namespace.
     Permission("", ("namespaces",), _GET),
+    # For a set's namespace selector.
+    Permission("", ("namespaces",), ("list",), cluster_wide=True),
     # To tell a user's edit from a reset of the CRD.
     Permission(
         "apiextensions.k8s.io",
@@ -70,7 +75,10 @@ APPROVER = (
     Permission(marks.GROUP, ("bastiongrants",), (*_READ, "patch", "delete", policy.APPROVE)),
 )
 
-AUDITOR = (Permission(marks.GROUP, ("bastions", "bastiongrants", "bastiongrantrecords"), _READ),)
+AUDITOR = (
+    Permission(marks.GROUP, ("bastions", "bastiongrants", "bastiongrantrecords"), _READ),
+    Permission(marks.GROUP, ("bastionsets",), _READ, cluster_wide=True),
+)
 
 POLICY_READER = (
     Permission(

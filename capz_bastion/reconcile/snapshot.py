@@ -14,7 +14,7 @@ from capz_bastion.model.azure import VirtualMachine
 from capz_bastion.model.names import digest
 from capz_bastion.planner.observed import ObjectQuery, Observed, ResourceQuery
 
-# The user's objects that a jump VM is built from. No watch reports a change to them.
+# The user's objects that a jump VM is built from. They have no label of ours to watch by.
 _UNWATCHED = ("Secret", "AzureMachineTemplate", "KubeadmControlPlane")
 # The fingerprint of a resource whose read failed. No hash has this value.
 UNREADABLE = -1
@@ -45,6 +45,8 @@ class Snapshot:
                 case ObjectQuery(kind) if kind in _UNWATCHED and isinstance(answer, KubeObject):
                     if marks.OWNER_LABEL not in answer.labels:
                         snapshot.objects[query] = object_fingerprint(answer)
+                case ObjectQuery("Secret") if answer is None:
+                    snapshot.objects[query] = None
         return snapshot
 
     @property

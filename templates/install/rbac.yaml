@@ -54,6 +54,19 @@ rules:
   - update
   - delete
 - apiGroups:
+  - bastion.cluster.x-k8s.io
+  resources:
+  - bastionsets
+  verbs:
+  - list
+  - patch
+- apiGroups:
+  - bastion.cluster.x-k8s.io
+  resources:
+  - bastionsets/status
+  verbs:
+  - update
+- apiGroups:
   - cluster.x-k8s.io
   resources:
   - clusters
@@ -137,6 +150,12 @@ rules:
   - namespaces
   verbs:
   - get
+- apiGroups:
+  - ''
+  resources:
+  - namespaces
+  verbs:
+  - list
 - apiGroups:
   - apiextensions.k8s.io
   resources:
@@ -284,6 +303,14 @@ rules:
   - bastions
   - bastiongrants
   - bastiongrantrecords
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - bastion.cluster.x-k8s.io
+  resources:
+  - bastionsets
   verbs:
   - get
   - list

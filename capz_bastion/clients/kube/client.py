@@ -2,7 +2,7 @@
 
 import json
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote, urlencode
@@ -18,6 +18,7 @@ from capz_bastion.reasons import Reason
 
 FIELD_MANAGER = "capz-bastion"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+_METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 class Forbidden(BastionError):
@@ -103,24 +104,61 @@ class Kube:
         fields: Mapping[str, str] | None = None,
     ) -> list[K]:
         """Objects in a namespace, or in all. A label whose value is None only has to exist."""
-        path, items = await self._path(kind, namespace), []
+        return [obj async for obj in self.scan(kind, namespace, labels=labels, fields=fields)]
+
+    async def scan(
+        self,
+        kind: Kind[K],
+        namespace: str | None = None,
+        *,
+        labels: Mapping[str, str | None] | None = None,
+        fields: Mapping[str, str] | None = None,
+        page_size: int = 500,
+        metadata_only: bool = False,
+    ) -> AsyncIterator[K]:
+        """Like `list`, with only one page in memory. It raises rather than end early."""
+        path = await self._path(kind, namespace)
+        headers = {"Accept": _METADATA_LIST} if metadata_only else {}
         query = {
-            "limit": "500",
+            "limit": str(page_size),
             "labelSelector": _selector(labels),
             "fieldSelector": _selector(fields),
         }
         while True:
             try:
-                page = await self._send("GET", path, query=query)
+                page = await self._send("GET", path, query=query, headers=headers)
             except NotFound:
                 self._preferred.pop(kind.group, None)
                 raise _not_installed(kind) from None
             # Items of the built-in kinds come without their type.
             typed = {"apiVersion": page["apiVersion"], "kind": kind.name}
-            items += [kind.view(typed | item) for item in page["items"]]
+            for item in page["items"] or ():
+                yield kind.view(typed | item)
             if not (token := page["metadata"].get("continue")):
-                return items
+                return
             query["continue"] = token
+
+    async def latest_version(self, kind: Kind[KubeObject], namespace: str | None) -> str:
+        """A resource version from which `changes` can start."""
+        path, headers = await self._path(kind, namespace), {"Accept": _METADATA_LIST}
+        page = await self._send("GET", path, query={"limit": "1"}, headers=headers)
+        return str(page["metadata"]["resourceVersion"])
+
+    async def changes(
+        self, kind: Kind[KubeObject], namespace: str | None, since: str, seconds: int
+    ) -> "tuple[KubeObject, ...]":
+        """Watch for some seconds. Returns only metadata, and a bookmark has only its version."""
+        query = {"watch": 1, "allowWatchBookmarks": 1, "timeoutSeconds": seconds}
+        path = await self._path(kind, namespace)
+        target = f"{path}?{urlencode(query | {'resourceVersion': since})}"
+        code, text = await self._connection.request("GET", target, None, {"Accept": _METADATA_ONLY})
+        try:
+            events = [json.loads(line) for line in text.splitlines()] if code < 300 else None
+        except ValueError:
+            events = None
+        if events is None or any(event["type"] == "ERROR" for event in events):
+            raise Stale(Reason.WATCH_FAILED, f"the watch on {kind.plural} has lost its place")
+        return tuple(KubeObject(event["object"]) for event in events)
 
     async def probe(self, kind: Kind[KubeObject], namespace: str | None) -> None:
         """Raise unless the kind is installed and we may list it."""
