@@ -20,6 +20,12 @@ latency
     path in which the rules of one write are one operation is recorded too, without a target. A
     write of a whole NSG counts as a write to each of our rules that it changes, or else to all.
 
+wake
+    An on-demand jump VM is built and goes to sleep, and the controller is restarted. The time runs
+    from a grant's create request until the grant is Ready, which takes its rule and a running VM
+    with its address. The critical path is three operations, which the fake's log must show in this
+    order: the NIC, the VM, and the NIC again for the public IP. The rule is written meanwhile.
+
 burst
     50 grants on one controlPlaneNode bastion expire in the same second, and a new one is created a
     tenth of an operation later. The first time runs from the expiry to the end of the operation
@@ -61,6 +67,13 @@ fleet
     ratios. CPU time leaves out the start of the process, until it leads. Memory is the highest
     peak RSS of the four processes. Both come from /proc. Azure calls come from the fake's log,
     and Kubernetes writes from the API server's audit log, less the renewals of the Lease.
+
+set
+    A second fleet gets controlPlaneNode Bastions, which one BastionSet takes up. A new process
+    then passes over every cluster and the set. After that a Cluster's label is changed, and the
+    API server must count another full listing by the set's pass. One more sweep ends it. Every
+    write of that process counts. Then the set is deleted and its label taken off the Bastions, and
+    another process does the same for as long. The memory is each process's peak RSS.
 
 sweep
     Steps 1 to 3 of `fleet` alone. A whole run leaves it out, because `fleet` has its figures.

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from benchmarks.fleet import burst, history, latency, planning, stalls
+from benchmarks.fleet import burst, history, latency, planning, sets, stalls, wake
 from benchmarks.fleet.method import Method
 from benchmarks.fleet.report import Report
 from benchmarks.fleet.rig import rig_in
@@ -22,10 +22,12 @@ from capz_bastion.errors import BastionError
 
 class Part(StrEnum):
     LATENCY = "latency"
+    WAKE = "wake"
     BURST = "burst"
     PLANNING = "planning"
     STALLS = "stalls"
     HISTORY = "history"
+    SET = "set"
     FLEET = "fleet"
     # The fleet's steady state and drift alone.
     SWEEP = "sweep"
@@ -66,6 +68,7 @@ async def _run(method: Method, report: Report, parts: set[Part], directory: Path
         planning.measure(method, report)
     small_parts = {
         Part.LATENCY: latency.measure,
+        Part.WAKE: wake.measure,
         Part.BURST: burst.measure,
         Part.STALLS: stalls.measure,
         Part.HISTORY: history.measure,
@@ -88,6 +91,9 @@ async def _run(method: Method, report: Report, parts: set[Part], directory: Path
             small = await Fleet(rig, report, method.small_fleet).cost()
         async with rig_in(directory / "large", method) as rig:
             await Fleet(rig, report, method.clusters).measure(*small)
+    if Part.SET in parts:
+        async with rig_in(directory / Part.SET, method) as rig:
+            await sets.measure(rig, report)
 
 
 if __name__ == "__main__":

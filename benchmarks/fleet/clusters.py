@@ -22,6 +22,8 @@ from capz_bastion.text import timestamp
 T = TypeVar("T")
 
 GRANT = Kind(marks.API_VERSION, "BastionGrant")
+# The label of the cluster that the others are copied from. It is no part of the fleet.
+MODEL = "benchmark-model"
 _MODEL = "archetype"
 _KINDS = Kinds("v1beta2")
 # Each may refer only to those before it.
@@ -96,6 +98,7 @@ async def create(rig: Rig, fleet: list[Member]) -> None:
         text = model.replace(_MODEL, member.name).replace(SUBSCRIPTION_ID, member.subscription)
         await _copy(rig, member.namespace, *json.loads(text))
 
+    await label(rig, Member(_MODEL, "default", SUBSCRIPTION_ID, ""), {MODEL: ""})
     await create_namespaces(rig, fleet)
     await each(fleet, add_cluster)
 
@@ -105,6 +108,11 @@ async def create_namespaces(rig: Rig, fleet: list[Member]) -> None:
         await rig.kube.create(Kind("v1", "Namespace").manifest({"name": name}))
 
     await each({member.namespace for member in fleet}, add)
+
+
+async def label(rig: Rig, member: Member, labels: Json) -> None:
+    path = _KINDS.cluster.path(member.namespace, member.name)
+    await rig.kube.request("PATCH", path, {"metadata": {"labels": labels}})
 
 
 async def apply_bastion(rig: Rig, member: Member, config: Json | None = None) -> None:

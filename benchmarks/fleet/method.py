@@ -28,6 +28,8 @@ class Method:
     deleted_denies: int = 30
     # One resync of the small fleet is only a few seconds of CPU, which varies a lot.
     small_fleet_resyncs: int = 5
+    # The passes over a set that are brought about once the fleet is at rest.
+    set_passes: int = 1
     page_size: int = 100
     subscriptions: int = 10
     clusters_per_namespace: int = 10

@@ -55,8 +55,8 @@ class Rig:
                 )
             return await response.json(content_type=None)
 
-    async def begin(self) -> None:
-        """Slow the fake down to the method's times and limits, and start the controller."""
+    async def slow_down(self) -> None:
+        """Give the fake the method's times and limits."""
         method = self.method
         settings = {
             "latency": method.request_latency_seconds,
@@ -64,6 +64,10 @@ class Rig:
             "rateLimits": {"timeScale": method.time_scale},
         }
         await self.azure("PATCH", "/_fake/settings", settings)
+
+    async def begin(self) -> None:
+        """Slow the fake down, empty its log, and start the controller."""
+        await self.slow_down()
         await self.azure("DELETE", "/_fake/requests")
         await self.controller.start()
 

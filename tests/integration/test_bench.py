@@ -4,12 +4,13 @@ import json
 
 import pytest
 
-from benchmarks.fleet import burst, history, latency, stalls
+from benchmarks.fleet import burst, history, latency, sets, stalls, wake
 from benchmarks.fleet.method import Method
 from benchmarks.fleet.report import Report
 from benchmarks.fleet.rig import rig_in
 from benchmarks.fleet.scale import Fleet
 from benchmarks.fleet.writes import Writes, writes_per_resource
+from capz_bastion.errors import BastionError
 from capz_bastion.planner.plan import Step
 from tests.support.site import rule
 
@@ -51,6 +52,21 @@ def test_a_write_of_a_whole_nsg_counts_for_the_rules_of_ours_that_it_changes():
     assert first == again == {"changes": [a, b]}
     assert refused == swap == {"changes": [b, c]}
     assert (writes_per_resource([first]), writes_per_resource([first, again])) == (1, 2)
+
+
+def test_only_the_chain_in_azures_log_counts_for_the_path_of_a_wake():
+    def put(kind, status=201):
+        path = f"/subscriptions/s/resourceGroups/g/providers/Microsoft.Any/{kind}/a"
+        return {"method": "PUT", "path": path, "status": status}
+
+    method = Method(clusters=4, time_scale=2, grants=1)
+    nic, vm = put("networkInterfaces"), put("virtualMachines")
+
+    assert wake.critical_path([nic, vm, nic], method) == 10 + 45 + 10
+    assert wake.critical_path([put("networkSecurityGroups"), nic, nic, vm, nic], method) == 65
+    for log in [nic, nic, vm], [nic, vm, put("networkInterfaces", 412)]:
+        with pytest.raises(BastionError, match="lacks a PUT"):
+            wake.critical_path(log, method)
 
 
 def phases_in(tmp_path):
@@ -108,6 +124,29 @@ async def test_a_tiny_fleet_is_built_restarted_and_granted(tmp_path):
     assert restart["kubernetesWritesForTheGrant"]["bastiongrantrecords"] > 0
     assert phases["certificates 3"]["grants"] == 6
     assert phases["certificates 3"]["medianSeconds"] > 0
+
+
+@pytest.mark.sandbox
+async def test_an_idle_bastion_is_woken_with_one_vm_and_one_rule(tmp_path):
+    method = Method(clusters=1, time_scale=200, grants=1)
+    async with rig_in(tmp_path, method) as rig:
+        await wake.measure(rig, Report(method, tmp_path / "bench.json"))
+
+    written = sorted(kind for _, _, kind in phases_in(tmp_path)["wake"]["writes"])
+    assert written == ["networkinterfaces", "networkinterfaces", "securityrules", "virtualmachines"]
+
+
+@pytest.mark.sandbox
+async def test_a_set_at_rest_is_passed_over_and_plain_bastions_are_not(tmp_path):
+    method = Method(clusters=3, time_scale=200, grants=1)
+    async with rig_in(tmp_path, method) as rig:
+        await sets.measure(rig, Report(method, tmp_path / "bench.json"))
+
+    built, steady, plain = phases_in(tmp_path).values()
+    assert built["ready"] == 3
+    assert (steady["azureWrites"], steady["kubernetesWrites"]) == (0, 0)
+    assert steady["setPassesAtRest"] >= 1
+    assert plain["setPassesAtRest"] == 0
 
 
 @pytest.mark.sandbox
