@@ -7,10 +7,11 @@ import typer
 _CONNECTING = ("ssh", "targets", "tunnel", "ssh-config")
 _GRANTING = ("grant", "grants", "approve", "revoke", "history")
 _INSPECTING = ("plan", "audit", "doctor", "status")
-_OPERATING = ("suspend", "resume", "run", "manifests", "trust", "extend-crd", "demo")
-_COMMANDS = (*_CONNECTING, *_GRANTING, *_INSPECTING, *_OPERATING)
-# These two share the module of their opposite.
-_MODULE_OF = {"revoke": "grant", "resume": "suspend"}
+_MAINTAINING = ("restart", "rotate", "suspend", "resume")
+_OPERATING = ("run", "manifests", "trust", "extend-crd", "demo")
+_COMMANDS = (*_CONNECTING, *_GRANTING, *_INSPECTING, *_MAINTAINING, *_OPERATING)
+# These share the module of a related command.
+_MODULE_OF = {"revoke": "grant", "resume": "suspend", "rotate": "restart"}
 
 
 def build_app(wanted: str | None = None) -> typer.Typer:

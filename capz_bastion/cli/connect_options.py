@@ -1,7 +1,7 @@
 """What the connecting commands share: arguments, shell completion and the optional grant."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -86,21 +86,65 @@ GrantSources = Annotated[
         "--grant",
         metavar="CIDR",
         help="Open the bastion to this source, or to `auto`, and close it afterwards. "
-        "`none` asks only for a certificate.",
+        "`none` asks only for a certificate, and is the default on an on-demand bastion.",
     ),
 ]
 GrantReason = Annotated[str, Option(help="Why the grant is needed.")]
 
 
 async def read_access(
-    kube: "Kube", namespace: str | None, cluster: str, via: str | None
+    kube: "Kube", namespace: str | None, cluster: str, via: str | None, *, will_wake: bool = False
 ) -> "ClusterAccess":
     from capz_bastion.connect.endpoints import ClusterAccess
     from capz_bastion.model.cluster_key import ClusterKey
 
-    access = await ClusterAccess.read(kube, ClusterKey(namespace or kube.namespace, cluster))
+    owner = ClusterKey(namespace or kube.namespace, cluster)
+    access = await ClusterAccess.read(kube, owner, will_wake=will_wake)
     print_findings("warning", access.warnings)
+    if access.is_asleep and not will_wake:
+        print_notice(
+            f"The bastion is idle. `capz-bastion grant {cluster}` wakes it; plain ssh can't."
+        )
     return access.only(via) if via else access
+
+
+@asynccontextmanager
+async def way_in(
+    kube: "Kube",
+    access: "ClusterAccess",
+    via: str | None,
+    sources: list[str] | None,
+    reason: str,
+    need: "Need",
+) -> AsyncIterator[tuple["ClusterAccess", "LocalGrant | None"]]:
+    """Like `optional_grant`, but it also keeps an on-demand bastion awake.
+
+    It gives the endpoints as they are by then, since a VM that wakes is a new one.
+    """
+    from capz_bastion.clients.kube.client import Forbidden
+    from capz_bastion.connect import reuse
+
+    owner, rules = access.owner, access.rules
+    is_implied = access.on_demand and not sources
+    is_implied = is_implied and not reuse.usable_for(await reuse.own_grants(kube, owner), need)
+    if is_implied and access.is_asleep:
+        print_notice("If the bastion doesn't admit your address, stop and pass `--grant auto`.")
+    # While it is awake, a static key needs no grant, so the lack of one must not stop the user.
+    has_formalities = rules.require_approval or (rules.require_reason and not reason)
+    asks = is_implied and (access.is_asleep or not has_formalities)
+    async with AsyncExitStack() as stack:
+        granted = optional_grant(kube, owner, ["none"] if asks else sources, reason, need)
+        try:
+            local = await stack.enter_async_context(granted)
+        except Forbidden:
+            if not asks or access.is_asleep:
+                raise
+            local = None
+        if is_implied and local is None:
+            print_notice("You hold no grant, so the bastion may go to sleep and cut you off.")
+        if access.on_demand:
+            access = await read_access(kube, owner.namespace, owner.cluster, via)
+        yield access, local
 
 
 @asynccontextmanager
@@ -126,11 +170,8 @@ async def optional_grant(
         patience = grants.patience_for(need.run_command, found.grant.targets)
         granted = grants.using(kube, found.grant, found.local, patience, print_notice)
     elif sources:
-        what = (
-            f"Opening {owner} to {', '.join(cidrs)}"
-            if cidrs
-            else f"Getting a certificate for {owner}"
-        )
+        what = f"Getting a certificate for {owner}" if need.uses_ca else f"Holding {owner} awake"
+        what = f"Opening {owner} to {', '.join(cidrs)}" if cidrs else what
         print_notice(f"{what} until this command ends.")
         granted = grants.temporary_grant(
             kube,

@@ -34,7 +34,7 @@ def grant(
             metavar="CIDR",
             help="An address or range; repeat it for up to 8. `auto` asks the service in "
             "CAPZ_BASTION_ECHO_URL, by default api.ipify.org, for your address. Without it "
-            "you get only a certificate.",
+            "you get only a certificate, or only wake an on-demand bastion.",
         ),
     ] = None,
     duration: Annotated[
@@ -49,7 +49,11 @@ def grant(
     reason: Annotated[str, typer.Option(help="Why; it goes into the record and the log.")] = "",
     timeout: Annotated[
         int | None,
-        typer.Option(min=1, help="Seconds to wait for Azure: 120, or 600 with Run Command."),
+        typer.Option(
+            min=1,
+            help="Seconds to wait for Azure. By default 120, or 600 with Run Command, beside the "
+            "time that an on-demand bastion takes to wake.",
+        ),
     ] = None,
     namespace: Namespace = None,
     output: Output = Format.TEXT,
@@ -85,7 +89,7 @@ def grant(
         async with Kube.connect(kubeconfig, context) as kube:
             owner, names = ClusterKey(namespace or kube.namespace, cluster), []
             if targets:
-                access = await ClusterAccess.read(kube, owner)
+                access = await ClusterAccess.read(kube, owner, will_wake=True)
                 names = targets_to_name(access, [choose_target(access.targets, t) for t in targets])
             cidrs = await resolve_sources(sources or [])
             opened = await open_grant(
@@ -107,6 +111,7 @@ def _opens(opened: "BastionGrant") -> str:
     if opened.public_key:
         machines = ", ".join(opened.targets) or "the nodes that trust the CA"
         parts.append(f"{opened.user} may log in to {machines}")
+    parts = parts or [f"the bastion of {opened.cluster_name} is awake"]
     return f"{', and '.join(parts)} until {opened.expires_at}"
 
 

@@ -57,7 +57,9 @@ def ssh(
 
     async def main() -> int:
         async with Kube.connect(kubeconfig, context) as kube:
-            access = await connect_options.read_access(kube, namespace, cluster, via)
+            access = await connect_options.read_access(
+                kube, namespace, cluster, via, will_wake=not only_print
+            )
             chosen = None if target is None else choose_target(access.targets, target)
             session = Session(access, chosen, preferences, print_notice)
             session.check_shell()
@@ -68,8 +70,10 @@ def ssh(
                 return 0
             session.check_programs()
             need = Need() if session.ends_on_jump_vm else Need.to_log_in(access, [chosen])
-            granted = connect_options.optional_grant(kube, access.owner, grant, reason, need)
-            async with granted as local:
+            way_in = connect_options.way_in(kube, access, via, grant, reason, need)
+            async with way_in as (current, local):
+                if current is not access:
+                    session = Session(current, chosen, preferences, print_notice)
                 session.use_grant(local)
                 async with session.ssh(flags, remote) as process:
                     status = await exit_status(process)

@@ -5,7 +5,9 @@ import typer
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.raw import Json
 from capz_bastion.api.status import ConditionType
-from capz_bastion.cli.output import print_table
+from capz_bastion.cli.options import Format
+from capz_bastion.cli.output import print_json, print_notice, print_table, scope_text
+from capz_bastion.model.capi import Cluster
 from capz_bastion.text import printable
 
 _OUTDATED = "The controller hasn't seen this spec yet: is it down, or is the cluster paused?"
@@ -19,6 +21,19 @@ def print_bastions(bastions: list[Bastion], *, in_full: bool) -> None:
         _print_details(bastion, in_full=in_full)
 
 
+def print_missing(clusters: list[Cluster], namespace: str | None, output: Format) -> None:
+    if output is Format.JSON:
+        rows = [{"namespace": c.namespace, "cluster": c.name, "labels": c.labels} for c in clusters]
+        print_json({"version": 1, "clusters": rows})
+    elif clusters:
+        # The labels are what a BastionSet selects by.
+        labels = (",".join(map("=".join, sorted(c.labels.items()))) for c in clusters)
+        cells = ((c.namespace, c.name, text) for c, text in zip(clusters, labels, strict=True))
+        print_table(("NAMESPACE", "CLUSTER", "LABELS"), cells)
+    else:
+        print_notice(f"No Azure cluster {scope_text(namespace, None)} lacks a bastion.")
+
+
 def as_json(bastion: Bastion) -> Json:
     # The lists are passed on as stored, with any fields that a newer controller wrote.
     stored = bastion.get("status") or {}
@@ -29,6 +44,8 @@ def as_json(bastion: Bastion) -> Json:
         "strategy": bastion.status.strategy,
         "ready": bastion.is_ready,
         "current": bastion.is_current,
+        "idle": bastion.is_idle,
+        "set": bastion.set_name,
         **{key: stored.get(key) or [] for key in ("endpoints", "conditions", "warnings")},
     }
 
@@ -38,6 +55,7 @@ def _row(bastion: Bastion) -> tuple[object, ...]:
     closed = status.condition(ConditionType.PUBLIC_SSH_CLOSED)
     ssh = {"True": "closed", "False": "open"}.get(closed.status if closed else "", "unknown")
     ready = ",".join(f"{e.address}:{e.port}" for e in status.endpoints if e.ready)
+    ready = "idle" if bastion.is_idle else ready
     return bastion.namespace, bastion.cluster_name, status.strategy, bastion.is_ready, ssh, ready
 
 

@@ -2,6 +2,7 @@
 
 import shlex
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -66,23 +67,29 @@ def tunnel(
 
     async def main() -> int:
         async with Kube.connect(kubeconfig, context) as kube, AsyncExitStack() as stack:
-            access = await connect_options.read_access(kube, namespace, cluster, via)
+            access = await connect_options.read_access(
+                kube, namespace, cluster, via, will_wake=True
+            )
             chosen = None if target is None else choose_target(access.targets, target)
             local = free_port(local_port)
             if api:
                 server = await ApiServer.read(kube, access.owner)
-                forward = Tunnel.to_api(access, chosen, server, preferences, print_notice)
+                route = partial(Tunnel.to_api, through=chosen, api=server)
                 folder = stack.enter_context(TemporaryDirectory(prefix="capz-"))
                 path = (write_kubeconfig or Path(folder, "kubeconfig")).absolute()
                 stack.enter_context(server.kubeconfig(path, cluster, local))
                 result = f"export KUBECONFIG={shlex.quote(str(path))}"
             else:
-                forward = Tunnel.to_machine(access, chosen, port or 22, preferences, print_notice)
+                route = partial(Tunnel.to_machine, target=chosen, port=port or 22)
                 result = f"{LOOPBACK}:{local}"
+            forward = route(access, preferences=preferences, notify=print_notice)
             forward.session.check_programs()
             need = Need.to_forward(access, forward.session.target, None if api else chosen)
-            granted = connect_options.optional_grant(kube, access.owner, grant, reason, need)
-            forward.session.use_grant(await stack.enter_async_context(granted))
+            way_in = connect_options.way_in(kube, access, via, grant, reason, need)
+            current, own_grant = await stack.enter_async_context(way_in)
+            if current is not access:
+                forward = route(current, preferences=preferences, notify=print_notice)
+            forward.session.use_grant(own_grant)
             process = await stack.enter_async_context(forward.open(local))
             where = "the API server" if api or not chosen else f"{chosen.name}:{forward.port}"
             print_notice(f"{LOOPBACK}:{local} leads to {where}. Ctrl-C closes it.")

@@ -7,14 +7,14 @@ from typing import Self
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.raw import Json, dig
 from capz_bastion.api.spec import AccessSpec
-from capz_bastion.api.status import BastionStatus, ConditionType, Endpoint
+from capz_bastion.api.status import IDLE_REASONS, BastionStatus, ConditionType, Endpoint
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.cluster_objects import read_cluster_objects
-from capz_bastion.clients.kube.kinds import BASTION
+from capz_bastion.clients.kube.kinds import BASTION, CLUSTER
 from capz_bastion.connect import sanitize
 from capz_bastion.connect.targets import Target, read_targets
 from capz_bastion.errors import BastionError, Finding, SpecError
-from capz_bastion.model.capi import ADMIN_USER
+from capz_bastion.model.capi import ADMIN_USER, Cluster
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reasons import Reason
 from capz_bastion.text import printable
@@ -28,9 +28,11 @@ class ClusterAccess:
     targets: list[Target]
     warnings: list[Finding] = field(default_factory=list)
     rules: AccessSpec = field(default_factory=AccessSpec.model_construct)
+    on_demand: bool = False
 
     @classmethod
-    async def read(cls, kube: Kube, owner: ClusterKey) -> Self:
+    async def read(cls, kube: Kube, owner: ClusterKey, *, will_wake: bool = False) -> Self:
+        """With `will_wake`, an on-demand bastion's endpoints may lack an address so far."""
         owner = ClusterKey(sanitize.name(owner.namespace), sanitize.name(owner.cluster))
         objects, targets = await asyncio.gather(
             read_cluster_objects(kube, owner), read_targets(kube, owner)
@@ -38,14 +40,17 @@ class ClusterAccess:
         if objects.serving is None:
             fix = "check the name and -n; `capz-bastion status -A` lists all bastions"
             raise BastionError(Reason.NO_BASTION, f"{owner} has no bastion", fix)
-        return cls.of(owner, objects.serving, targets)
+        return cls.of(owner, objects.serving, targets, will_wake=will_wake)
 
     @classmethod
-    def of(cls, owner: ClusterKey, bastion: Json, targets: list[Target]) -> Self:
+    def of(
+        cls, owner: ClusterKey, bastion: Json, targets: list[Target], *, will_wake: bool = False
+    ) -> Self:
         """Reads the endpoints as raw JSON, so that an invalid one costs only a warning."""
-        endpoints, warnings = [], []
+        endpoints, warnings, on_demand = [], [], Bastion(bastion).is_on_demand
         for index, published in enumerate(dig(bastion, "status", "endpoints") or []):
-            if not (published.get("address") or published.get("resourceID")):
+            is_located = published.get("address") or published.get("resourceID")
+            if not (is_located or (will_wake and on_demand)):
                 continue
             try:
                 endpoints.append(_sanitized(published))
@@ -58,7 +63,11 @@ class ClusterAccess:
         # A change of strategy can list VMs beside an Azure Bastion host. They are reached in
         # different ways, so we use the kind that is ready.
         alike = [e for e in endpoints if bool(e.resource_id) == bool(endpoints[0].resource_id)]
-        return cls(owner, alike, targets, warnings, access_rules(bastion))
+        return cls(owner, alike, targets, warnings, access_rules(bastion), on_demand)
+
+    @property
+    def is_asleep(self) -> bool:
+        return self.on_demand and not self.endpoints[0].ready
 
     @property
     def azure_bastion(self) -> Endpoint | None:
@@ -103,11 +112,27 @@ async def list_bastions(kube: Kube, namespace: str | None, cluster: str | None) 
     return found
 
 
+async def clusters_without_bastion(
+    kube: Kube, namespace: str | None, bastions: list[Bastion]
+) -> list[Cluster]:
+    """The Azure clusters whose public SSH none of these Bastions looks after."""
+    served = {(found.namespace, found.cluster_name) for found in bastions if not found.deleting}
+    return [
+        cluster
+        async for cluster in kube.scan(CLUSTER, namespace)
+        if cluster.infrastructure_ref.kind == "AzureCluster"
+        and not (cluster.deleting or (cluster.namespace, cluster.name) in served)
+    ]
+
+
 def _no_endpoint(owner: ClusterKey, bastion: Json, warnings: list[Finding]) -> BastionError:
     status = BastionStatus(conditions=dig(bastion, "status", "conditions") or [])
     if status.reason(ConditionType.HOSTS_READY) == Reason.SCALED_TO_ZERO:
         cause = f"the bastion of {owner} is scaled to zero"
         return BastionError(Reason.NO_ENDPOINT, cause, "set azureMachine.replicas to 1 or more")
+    if status.reason(ConditionType.HOSTS_READY) in IDLE_REASONS:
+        cause = f"the bastion of {owner} is idle, and has an address only while it runs"
+        return BastionError(Reason.NO_ENDPOINT, cause, f"run `capz-bastion grant {owner.cluster}`")
     why = "it has no status yet"
     if ready := status.condition(ConditionType.READY):
         why = "its status lists no address" if ready.status == "True" else ready.message
@@ -127,10 +152,10 @@ def _sanitized(published: Json) -> Endpoint:
             sku=str(published.get("sku", "")),
             tunneling=published.get("tunneling") is True,
         )
-    key, machine = published.get("hostKey"), published.get("machine")
+    address, key, machine = map(published.get, ("address", "hostKey", "machine"))
     return Endpoint(
         name=sanitize.name(published.get("name")),
-        address=sanitize.address(published["address"]),
+        address=sanitize.address(address) if address else "",
         port=sanitize.port(published.get("port")),
         user=sanitize.user(published.get("user") or ADMIN_USER),
         # Reject the whole endpoint if its key is invalid: without one, ssh would trust any key.

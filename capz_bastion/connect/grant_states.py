@@ -25,6 +25,7 @@ CHECK_CONTROLLER = "check that the controller runs; `capz-bastion status` says w
 # The reasons for which waiting can help. With any other, the grant or the bastion has to change.
 _TEMPORARY_REASONS = (
     Reason.OPENING,
+    Reason.WAKING,
     Reason.WAITING,
     Reason.AWAITING_APPROVAL,
     Reason.NOT_RECORDED,
@@ -73,6 +74,13 @@ def is_pending(grant: BastionGrant) -> bool:
     return not has_ended(grant) and not _is_open(grant) and _may_open(grant)
 
 
+def is_waking(grant: BastionGrant) -> bool:
+    """Whether it waits for an on-demand bastion. Its rule may wait for the VM's address too."""
+    reason, start = state_of(grant).reason, moment_of(grant.status.starts_at)
+    is_before_start = start is not None and start > datetime.now(UTC)
+    return reason == Reason.WAKING or (reason == Reason.OPENING and is_before_start)
+
+
 def obstacle(grant: BastionGrant) -> str:
     """Why a grant that hasn't ended isn't usable."""
     return "its certificate isn't renewed" if _is_open(grant) else state_of(grant).cause
@@ -107,9 +115,15 @@ async def read_again(kube: Kube, grant: BastionGrant) -> BastionGrant | None:
 
 
 async def wait_until_usable(
-    kube: Kube, grant: BastionGrant, timeout: float, notify: Notify
+    kube: Kube,
+    grant: BastionGrant,
+    timeout: float,
+    notify: Notify,
+    *,
+    times_waking: bool = False,
+    while_waking: Callable[[BastionGrant], Awaitable[None]] | None = None,
 ) -> BastionGrant:
-    """The timeout doesn't run while the grant waits for a person's approval."""
+    """The timeout doesn't run during a wait for approval, nor by default for a bastion to wake."""
     since, said, needs_approval = time.monotonic(), set[str](), False
     while not is_usable(grant):
         _require_hope(grant, unapproved=needs_approval)
@@ -120,12 +134,17 @@ async def wait_until_usable(
                 f"Waiting until {grant.expires_at} for another person to run: "
                 f"capz-bastion approve {grant.name} -n {grant.namespace}"
             )
+        elif is_waking(grant) and not (times_waking and waited > timeout):
+            since = since if times_waking else time.monotonic()
+            news = f"Waking the bastion: {obstacle(grant)}"
+            if while_waking:
+                await while_waking(grant)
         elif waited > timeout:
             cause = f"the grant didn't take effect in time: {obstacle(grant)}"
             raise Waiting(Reason.TIMED_OUT, cause, CHECK_CONTROLLER)
         else:
             news = f"Waiting for grant {grant.name}: {obstacle(grant)}"
-        if news not in said and (needs_approval or waited > _QUIET_SECONDS):
+        if news not in said and (needs_approval or is_waking(grant) or waited > _QUIET_SECONDS):
             said.add(news)
             notify(news)
         await asyncio.sleep(1 if needs_approval else 0.2)

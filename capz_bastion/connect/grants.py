@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from capz_bastion.api import marks
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.grant import LONGEST_GRANT, BastionGrant, GrantSpec
 from capz_bastion.api.parse import parse
 from capz_bastion.api.raw import Json
-from capz_bastion.api.spec import AccessSpec
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.cluster_objects import list_for_cluster, read_cluster_objects
 from capz_bastion.clients.kube.kinds import BASTION, GRANT
@@ -20,6 +20,7 @@ from capz_bastion.connect.endpoints import access_rules, list_bastions
 from capz_bastion.connect.grant_states import Notify, has_ended, retry, wait_until_usable
 from capz_bastion.connect.local_grants import LocalGrant, new_key
 from capz_bastion.connect.reuse import own_grants
+from capz_bastion.connect.waking import GrantTime, wake_notice
 from capz_bastion.errors import BastionError, SpecError
 from capz_bastion.model.addresses import parse_range
 from capz_bastion.model.cluster_key import ClusterKey
@@ -41,17 +42,22 @@ class _Request:
     # False if the command can't use a certificate. One would be good for every node.
     with_key: bool = True
 
-    def spec(self, rules: AccessSpec) -> Json:
-        """Without the user and the key. Raises if the controller would refuse it anywhere."""
-        usual = min(USUAL_DURATION, duration_of(rules.max_duration) or USUAL_DURATION)
-        duration = usual if self.duration is None else self.duration
+    def time(self, bastion: Bastion) -> GrantTime:
+        longest = duration_of(access_rules(bastion).max_duration) or USUAL_DURATION
+        duration = min(USUAL_DURATION, longest) if self.duration is None else self.duration
         if not timedelta(0) < duration <= LONGEST_GRANT:
             cause = "a grant lasts from a second to 24 hours"
             raise SpecError(Reason.GRANT_TOO_LONG, cause, "ask for a time in that range", "--for")
-        if rules.uses_ca and not (self.cidrs or self.with_key):
+        return GrantTime.on(bastion, duration)
+
+    def spec(self, bastion: Bastion, duration: timedelta) -> Json:
+        """Without the user and the key. Raises if the controller would refuse it anywhere."""
+        uses_ca = access_rules(bastion).uses_ca
+        wake_only = not (self.cidrs or (uses_ca and self.with_key))
+        if wake_only and not bastion.is_on_demand and uses_ca:
             cause = "a certificate gives no shell on a jump VM, so this grant would open nothing"
             raise SpecError(Reason.UNSUPPORTED_TARGET, cause, "give an address, or leave it out")
-        if not (self.cidrs or rules.uses_ca):
+        if wake_only and not bastion.is_on_demand:
             cause = f"the bastion of {self.owner} gives no certificates, so a grant needs a source"
             raise SpecError(Reason.INVALID_CIDR, cause, "give an address, or `auto`")
         grant_sources(self.cidrs, "--from")
@@ -63,6 +69,7 @@ class _Request:
             "expiresAt": timestamp(datetime.now(UTC) + duration + timedelta(seconds=0.999)),
             "reason": self.reason,
             **({"targets": list(self.targets)} if self.targets else {}),
+            **({"wakeOnly": True} if wake_only else {}),
         }
         parse(GrantSpec, spec, "spec")
         return spec
@@ -85,12 +92,14 @@ async def open_grant(
 ) -> BastionGrant:
     """Return the grant once it is in force. If that fails, delete the grant again.
 
-    Without a duration it lasts an hour, or as long as the bastion allows.
+    Without a duration it lasts an hour, or as long as the bastion allows. Without a timeout
+    it waits for an on-demand bastion for as long as that takes to wake.
     """
     request = _Request(owner, cidrs, duration, reason, targets)
-    grant, local, patience = await _create(kube, request, notify, temporary=False)
+    grant, local, patience, time = await _create(kube, request, notify, temporary=False)
     try:
-        return await _wait(kube, grant, local, patience if timeout is None else timeout, notify)
+        seconds = patience if timeout is None else timeout
+        return await _wait(kube, grant, local, seconds, notify, time, is_strict=timeout is not None)
     except BaseException:
         # A grant that we left behind could take effect later, without anyone noticing.
         await _finish_if_cancelled(revoking.delete(kube, grant, timeout or TIMEOUT))
@@ -113,20 +122,25 @@ async def temporary_grant(
 ) -> AsyncIterator[BastionGrant]:
     """A new grant, which ends with this block, or with the last command that has joined it."""
     request = _Request(owner, cidrs, duration, reason, targets, with_key)
-    grant, local, patience = await _create(kube, request, notify, temporary=True)
-    async with using(kube, grant, local, patience, notify) as usable:
+    grant, local, patience, time = await _create(kube, request, notify, temporary=True)
+    async with using(kube, grant, local, patience, notify, time) as usable:
         yield usable
 
 
 @asynccontextmanager
 async def using(
-    kube: Kube, grant: BastionGrant, local: LocalGrant, timeout: float, notify: Notify
+    kube: Kube,
+    grant: BastionGrant,
+    local: LocalGrant,
+    timeout: float,
+    notify: Notify,
+    time: GrantTime | None = None,
 ) -> AsyncIterator[BastionGrant]:
     """Wait for a grant that we have joined. End a temporary one if we are the last to leave."""
     # A plain grant works without its folder, and nobody can have joined it then.
     is_unshared = not local.exists
     try:
-        grant = await _wait(kube, grant, local, timeout, notify)
+        grant = await _wait(kube, grant, local, timeout, notify, time)
     except BaseException:
         if local.leave() or is_unshared:
             await _finish_if_cancelled(revoking.delete(kube, grant, TIMEOUT))
@@ -144,11 +158,15 @@ def patience_for(run_command: bool, targets: Sequence[str]) -> float:
 
 async def _create(
     kube: Kube, request: _Request, notify: Notify, *, temporary: bool
-) -> tuple[BastionGrant, LocalGrant, float]:
-    """The grant, its folder, which we have joined, and how long it may take to open."""
+) -> tuple[BastionGrant, LocalGrant, float, GrantTime]:
+    """The grant, its folder, which we have joined, and how long it may take to open and last."""
     owner = request.owner
-    rules = access_rules(await _serving_bastion(kube, owner))
-    spec, key = request.spec(rules), new_key() if rules.uses_ca and request.with_key else None
+    bastion = await serving_bastion(kube, owner)
+    rules, time = access_rules(bastion), request.time(bastion)
+    spec = request.spec(bastion, time.duration + time.reserve)
+    key = new_key() if rules.uses_ca and request.with_key else None
+    if bastion.is_idle:
+        notify(wake_notice(bastion))
     if user := await retry(TIMEOUT, kube.user_name):
         spec["user"] = user
     elif rules.needs_verified_user:
@@ -176,19 +194,32 @@ async def _create(
     if run_command and grant.targets:
         machines = ", ".join(grant.targets)
         notify(f"Asking for Azure Run Command on {machines}, which can take a minute or more.")
-    return grant, local, patience_for(run_command, grant.targets)
+    return grant, local, patience_for(run_command, grant.targets), time
 
 
 async def _wait(
-    kube: Kube, grant: BastionGrant, local: LocalGrant, timeout: float, notify: Notify
+    kube: Kube,
+    grant: BastionGrant,
+    local: LocalGrant,
+    timeout: float,
+    notify: Notify,
+    time: GrantTime | None,
+    *,
+    is_strict: bool = False,
 ) -> BastionGrant:
-    grant = await wait_until_usable(kube, grant, timeout, notify)
+    """`time` is None for a grant that another command has asked for."""
+    keep_alive = partial(time.keep_alive, kube) if time else None
+    grant = await wait_until_usable(
+        kube, grant, timeout, notify, times_waking=is_strict, while_waking=keep_alive
+    )
+    if time:
+        grant = await time.start(kube, grant, notify)
     if local.has_key:
         local.save_certificate(grant.status.certificate)
     return grant
 
 
-async def _serving_bastion(kube: Kube, owner: ClusterKey) -> Bastion:
+async def serving_bastion(kube: Kube, owner: ClusterKey) -> Bastion:
     first, *others = await _bastions(kube, owner)
     # Only a choice between two takes the right to read the Cluster.
     return (await read_cluster_objects(kube, owner)).serving or first if others else first

@@ -5,6 +5,6 @@ runs `bastion` for each Bastion, and then updates the `grants`. Start reading at
 
 `observe` answers the planner's queries, logged in through `identity`. `metadata` saves the
 inventory, `executor` runs steps in the background, `apply` turns one into a request, and `status`
-reports. `sets` writes the Bastions of BastionSets, in a pass of its own. `reader`
-and `suspension` serve commands, not the controller.
+reports. `sets` writes the Bastions of BastionSets, in a pass of its own. `reader`,
+`suspension` and `maintenance` serve commands, not the controller.
 """
