@@ -43,16 +43,24 @@ def plan(
     arm_endpoint: options.ArmEndpoint = None,
     authority_host: options.AuthorityHost = None,
     azure_ca_file: options.AzureCaFile = None,
+    set_name: Annotated[
+        str | None,
+        typer.Option("--set", metavar="NAME", help="Compare this BastionSet with the live fleet."),
+    ] = None,
 ) -> None:
     """Show what would be built, who could then get in, and what it costs.
 
     Files alone need no cluster and no Azure: it assumes the network that CAPZ would build from
-    them. With --cluster it shows drift, and the effect of any edited files. It never writes.
+    them. With --cluster it shows drift, and the effect of any edited files. With --set it does
+    so for every cluster that a BastionSet reaches. It never writes.
 
     Example: clusterctl generate cluster prod | capz-bastion plan -
     """
-    if not files and cluster is None:
-        raise typer.BadParameter("pass a file, - for standard input, or --cluster NAME")
+    if not files and cluster is None and set_name is None:
+        raise typer.BadParameter("pass a file, - for standard input, --cluster NAME or --set NAME")
+    if set_name is not None and (cluster is not None or namespace):
+        cause = "a set spans namespaces; for one of its clusters, pass only --cluster and -n"
+        raise typer.BadParameter(cause, param_hint="--set")
     if namespace and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
         raise typer.BadParameter("use up to 63 lower-case letters, digits and -", param_hint="-n")
     from dataclasses import replace
@@ -61,21 +69,25 @@ def plan(
     from capz_bastion.preview.render import mermaid, text
     from capz_bastion.preview.report import PlanReport
 
-    if cluster is None:
+    if cluster is None and set_name is None:
         from capz_bastion.preview.loading.manifests import Manifests
         from capz_bastion.preview.offline import plan_manifests
 
         report = plan_manifests(Manifests.read(files or [], namespace or "default"))
     else:
         import asyncio
+        from functools import partial
 
         from capz_bastion.clients.azure.clouds import CloudUrls
         from capz_bastion.preview.live import plan_live
+        from capz_bastion.preview.sets.live import plan_live_set
 
+        if cluster is None:
+            planner = partial(plan_live_set, set_name or "")
+        else:
+            planner = partial(plan_live, cluster, namespace)
         try:
-            planned = plan_live(
-                cluster,
-                namespace,
+            planned = planner(
                 files or [],
                 kubeconfig=kubeconfig,
                 context=context,

@@ -5,5 +5,6 @@
 - `live` plans against a management cluster, after `edits` has applied any files in memory.
 - Both add the plan's `effect` on `exposure` and `cost`, and the `access` that people get, and
   return a `report` for `render`.
+- `sets` works out which Bastions the BastionSets would write, so that both can plan those too.
 - `trust_patches` serves `trust`, which reads the same files.
 """

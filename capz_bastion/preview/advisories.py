@@ -11,7 +11,9 @@ NOTICES = frozenset(
     {
         Reason.ASSUMED,
         Reason.BLOCKS_MOVE,
+        Reason.LEFT_BEHIND,
         Reason.NEVER_REMOVABLE,
+        Reason.NO_MATCH,
         Reason.NOT_INSTALLED,
         Reason.ON_DEMAND,
         Reason.PAUSED,

@@ -10,13 +10,14 @@ from functools import cache, cached_property
 from typing import Any
 
 from capz_bastion.api import marks
-from capz_bastion.api.raw import Json, merged
+from capz_bastion.api.raw import Json, dig, merged
 from capz_bastion.api.spec import AzureMachineSpec
 from capz_bastion.errors import Finding
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import AddressSet
 from capz_bastion.model.capi import AzureCluster, AzureMachine, AzureMachineTemplate, CapzRule
 from capz_bastion.model.certificates import SIGNING_KEY
+from capz_bastion.model.cluster_info import ClusterSubnet
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.keys import HostKey, encode_host_key
 from capz_bastion.planner.inputs import PlanInput
@@ -50,6 +51,8 @@ REGIONS_WITHOUT_ZONES = frozenset(
     }
 )
 _ADD_IT = "add its file to have it checked"
+_FIREWALL = "VirtualAppliance"
+_NODE_ROLES = ("node", "cluster")
 
 
 def as_built(azure_cluster: Json) -> tuple[AzureCluster, list[Finding]]:
@@ -65,7 +68,22 @@ def as_built(azure_cluster: Json) -> tuple[AzureCluster, list[Finding]]:
         region = written.location.replace(" ", "").lower()
         zones = [] if region in REGIONS_WITHOUT_ZONES else ["1", "2", "3"]
     status = {"ready": True, "failureDomains": {zone: {} for zone in zones}}
+    if _gets_outbound_balancer(written):
+        spec = spec | {"networkSpec": {"nodeOutboundLB": {}} | spec["networkSpec"]}
     return AzureCluster(written, spec=spec, status=status), warnings
+
+
+def _gets_outbound_balancer(written: AzureCluster) -> bool:
+    """A NAT gateway carries no IPv6, so CAPZ gives such nodes of a public cluster a balancer."""
+    has_ipv6 = any(":" in c for s in written.subnets if s.role in _NODE_ROLES for c in s.cidrs)
+    return has_ipv6 and written.api_server_lb_type != "Internal"
+
+
+def _way_out(subnet: ClusterSubnet, written: Json) -> Json:
+    """A new subnet has no default outbound access. CAPZ gives one for nodes a NAT gateway."""
+    by_default = subnet.role in _NODE_ROLES and not any(":" in cidr for cidr in subnet.cidrs)
+    has_gateway = by_default or dig(written, "natGateway", "name")
+    return {"natGateway": {"id": "assumed"}} if has_gateway else {"defaultOutboundAccess": False}
 
 
 class Assumptions(Observed):
@@ -103,6 +121,8 @@ class Assumptions(Observed):
                 return self._network.get(query.key) or self._referred_to(query.id)
             case ObjectQuery("Secret", name) if name == self._jump.bootstrap_data_secret_name:
                 return self._bootstrap_secret(name)
+            case ObjectQuery("Secret", name) if name in self._file_sources:
+                return self._secret(name)
             case ObjectQuery("AzureMachineTemplate", name):
                 return self._template(name)
             case ObjectQuery("AzureMachine", name):
@@ -134,7 +154,8 @@ class Assumptions(Observed):
             nsg = groups.setdefault(nsg_id.lower(), _resource(nsg_id, securityRules=[]))
             nsg["properties"]["securityRules"] += map(_rule, rules)
             links = {"addressPrefixes": list(subnet.cidrs), "networkSecurityGroup": {"id": nsg_id}}
-            subnets.append(_resource(self._subnet_id(subnet.name), **links))
+            way_out = _way_out(subnet, written[index] if index < len(written) else {})
+            subnets.append(_resource(self._subnet_id(subnet.name), **links, **way_out))
         if cluster.has_capz_bastion:
             ranges = self._azure_cluster.azure_bastion_cidrs or [CAPZ_DEFAULT_RANGE]
             subnets.append(_resource(self._subnet_id(SUBNET), addressPrefixes=ranges))
@@ -164,18 +185,26 @@ class Assumptions(Observed):
             host = _resource(resource_id, ipConfigurations=[config], enableTunneling=True)
             return host | {"sku": {"name": "Standard"}}
         if kind == "routetables":
-            fix = f"check that resource group {self._cluster.vnet_group.name} has it"
-            self._assume(f"route table {name} is assumed to exist", fix, "subnet.routeTable.name")
-            return _resource(resource_id)
+            return self._route_table(resource_id)
         if kind == "networkinterfaces" and self._jump.machine_ref:
             return self._interface(resource_id, self._jump.machine_ref.name)
         return None
+
+    def _route_table(self, table_id: str) -> Json:
+        cause, routes = f"route table {ids.last(table_id)} is assumed to exist", []
+        added = self._jump.cloud_init
+        if added and added.packages and not self._jump.public_ip.enabled:
+            cause += ", and to lead to the package repositories"
+            routes = [{"properties": {"addressPrefix": "0.0.0.0/0", "nextHopType": _FIREWALL}}]
+        fix = f"check that resource group {self._cluster.vnet_group.name} has it"
+        self._assume(cause, fix, "subnet.routeTable.name")
+        return _resource(table_id, routes=routes)
 
     def _interface(self, nic_id: str, machine_name: str) -> Json:
         vm = AzureMachine(self._look_up("AzureMachine", machine_name) or {}).vm_spec
         name, subnets = (vm.interfaces or [vm])[0].get("subnetName"), self._cluster.subnets
         # The subnet that the machine names, or else the first one for nodes.
-        subnet = min(subnets, key=lambda s: (s.name != name, s.role not in ("node", "cluster")))
+        subnet = min(subnets, key=lambda s: (s.name != name, s.role not in _NODE_ROLES))
         network = next(AddressSet.of(subnet.cidrs).networks())
         # Azure reserves a subnet's first four addresses.
         address = str(network[min(4, network.num_addresses - 1)])
@@ -197,14 +226,30 @@ class Assumptions(Observed):
         return {"metadata": {"name": name, "labels": labels}, "spec": spec}
 
     def _bootstrap_secret(self, name: str) -> Json:
+        return self._stored_secret(name, "bootstrapDataSecretName", {"value": "#cloud-config\n"})
+
+    @cached_property
+    def _file_sources(self) -> dict[str, dict[str, int]]:
+        """For each Secret that `cloudInit` reads: its keys, each with the index of a file."""
+        found: dict[str, dict[str, int]] = {}
+        for index, file in enumerate(self._jump.cloud_init.files if self._jump.cloud_init else ()):
+            if source := file.content_from:
+                found.setdefault(source.secret.name, {}).setdefault(source.secret.key, index)
+        return found
+
+    def _secret(self, name: str) -> Json:
+        keys = self._file_sources[name]
+        at = f"cloudInit.files[{min(keys.values())}].contentFrom.secret.name"
+        return self._stored_secret(name, at, dict.fromkeys(keys, ""))
+
+    def _stored_secret(self, name: str, at: str, placeholders: dict[str, str]) -> Json:
+        """The Secret in the files as the API server would store it, or else one of placeholders."""
         secret = self._look_up("Secret", name)
         if secret is None:
-            cause = f"Secret {name} isn't in the files, and is assumed to exist"
-            self._assume(cause, _ADD_IT, "bootstrapDataSecretName")
-            secret = {"stringData": {"value": "#cloud-config\n"}}
-        if text := secret.get("stringData", {}).get("value"):
-            return merged(secret, {"data": {"value": encode_base64(text)}})
-        return secret
+            self._assume(f"Secret {name} isn't in the files, and is assumed to exist", _ADD_IT, at)
+            secret = {"stringData": placeholders}
+        texts = secret.get("stringData", {})
+        return merged(secret, {"data": {key: encode_base64(text) for key, text in texts.items()}})
 
     def _template(self, name: str) -> Json | None:
         template = AzureMachineTemplate.wrap(self._look_up("AzureMachineTemplate", name))

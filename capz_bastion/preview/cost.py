@@ -37,16 +37,38 @@ class CostItem:
 _PUBLIC_IP = CostItem("public IP", 0.005)
 
 
+@dataclass(frozen=True)
+class Bill:
+    """The items of one bastion or of many. Unless it is on demand, the last two are the same."""
+
+    before: Sequence[CostItem]
+    awake: Sequence[CostItem]
+    idle: Sequence[CostItem]
+
+    @classmethod
+    def sum_of(cls, bills: Sequence["Bill"]) -> "Bill":
+        return cls(
+            [item for bill in bills for item in bill.before],
+            [item for bill in bills for item in bill.awake],
+            [item for bill in bills for item in bill.idle],
+        )
+
+
 def total(items: Sequence[CostItem]) -> float:
     """The monthly sum of the items that have a price."""
     return round(sum(item.monthly or 0.0 for item in items), 2)
 
 
-def our_items(entries: Sequence[InventoryEntry], state: Projection) -> Iterator[CostItem]:
-    """The billed items among the resources that we own and that exist in this state."""
+def our_items(
+    entries: Sequence[InventoryEntry], state: Projection, *, awake: bool = False
+) -> Iterator[CostItem]:
+    """The billed items among the resources that we own and that exist in this state.
+
+    With `awake`, jump VMs that are scaled to zero count too.
+    """
     for entry in {(e.kind, e.id.lower()): e for e in entries if e.ownership == "owned"}.values():
         if entry.kind == "MachineDeployment":
-            yield from _machine(state, entry.id)
+            yield from _machine(state, entry.id, awake=awake)
         elif entry.kind in ("PublicIP", "BastionHost") and ids.is_id(entry.id):
             if (found := state.azure(entry.id)) is None:
                 continue
@@ -58,13 +80,23 @@ def capz_items(sku: str) -> list[CostItem]:
     return [_host(sku), _PUBLIC_IP]
 
 
+def idle_items(items: Sequence[CostItem]) -> list[CostItem]:
+    """An idle bastion keeps only its addresses."""
+    return [item for item in items if item == _PUBLIC_IP]
+
+
+def awake_host_items(items: Sequence[CostItem], sku: str) -> list[CostItem]:
+    """An Azure Bastion host that we build, whether or not it is among the items."""
+    return [_host(sku), *idle_items(items)]
+
+
 def _host(sku: str) -> CostItem:
     return CostItem(f"Azure Bastion {sku}", _HOSTS.get(sku.lower()))
 
 
-def _machine(state: Projection, name: str) -> Iterator[CostItem]:
+def _machine(state: Projection, name: str, *, awake: bool) -> Iterator[CostItem]:
     deployment = MachineDeployment(state.our_object("MachineDeployment", name) or {})
-    if deployment.replicas:
+    if deployment.replicas or (awake and deployment):
         template = state.our_object("AzureMachineTemplate", deployment.revision.template)
         size = AzureMachineTemplate(template or {}).vm_spec.vm_size or "of unknown size"
         yield CostItem(f"VM {size}", _SIZES.get(size.lower()))

@@ -40,6 +40,8 @@ class DesiredBastion:
     # None if the spec has errors.
     spec: BastionConfig | None = None
     errors: list[Located] = field(default_factory=list)
+    # The BastionSet that writes it, or leaves it standing.
+    set_name: str = ""
 
     @property
     def strategy(self) -> str | None:

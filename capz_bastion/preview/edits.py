@@ -20,9 +20,10 @@ from capz_bastion.planner.spec_copy import (
 from capz_bastion.preview.clusters import WrittenCluster, find_clusters
 from capz_bastion.preview.desired import FUTURE, DesiredBastion, find_bastions, is_exported_copy
 from capz_bastion.preview.loading.manifests import Manifest, Manifests
+from capz_bastion.preview.report import BastionPlan
 from capz_bastion.reasons import Reason
 
-_NOT_YET_CREATED = {"metadata": {"uid": "(not yet known)", "creationTimestamp": FUTURE}}
+NOT_YET_CREATED = {"metadata": {"uid": "(not yet known)", "creationTimestamp": FUTURE}}
 
 
 @dataclass
@@ -32,6 +33,10 @@ class EditedCluster:
     cluster: WrittenCluster | None = None
     written: dict[str, Manifest] = field(default_factory=dict)
     warnings: list[Finding] = field(default_factory=list, kw_only=True)
+    # For each Bastion that a set writes or keeps, by name: marks its plan as that set's.
+    from_sets: dict[str, Callable[[BastionPlan], BastionPlan]] = field(
+        default_factory=dict, kw_only=True
+    )
 
     def locator(self, bastion: Bastion) -> Callable[[Finding], Finding]:
         """A function that adds the file and line to a finding, if the spec came from a file."""
@@ -76,7 +81,7 @@ def _read(edited: EditedCluster, manifests: Manifests) -> None:
         errors += (error for error in desired.errors if error.reason != Reason.CONFLICT)
         errors += desired.size_errors(_stored_spec(edited.objects, desired))
     SpecError.check([*manifests.errors, *errors])
-    if not edited.cluster and not edited.written:
+    if not (edited.cluster or edited.written or manifests.of_kind("BastionSet")):
         cause = f"the files hold neither the AzureCluster nor a Bastion of cluster {owner}"
         raise SpecError(Reason.NOT_FOUND, cause, "check the name and the namespace")
 
@@ -111,8 +116,10 @@ def _applied(objects: ClusterObjects, manifest: Manifest) -> Bastion:
         cause = "the copy of the AzureCluster's bastionSpec has this name"
         clash = Finding(Reason.CONFLICT, cause, "choose another name", "metadata.name")
         SpecError.check([manifest.locate(clash)])
-    new = {"apiVersion": marks.API_VERSION, "kind": "Bastion", "metadata": {"name": manifest.name}}
-    return Bastion((live or merged(new, _NOT_YET_CREATED)) | {"spec": manifest.body["spec"]})
+    labels = {marks.SET: manifest.text("metadata", "labels", marks.SET) or None}
+    metadata = {"namespace": manifest.namespace, "name": manifest.name, "labels": labels}
+    typed = {"apiVersion": marks.API_VERSION, "kind": "Bastion", "metadata": metadata}
+    return Bastion((live or merged(NOT_YET_CREATED, typed)) | {"spec": manifest.body["spec"]})
 
 
 def _update_copy(edited: EditedCluster, *, had_strategy: bool) -> None:
@@ -120,7 +127,7 @@ def _update_copy(edited: EditedCluster, *, had_strategy: bool) -> None:
     source = objects.require_clusters()[1]
     if spec := copied_spec(owner, source):
         taken = any(found.name == owner.cluster for found in objects.bastions)
-        new = merged(new_copy(owner, spec, "", name_taken=taken), _NOT_YET_CREATED)
+        new = merged(new_copy(owner, spec, "", name_taken=taken), NOT_YET_CREATED)
         edited.objects = objects.with_bastion(Bastion((copy or new) | {"spec": spec}))
     elif copy and had_strategy:
         deleted = {

@@ -3,12 +3,20 @@
 from dataclasses import dataclass
 
 from capz_bastion.api.inventory import Inventory
+from capz_bastion.model.azure import BastionHost
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import Plan
-from capz_bastion.preview.cost import CostItem, capz_items, our_items
+from capz_bastion.preview.cost import (
+    Bill,
+    CostItem,
+    awake_host_items,
+    capz_items,
+    idle_items,
+    our_items,
+)
 from capz_bastion.preview.exposure import PortExposure, port_exposures
 from capz_bastion.preview.projection import Projection
 
@@ -22,6 +30,19 @@ class Effect:
     private: frozenset[str]
     # The name of an Azure Bastion host that someone else runs, such as one in a hub vnet.
     shared_host: str = ""
+    # Set for an on-demand bastion: its items while it is awake, whichever it is after the plan.
+    billed_awake: list[CostItem] | None = None
+
+    @property
+    def bill(self) -> Bill:
+        if self.billed_awake is None:
+            return Bill(self.billed_before, self.billed_after, self.billed_after)
+        return Bill(self.billed_before, self.billed_awake, idle_items(self.billed_awake))
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it has no host after the plan, until a grant wakes it."""
+        return self.billed_awake is not None and idle_items(self.billed_after) == self.billed_after
 
 
 def effect_of(
@@ -46,4 +67,15 @@ def effect_of(
         private |= {"jumpVMs", "machine"}
     ports = port_exposures(cluster, entries, before, after)
     shared_host = plan.endpoints[0].name if host and host.existing and plan.endpoints else ""
-    return Effect(ports, billed_before, billed_after, frozenset(private), shared_host)
+    awake = None
+    if jump and jump.on_demand:
+        awake = list(our_items(entries, after, awake=True))
+    elif host and host.on_demand:
+        awake = awake_host_items(billed_after, _planned_sku(plan))
+    return Effect(ports, billed_before, billed_after, frozenset(private), shared_host, awake)
+
+
+def _planned_sku(plan: Plan) -> str:
+    """An endpoint has the SKU of the live host, or of the one that a grant would create."""
+    written = (BastionHost(s.body).sku for s in plan.steps if s.kind == "BastionHost" and s.body)
+    return next(filter(None, (*written, *(endpoint.sku for endpoint in plan.endpoints))), "")

@@ -37,9 +37,10 @@ from capz_bastion.preview.loading.manifests import Manifests
 from capz_bastion.preview.node_keys import NodeKeys
 from capz_bastion.preview.node_objects import WrittenNodes
 from capz_bastion.preview.report import BastionPlan, PlanReport
+from capz_bastion.preview.sets.one_cluster import apply_sets
 from capz_bastion.reasons import Reason
 from capz_bastion.reconcile.observe import Observer
-from capz_bastion.reconcile.reader import open_reader
+from capz_bastion.reconcile.reader import LiveReader, open_reader
 
 _NOT_INSTALLED = Finding(
     Reason.NOT_INSTALLED,
@@ -67,19 +68,36 @@ async def plan_live(
         if objects.cluster is None:
             cause = f"namespace {owner.namespace} has no Cluster {cluster}"
             raise BastionError(Reason.CLUSTER_NOT_FOUND, cause, "check the name, or pass -n")
-        capi_cluster, _ = objects.require_clusters()
+        objects.require_clusters()
         manifests = Manifests.read(files, owner.namespace) if files else None
         edited = edit(objects, manifests)
+        sets = await apply_sets(reader.kube, objects, edited, manifests)
         nodes: NodeObjects = await read_node_objects(reader.kube, owner)
         nodes = WrittenNodes(manifests).of(owner, nodes) if manifests else nodes
-        groups = node_groups(owner, capi_cluster, nodes)
-        observer = reader.observer(objects)
         # Without a bastion there is still the cluster's exposure to show.
         bastions = sorted(edited.objects.bastions, key=lambda found: found.name) or [Bastion()]
-        results = [await _plan(observer, edited, one, groups, manifests) for one in bastions]
-        missing = await _missing_secrets(reader.kube, edited.objects, groups, manifests)
-        results[0] = replace(results[0], warnings=[*results[0].warnings, *missing])
-    return PlanReport(results if installed else [*map(_not_installed, results)])
+        results = await plan_bastions(reader, edited, bastions, nodes, manifests)
+    return PlanReport(results if installed else [*map(_not_installed, results)], sets=sets)
+
+
+async def plan_bastions(
+    reader: LiveReader,
+    edited: EditedCluster,
+    bastions: list[Bastion],
+    nodes: NodeObjects,
+    manifests: Manifests | None,
+) -> list[BastionPlan]:
+    """A plan for each of these Bastions of one cluster."""
+    objects, results = edited.objects, []
+    groups = node_groups(objects.owner, objects.require_clusters()[0], nodes)
+    observer = reader.observer(objects)
+    for bastion in bastions:
+        result = await _plan(observer, edited, bastion, groups, manifests)
+        source = edited.from_sets.get(bastion.name)
+        results.append(source(result) if source else result)
+    missing = await _missing_secrets(reader.kube, objects, groups, manifests)
+    results[0] = replace(results[0], warnings=[*results[0].warnings, *missing])
+    return results
 
 
 async def _read_objects(kube: Kube, owner: ClusterKey) -> tuple[ClusterObjects, bool]:

@@ -21,18 +21,32 @@ from capz_bastion.preview.effect import effect_of
 from capz_bastion.preview.loading.lines import Located
 from capz_bastion.preview.loading.manifests import Manifests, missing_field
 from capz_bastion.preview.node_keys import NodeKeys
-from capz_bastion.preview.report import BastionPlan, PlanReport
+from capz_bastion.preview.report import BastionPlan, PlanReport, SetReport
 from capz_bastion.reasons import Reason
 
 
 def plan_manifests(manifests: Manifests) -> PlanReport:
     clusters, errors = find_clusters(manifests)
     desired, node_keys = find_bastions(clusters, manifests.of_kind("Bastion")), NodeKeys(manifests)
-    bastions = [_plan(one, manifests, node_keys) for one in desired]
+    sets = list[SetReport]()
+    if manifests.of_kind("BastionSet"):
+        # Imported late: most files hold no set, and `plan` has to start quickly.
+        from capz_bastion.preview.sets.offline import apply_sets
+
+        desired, sets = apply_sets(manifests, clusters, desired, errors)
+    bastions = [_plan_as_written(one, manifests, node_keys) for one in desired]
     bastions = _with_missing_secrets(bastions, clusters, manifests, node_keys)
     errors += [error for cluster in clusters for error in cluster.errors]
     reported = (error for bastion in bastions for error in bastion.errors)
-    return PlanReport(bastions, _in_order([*manifests.errors, *errors], reported))
+    return PlanReport(bastions, _in_order([*manifests.errors, *errors], reported), sets=sets)
+
+
+def _plan_as_written(desired: DesiredBastion, manifests: Manifests, keys: NodeKeys) -> BastionPlan:
+    result = _plan(desired, manifests, keys)
+    if not desired.set_name:
+        return result
+    warnings = list(map(desired.locate, result.warnings))
+    return replace(result, warnings=warnings, set_name=desired.set_name)
 
 
 def _groups(cluster: WrittenCluster, node_keys: NodeKeys) -> list[NodeGroup]:

@@ -14,6 +14,7 @@ from capz_bastion.preview.advisories import NOTICES
 from capz_bastion.preview.effect import Effect
 from capz_bastion.preview.exposure import PortAccess
 from capz_bastion.preview.loading.lines import Located
+from capz_bastion.preview.reach import Reach, Rollout
 
 _NO_PLAN = Plan(steps=(), entries=())
 _MOST_LISTED = 6
@@ -31,6 +32,8 @@ class BastionPlan:
     errors: Sequence[Finding] = ()
     effect: Effect | None = None
     access: PeopleAccess | None = None
+    # The BastionSet that writes the Bastion.
+    set_name: str = ""
 
     @property
     def replaced(self) -> list[str]:
@@ -47,8 +50,31 @@ class BastionPlan:
             "errors": [_finding(error) for error in self.errors],
             "replaces": self.replaced,
             "exposure": list(_exposure(self.effect)) if self.effect else [],
-            "cost": _cost(self.effect) if self.effect else None,
+            "cost": _cost(self.effect.bill, self.effect.billed_after) if self.effect else None,
             "access": self.access.wire() if self.access else None,
+            "set": self.set_name or None,
+        }
+
+
+@dataclass(frozen=True)
+class SetReport:
+    """One BastionSet. The plans of its Bastions are among the report's others."""
+
+    name: str
+    clusters: Sequence[Reach] = ()
+    # None if the plan saw too little of the fleet to tell.
+    rollout: Rollout | None = None
+    warnings: Sequence[Finding] = ()
+    errors: Sequence[Finding] = ()
+
+    def wire(self, report: "PlanReport") -> Json:
+        return {
+            "name": self.name,
+            "clusters": [reach.wire() for reach in self.clusters],
+            "rollout": self.rollout and self.rollout.wire(),
+            "cost": _total_cost(report.bastions_of(self)),
+            "warnings": [_finding(w) | {"level": report.level_of(w)} for w in self.warnings],
+            "errors": [_finding(error) for error in self.errors],
         }
 
 
@@ -59,23 +85,37 @@ class PlanReport:
     errors: Sequence[Finding] = ()
     # The reasons of the warnings that `--ignore` turns into notices.
     ignored: frozenset[str] = frozenset()
+    sets: Sequence[SetReport] = ()
+
+    @property
+    def _parts(self) -> list[SetReport | BastionPlan]:
+        return [*self.sets, *self.bastions]
+
+    def bastions_of(self, bastion_set: SetReport) -> list[BastionPlan]:
+        return [bastion for bastion in self.bastions if bastion.set_name == bastion_set.name]
 
     @property
     def all_errors(self) -> list[Finding]:
-        return [*self.errors, *(error for bastion in self.bastions for error in bastion.errors)]
+        return [*self.errors, *(error for part in self._parts for error in part.errors)]
 
     def level_of(self, warning: Finding) -> str:
         return "notice" if warning.reason in NOTICES | self.ignored else "warning"
 
     def at_level(self, level: str) -> list[Finding]:
-        return [w for b in self.bastions for w in b.warnings if self.level_of(w) == level]
+        return [w for part in self._parts for w in part.warnings if self.level_of(w) == level]
 
     def wire(self) -> Json:
         return {
             "version": 1,
             "errors": [_finding(error) for error in self.errors],
             "bastions": [bastion.wire(self) for bastion in self.bastions],
+            "sets": [bastion_set.wire(self) for bastion_set in self.sets],
+            "cost": _total_cost(self.bastions),
         }
+
+
+def total_bill(bastions: Sequence[BastionPlan]) -> cost.Bill:
+    return cost.Bill.sum_of([bastion.effect.bill for bastion in bastions if bastion.effect])
 
 
 def resource_group(step: Step) -> str | None:
@@ -98,6 +138,7 @@ def _exposure(effect: Effect) -> Iterator[Json]:
             "target": port.target,
             "port": port.port,
             "publicAddress": port.target not in effect.private,
+            "idle": effect.is_idle and port.target == "jumpVMs",
             "before": port.before and _access(port.before),
             "after": port.after and _access(port.after),
         }
@@ -111,16 +152,24 @@ def _access(access: PortAccess) -> Json:
     return {"world": access.to_world, "admitted": admitted}
 
 
-def _cost(effect: Effect) -> Json:
+def _total_cost(bastions: Sequence[BastionPlan]) -> Json:
+    after = [item for one in bastions if one.effect for item in one.effect.billed_after]
+    unplanned = sum(bastion.effect is None and bool(bastion.errors) for bastion in bastions)
+    return _cost(total_bill(bastions), after) | {"bastionsNotCounted": unplanned}
+
+
+def _cost(bill: cost.Bill, after: Sequence[cost.CostItem]) -> Json:
     return {
         "currency": "USD",
         "priceRegion": cost.REGION,
         "priceDate": cost.DATE,
-        "monthlyBefore": cost.total(effect.billed_before),
-        "monthly": cost.total(effect.billed_after),
+        "monthlyBefore": cost.total(bill.before),
+        "monthly": cost.total(after),
+        "monthlyAwake": cost.total(bill.awake),
+        "monthlyIdle": cost.total(bill.idle),
         "items": [
             {"item": item.what, "count": count, "monthlyEach": item.monthly}
-            for item, count in Counter(effect.billed_after).items()
+            for item, count in Counter(after).items()
         ],
     }
 

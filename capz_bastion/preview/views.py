@@ -16,6 +16,12 @@ class WrittenAzureCluster(AzureCluster):
     azure_bastion_cidrs = texts("spec", "bastionSpec", "azureBastion", "subnet", "cidrBlocks")
 
 
+def labelled_namespace(name: str, labels: dict[str, str]) -> KubeObject:
+    """A Namespace with the label that the API server adds to each."""
+    labels = labels | {"kubernetes.io/metadata.name": name}
+    return KubeObject(metadata={"name": name, "labels": labels})
+
+
 def _template_ref(parent: Json | None) -> Reference:
     """v1beta2 renamed `ref` to `templateRef`."""
     return Reference((parent and (parent.get("templateRef") or parent.get("ref"))) or {})

@@ -77,7 +77,8 @@ class Result:
     @property
     def errors(self):
         report = self.json
-        return report["errors"] + [error for one in report["bastions"] for error in one["errors"]]
+        parts = [report, *report["sets"], *report["bastions"]]
+        return [error for one in parts for error in one["errors"]]
 
     @property
     def error(self):
@@ -86,6 +87,16 @@ class Result:
         assert self.status == 1
         assert not any(one["steps"] for one in self.json["bastions"] if one["errors"])
         return only
+
+    @property
+    def set(self):
+        (only,) = self.json["sets"]
+        return only
+
+    def actions(self, set_name=None):
+        """What a set does to each cluster, by the cluster's name."""
+        (found,) = (one for one in self.json["sets"] if set_name in (None, one["name"]))
+        return {row["cluster"]: row["action"] for row in found["clusters"]}
 
     def steps(self, kind=None):
         assert (self.status, self.errors) == (0, [])
@@ -119,3 +130,13 @@ def run(*arguments, stdin=None, output="json"):
 
 def plan(*objects, output="json"):
     return run("-", stdin=dump(*objects), output=output)
+
+
+def bastion_set(template=None, name="fleet", **spec):
+    selectors = {"namespaceSelector": {}, "clusterSelector": {"matchLabels": {"env": "prod"}}}
+    template = {"template": {"spec": jump() if template is None else template}}
+    return manifest(OURS, "BastionSet", name, **(selectors | template | spec))
+
+
+def with_metadata(obj, **metadata):
+    return obj | {"metadata": obj["metadata"] | metadata}

@@ -25,6 +25,7 @@ _VERSIONS = {
     "AzureMachinePool": (marks.CAPZ_GROUP, _CAPZ),
     "AzureMachineTemplate": (marks.CAPZ_GROUP, _CAPZ),
     "Bastion": (marks.GROUP, (marks.VERSION,)),
+    "BastionSet": (marks.GROUP, (marks.VERSION,)),
     "Cluster": (marks.CAPI_GROUP, _CAPI),
     "ClusterClass": (marks.CAPI_GROUP, _CAPI),
     "KubeadmConfig": (f"bootstrap.{marks.CAPI_GROUP}", _CAPI),
@@ -32,8 +33,11 @@ _VERSIONS = {
     "KubeadmControlPlane": (f"controlplane.{marks.CAPI_GROUP}", _CAPI),
     "MachineDeployment": (marks.CAPI_GROUP, _CAPI),
     "MachinePool": (marks.CAPI_GROUP, _CAPI),
+    "Namespace": ("", ("v1",)),
     "Secret": ("", ("v1",)),
 }
+# Their namespace is "".
+_CLUSTER_SCOPED = ("BastionSet", "Namespace")
 _KINDS = {kind.lower(): kind for kind in _VERSIONS}
 # Replaces a private key. `is_private` matches it too, so the field still gets the right error.
 _HIDDEN_KEY = "(a PRIVATE KEY)"
@@ -97,6 +101,7 @@ class Manifests:
             return
         body = _stored(document.value, hide_keys=kind != "Secret")
         namespace = _text(body, "metadata", "namespace") or namespace
+        namespace = "" if kind in _CLUSTER_SCOPED else namespace
         new = Manifest(kind, namespace, _text(body, "metadata", "name"), body, document)
         new.errors += map(new.locate, _validate(new))
         if kind == "AzureMachineTemplate" and not new.name:
@@ -185,7 +190,12 @@ def _misplaced_bastion_spec(body: Json, *path: str) -> Iterator[Finding]:
 def _stored(value: Any, *, hide_keys: bool) -> Any:
     """A plain copy without nulls, and without a private key that a message might repeat."""
     if isinstance(value, dict):
-        return {k: _stored(v, hide_keys=hide_keys) for k, v in value.items() if v is not None}
+        # A VM's files may hold a key. No message repeats them, and they decide its revision.
+        return {
+            key: _stored(item, hide_keys=hide_keys and key != "cloudInit")
+            for key, item in value.items()
+            if item is not None
+        }
     if isinstance(value, list):
         return [_stored(item, hide_keys=hide_keys) for item in value]
     return _HIDDEN_KEY if hide_keys and isinstance(value, str) and is_private(value) else value

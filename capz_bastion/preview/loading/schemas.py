@@ -136,7 +136,7 @@ _PatchDefinition: Any = _model(selector=_Selector, jsonPatches=list[_JsonPatch])
 _Patch: Any = _model(name=_Text, external=_model(), definitions=list[_PatchDefinition])
 _MachineTemplate = _model(infrastructureRef=_Reference, spec=_model(infrastructureRef=_Reference))
 # Not _Text: cloud-init data has shell variables, which look like clusterctl's.
-_SecretData = _model(value=StrictStr)
+_SecretData = dict[str, StrictStr]
 
 METADATA = _model(
     name=_Name,
@@ -146,6 +146,8 @@ METADATA = _model(
     annotations=_model(),
     ownerReferences=list[_Reference],
 )
+# Only sets read every label, so this is checked only where there is one.
+LABELS = _model(metadata=_model(labels=dict[str, _Text]))
 AZURE_CLUSTER_SPEC = _model(
     location=_Text,
     subscriptionID=_IdSegment,

@@ -1,7 +1,7 @@
 """A report as text for people. Colour is dropped where the output is not a terminal."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import typer
 
@@ -9,11 +9,12 @@ from capz_bastion.errors import Finding
 from capz_bastion.model.azure import BastionHost, SecurityGroup, SecurityRule, Subnet
 from capz_bastion.model.capi import MachineDeployment
 from capz_bastion.planner.plan import Step, Verb
-from capz_bastion.preview import cost
 from capz_bastion.preview.effect import Effect
 from capz_bastion.preview.exposure import TARGET_NAMES, PortAccess
-from capz_bastion.preview.loading.lines import Located
 from capz_bastion.preview.render.access import access_lines
+from capz_bastion.preview.render.cost import cost_lines, total_lines
+from capz_bastion.preview.render.findings import finding_lines
+from capz_bastion.preview.render.sets import set_blocks
 from capz_bastion.preview.report import BastionPlan, PlanReport, listed, parent, resource_group
 from capz_bastion.text import printable
 
@@ -22,7 +23,6 @@ _SIGNS: dict[Verb, tuple[str, str]] = {
     "update": ("~", "yellow"),
     "delete": ("-", "red"),
 }
-_COLOURS = {"error": "red", "warning": "yellow", "notice": "cyan"}
 _TO_WORLD = {
     "open": ("open to the world", "red"),
     "unknown": ("perhaps open to the world", "yellow"),
@@ -31,13 +31,23 @@ _TO_WORLD = {
 
 
 def print_report(report: PlanReport) -> None:
-    blocks = [block for bastion in report.bastions for block in _bastion(bastion, report)]
-    blocks += [list(_findings("error", report.errors)), [typer.style(_summary(report), bold=True)]]
+    # Several clusters of a set get a row each. A single one has room for its whole plan.
+    sizes = Counter(bastion.set_name for bastion in report.bastions)
+    whole = [one for one in report.bastions if not one.set_name or sizes[one.set_name] == 1]
+    blocks = [block for bastion in whole for block in _bastion(bastion, report)]
+    blocks += [block for one in report.sets for block in set_blocks(one, report)]
+    if len(sizes) > 1 or sizes[""] > 1:
+        blocks.append(list(total_lines("Total cost", report.bastions)))
+    blocks += [
+        list(finding_lines("error", report.errors)),
+        [typer.style(_summary(report), bold=True)],
+    ]
     typer.echo("\n\n".join("\n".join(block) for block in blocks if block))
 
 
 def _bastion(bastion: BastionPlan, report: PlanReport) -> Iterator[list[str]]:
     title = f"{bastion.namespace}/{bastion.cluster}: {bastion.strategy or 'no strategy'}"
+    title += f", from set {bastion.set_name}" if bastion.set_name else ""
     yield [typer.style(printable(title), bold=True)]
     places: dict[str, list[Step]] = {}
     for step in bastion.plan.steps:
@@ -52,13 +62,13 @@ def _bastion(bastion: BastionPlan, report: PlanReport) -> Iterator[list[str]]:
         yield [typer.style(f"  VMs replaced: {printable(', '.join(bastion.replaced))}", fg="red")]
     if bastion.effect:
         yield [f"  {line}" for line in _exposure(bastion.effect)]
-        yield [f"  {line}" for line in _cost(bastion.effect)]
+        yield [f"  {line}" for line in cost_lines(bastion.effect)]
     if bastion.access:
         yield [f"  {printable(line)}" for line in access_lines(bastion.access)]
     for level in ("notice", "warning"):
         found = [warning for warning in bastion.warnings if report.level_of(warning) == level]
-        yield [f"  {line}" for line in _findings(level, found)]
-    yield [f"  {line}" for line in _findings("error", bastion.errors)]
+        yield [f"  {line}" for line in finding_lines(level, found)]
+    yield [f"  {line}" for line in finding_lines("error", bastion.errors)]
 
 
 def _exposure(effect: Effect) -> Iterator[str]:
@@ -66,7 +76,9 @@ def _exposure(effect: Effect) -> Iterator[str]:
         yield "Exposure:"
     for port in effect.ports:
         private = " (no public address)" if port.target in effect.private else ""
-        yield f"  {TARGET_NAMES[port.target]}, port {port.port}{private}"
+        is_idle = effect.is_idle and port.target == "jumpVMs"
+        idle = ", once a grant wakes them" if is_idle else ""
+        yield f"  {TARGET_NAMES[port.target]}, port {port.port}{private}{idle}"
         if port.before == port.after:
             yield from _access("stays: ", port.after)
         else:
@@ -85,25 +97,6 @@ def _access(when: str, access: PortAccess | None) -> Iterator[str]:
         verb = "admits" if found.verdict == "open" else "may admit"
         rule = f"by {found.rule}" if found.rule else "because there is no NSG"
         yield f"            {verb} {listed(found.sources)} {typer.style(printable(rule), dim=True)}"
-
-
-def _cost(effect: Effect) -> Iterator[str]:
-    before, after = effect.billed_before, effect.billed_after
-    if not before and not after:
-        return
-    change = f", from {_dollars(before)}" if before and before != after else ""
-    yield f"Cost: {_dollars(after)} a month{change}"
-    rows = {printable(f"{n} x {item.what}"): [item] * n for item, n in Counter(after).items()}
-    for what, items in rows.items():
-        price = "no price known" if items[0].hourly is None else _dollars(items)
-        yield f"  {what:<{max(map(len, rows))}}  {price}"
-    basis = f"Second-hand list prices for {cost.REGION}, noted {cost.DATE}; no traffic."
-    yield typer.style(f"  {basis}", dim=True)
-
-
-def _dollars(items: Sequence[cost.CostItem]) -> str:
-    floor = "at least " if any(item.hourly is None for item in items) else ""
-    return f"{floor}${cost.total(items):,.2f}"
 
 
 def _step(step: Step) -> Iterator[str]:
@@ -146,22 +139,9 @@ def _rule(rule: SecurityRule) -> str:
     )
 
 
-def _findings(level: str, findings: Iterable[Finding]) -> Iterator[str]:
-    for found in findings:
-        label = typer.style(f"{level}: {found.reason}", fg=_COLOURS[level], bold=True)
-        yield f"{label}: {printable(found.cause)}"
-        place = found.file if isinstance(found, Located) else ""
-        if isinstance(found, Located) and found.line:
-            place = f"{place}:{found.line}"
-        if where := ": ".join(filter(None, (place, found.field))):
-            yield f"  at:  {printable(where)}"
-        if found.fix:
-            yield f"  fix: {printable(found.fix)}"
-
-
 def _summary(report: PlanReport) -> str:
     errors, warnings = report.all_errors, report.at_level("warning")
-    if not report.bastions and not errors:
+    if not (report.bastions or report.sets or errors):
         return "No cluster asks for a bastion, so there is nothing to create or change."
     counts = Counter(step.verb for bastion in report.bastions for step in bastion.plan.steps)
     steps = ", ".join(f"{counts[verb]} to {verb}" for verb in _SIGNS)

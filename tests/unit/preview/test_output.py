@@ -14,7 +14,7 @@ def test_json_has_the_published_shape():
     result = plan(azure_cluster(jump(allowedCIDRs=["*"])))
     (subnet,), (rule,) = result.steps("Subnet"), result.steps("SecurityRule")
 
-    assert list(result.json) == ["version", "errors", "bastions"]
+    assert list(result.json) == ["version", "errors", "bastions", "sets", "cost"]
     assert list(result.bastion) == [
         "namespace",
         "cluster",
@@ -26,6 +26,7 @@ def test_json_has_the_published_shape():
         "exposure",
         "cost",
         "access",
+        "set",
     ]
     assert list(subnet) == ["action", "kind", "name", "resourceGroup", "why", "body"]
     assert rule.keys() - subnet.keys() == {"parent", "waitsFor"}

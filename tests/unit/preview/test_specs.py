@@ -156,7 +156,7 @@ def test_two_strategies_are_refused():
 @pytest.mark.parametrize("config", [{}, None, {"deletionPolicy": "Orphan"}])
 def test_without_a_strategy_nothing_is_planned(config):
     result = plan(azure_cluster(config))
-    assert (result.status, result.json) == (0, {"version": 1, "errors": [], "bastions": []})
+    assert (result.status, result.errors, result.json["bastions"]) == (0, [], [])
 
 
 def test_a_misspelt_field_is_offered_the_right_name():
