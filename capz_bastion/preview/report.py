@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from capz_bastion.api.raw import Json
 from capz_bastion.errors import Finding
@@ -14,7 +15,9 @@ from capz_bastion.preview.advisories import NOTICES
 from capz_bastion.preview.effect import Effect
 from capz_bastion.preview.exposure import PortAccess
 from capz_bastion.preview.loading.lines import Located
-from capz_bastion.preview.reach import Reach, Rollout
+
+if TYPE_CHECKING:
+    from capz_bastion.preview.reach import Reach, Rollout
 
 _NO_PLAN = Plan(steps=(), entries=())
 _MOST_LISTED = 6
@@ -61,9 +64,9 @@ class SetReport:
     """One BastionSet. The plans of its Bastions are among the report's others."""
 
     name: str
-    clusters: Sequence[Reach] = ()
+    clusters: Sequence["Reach"] = ()
     # None if the plan saw too little of the fleet to tell.
-    rollout: Rollout | None = None
+    rollout: "Rollout | None" = None
     warnings: Sequence[Finding] = ()
     errors: Sequence[Finding] = ()
 

@@ -14,7 +14,6 @@ from capz_bastion.preview.exposure import TARGET_NAMES, PortAccess
 from capz_bastion.preview.render.access import access_lines
 from capz_bastion.preview.render.cost import cost_lines, total_lines
 from capz_bastion.preview.render.findings import finding_lines
-from capz_bastion.preview.render.sets import set_blocks
 from capz_bastion.preview.report import BastionPlan, PlanReport, listed, parent, resource_group
 from capz_bastion.text import printable
 
@@ -35,7 +34,10 @@ def print_report(report: PlanReport) -> None:
     sizes = Counter(bastion.set_name for bastion in report.bastions)
     whole = [one for one in report.bastions if not one.set_name or sizes[one.set_name] == 1]
     blocks = [block for bastion in whole for block in _bastion(bastion, report)]
-    blocks += [block for one in report.sets for block in set_blocks(one, report)]
+    if report.sets:
+        from capz_bastion.preview.render.sets import set_blocks
+
+        blocks += [block for one in report.sets for block in set_blocks(one, report)]
     if len(sizes) > 1 or sizes[""] > 1:
         blocks.append(list(total_lines("Total cost", report.bastions)))
     blocks += [
