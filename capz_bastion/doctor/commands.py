@@ -50,9 +50,15 @@ class FixCommands:
         if bastion.is_copy and (cluster := objects.cluster) and cluster.topology:
             # The topology controller would undo a patch, and we don't know which variable to set.
             return self.kubectl("edit", "cluster", cluster.name, f"--namespace={cluster.namespace}")
+        if bastion.set_name:
+            return self.edit_set(bastion)
         if bastion.is_copy and objects.azure_cluster:
             return self.patch(objects.azure_cluster, {"spec": {"bastionSpec": changes}})
         return self.patch(bastion, {"spec": changes})
+
+    def edit_set(self, bastion: Bastion) -> str:
+        """A set puts back edits to its Bastion. No patch is offered, since it reaches a fleet."""
+        return self.kubectl("edit", f"bastionset.{marks.GROUP}", bastion.set_name)
 
     def _line(self, *words: str) -> str:
         flags = {"kubeconfig": self.kubeconfig, "context": self.context}

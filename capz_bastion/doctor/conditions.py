@@ -22,7 +22,10 @@ def check_conditions(
         yield _no_bastion(objects, source, fixes)
         return
     name, status = f"Bastion {bastion.name}", bastion.status
-    if objects.is_paused(bastion):
+    wait = fixes.kubectl_on("wait", bastion, "--for=condition=Ready", "--timeout=15m")
+    if objects.is_paused(bastion) and bastion.is_idle:
+        yield hop.failed(Reason.PAUSED, f"{name} is paused, so no grant wakes it", "unpause it")
+    elif objects.is_paused(bastion):
         cause = f"{name} is paused: nothing is repaired and no grant opens"
         yield hop.warning(Reason.PAUSED, cause)
     if (lost := status.condition(ConditionType.SOURCE_LOST)) and lost.status == "True":
@@ -35,16 +38,22 @@ def check_conditions(
         command = fixes.capz_bastion("resume", owner.cluster, "-n", owner.namespace, "--wait")
         yield hop.failed(Reason.SUSPENDED, f"{name} is suspended", "resume it", command)
     elif bastion.is_true(ConditionType.READY):
-        yield hop.ok(f"{name} is ready")
+        state = "is idle, and a grant wakes it" if bastion.is_idle else "is ready"
+        yield hop.ok(f"{name} {state}")
     else:
         ready = status.condition(ConditionType.READY)
         reason = Reason(ready.reason) if ready else Reason.PROGRESSING
         cause = f"{name} is not ready: {(ready and ready.message) or 'it has no status yet'}"
-        if host_failed and reason in (Reason.PROGRESSING, status.reason(ConditionType.HOSTS_READY)):
+        hosts = status.reason(ConditionType.HOSTS_READY)
+        if hosts == Reason.WAKING and reason in (Reason.PROGRESSING, hosts):
+            detail = ready.message if ready else ""
+            yield hop.warning(Reason.WAKING, f"{name} is waking: {detail}", "wait for it", wait)
+        elif host_failed and reason in (Reason.PROGRESSING, hosts):
             yield hop.warning(reason, cause)
         elif reason == Reason.PROGRESSING or reason.startswith(Reason.WAITING):
-            wait = fixes.kubectl_on("wait", bastion, "--for=condition=Ready", "--timeout=15m")
             yield hop.failed(reason, cause, "wait for it", wait)
+        elif bastion.set_name:
+            yield hop.failed(reason, cause, "do as the message says", fixes.edit_set(bastion))
         else:
             edit = fixes.kubectl_on("edit", (bastion.is_copy and objects.azure_cluster) or bastion)
             yield hop.failed(reason, cause, "do as the message says", edit)

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from capz_bastion.api.bastion import Bastion
+from capz_bastion.api.status import Endpoint
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.cluster_objects import read_cluster_objects
 from capz_bastion.clients.kube.kinds import BASTION, CLUSTER
 from capz_bastion.clients.kube.object_index import read_node_objects
 from capz_bastion.connect.endpoints import ClusterAccess, access_rules
 from capz_bastion.connect.targets import choose_target, read_targets
-from capz_bastion.doctor import install
+from capz_bastion.doctor import idle, install, sets
 from capz_bastion.doctor.commands import FixCommands, az
 from capz_bastion.doctor.conditions import check_conditions
 from capz_bastion.doctor.controller import check_controller
@@ -56,6 +57,8 @@ async def diagnose(live: LiveReader, options: DoctorOptions) -> DoctorReport:
         install.check_records(kube, options.namespace, fixes),
         install.check_extension(kube, [b for c in clusters for b in c.bastions], fixes),
         install.check_permissions(kube, installed, fixes),
+        # Sets are cluster-scoped, so a namespaced install doesn't serve them.
+        *(() if installed.watch_namespace else [sets.check_set_crd(kube, fixes)]),
         check_policy(kube, installed, clusters, fixes, options.now),
         check_controller(kube, installed, clusters, fixes, options.now),
         *(
@@ -70,6 +73,8 @@ async def diagnose(live: LiveReader, options: DoctorOptions) -> DoctorReport:
             person = await read_person(kube, options.namespace)
             checks += check_grants(objects, bastion, person, fixes, options.now)
             path = await _check_bastion(live, options, objects, bastion, person)
+        elif not installed.watch_namespace:
+            checks += await sets.check_sets_of(kube, objects.owner)
         failed = any(c.mark == "failed" and c.hop in (Hop.HOST, Hop.PUBLIC_IP) for c in path)
         checks += [*check_conditions(objects, options.source, fixes, host_failed=failed), *path]
     return DoctorReport.of(checks)
@@ -103,7 +108,8 @@ async def _check_bastion(
     target = choose_target(targets, options.target) if options.target else None
     cluster, azure_cluster = objects.require_clusters()
     try:
-        endpoints = ClusterAccess.of(objects.owner, bastion, targets)
+        will_wake = bastion.is_idle or idle.is_waking(bastion)
+        endpoints = ClusterAccess.of(objects.owner, bastion, targets, will_wake=will_wake)
         info = AzureClusterInfo.of(azure_cluster, cluster)
     except BastionError as error:
         cause, fix = error.findings[0].cause, "wait until it is ready"
@@ -114,7 +120,7 @@ async def _check_bastion(
         return [Hop.HOST.failed(Reason.NO_REPLICAS, cause, fix, command)]
 
     to_probe = endpoints_for(endpoints, target) if options.probe else []
-    checks = await asyncio.gather(*map(probe_ssh, to_probe))
+    checks = await asyncio.gather(*(_probe(bastion, endpoint) for endpoint in to_probe))
     observer = live.observer(objects)
     try:
         await observer.run(lambda observed: observed.azure(info.vnet_id))
@@ -127,8 +133,15 @@ async def _check_bastion(
         return [*checks, Hop.IDENTITY.failed(error.reason, cause, fix)]
     observed, keyring = observer.observed, options.keyring
     inputs = PathInput(observed, objects, bastion, info, options.source, options.fixes, options.now)
+    inputs = replace(inputs, person=person)
     if bastion.uses_ca:
         nodes = await read_node_objects(live.kube, objects.owner)
-        inputs = replace(inputs, person=person, groups=node_groups(objects.owner, cluster, nodes))
+        inputs = replace(inputs, groups=node_groups(objects.owner, cluster, nodes))
     checks += await observer.run(lambda _: list(check_path(inputs, endpoints, target, keyring)))
     return checks
+
+
+async def _probe(bastion: Bastion, endpoint: Endpoint) -> Check:
+    if idle.is_asleep(bastion, endpoint):
+        return Hop.PROBE.unknown(f"{endpoint.name} doesn't run now, so it isn't probed")
+    return await probe_ssh(endpoint)

@@ -42,14 +42,18 @@ def check_grants(
         if person.name and grant.user == person.name and not grant.is_revoked
         if grant.ends_at > now
     ]
-    has_access = any(grant.is_true(ConditionType.READY) for grant in own)
+    # One that only keeps the bastion awake lets nobody in.
+    has_access = any(g.is_true(ConditionType.READY) and (g.cidrs or g.public_key) for g in own)
     for grant in own:
         # Elsewhere a static key and an allowed address get in without any grant.
         blocks = bastion.uses_ca and not has_access and grant is own[-1]
         yield _check_own(grant, fixes, blocks=blocks)
+    you = person.name or "you"
+    if bastion.is_idle and not person.may_ask:
+        cause = f"{you} may not create grants, and so can't wake the bastion"
+        yield Hop.GRANT.warning(Reason.NO_GRANT, cause, GET_THE_ROLE)
     if not bastion.uses_ca:
         return
-    you = person.name or "you"
     if not person.may_ask:
         cause = f"{you} may not create grants, and so can get no certificate"
         yield Hop.GRANT.warning(Reason.NO_GRANT, cause, GET_THE_ROLE)
@@ -66,6 +70,9 @@ def _check_own(grant: BastionGrant, fixes: FixCommands, *, blocks: bool) -> Chec
         return Hop.GRANT.ok(f"{about} is in force until {grant.expires_at}")
     if ready is None or ready.reason in _UNDER_WAY:
         return Hop.GRANT.warning(Reason.OPENING, f"{about} is still being opened", "wait for it")
+    if ready.reason == Reason.WAKING:
+        cause = f"{about} is waking the bastion: {ready.message}"
+        return Hop.GRANT.warning(Reason.WAKING, cause, "wait for it")
     reason, cause = Reason(ready.reason), f"{about} is not in force: {ready.message}"
     report = Hop.GRANT.failed if blocks else Hop.GRANT.warning
     if reason == Reason.AWAITING_APPROVAL:

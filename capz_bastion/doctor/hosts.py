@@ -29,21 +29,30 @@ def check_vm(inputs: PathInput, hop: Hop, machine: str, vm: VirtualMachine | Non
     return hop.failed(Reason.VM_STOPPED, f"VM {vm.name} is {vm.power_state}", "start it", start)
 
 
-def check_address(inputs: PathInput, endpoint: Endpoint, host: VnetHost) -> Check:
-    hop, at, nic = Hop.PUBLIC_IP, f"{endpoint.address} port {endpoint.port}", host.nic
-    from_public = inputs.source and AddressSet.of([inputs.source]) <= PUBLIC
-    if endpoint.address in nic.private_addresses:
-        if from_public:
-            cause = f"{endpoint.name} has only the private address {endpoint.address}"
-            fix = "connect to the VPN, and give the address that you have there to --from"
-            return hop.failed(Reason.PRIVATE_ONLY, cause, fix)
-        return hop.ok(f"{endpoint.name} has the private address {endpoint.address}")
-    if ":" in inputs.source:
+def check_family(inputs: PathInput, endpoint: Endpoint, *, public: bool) -> Check | None:
+    """A failure if the client's kind of address can't reach the endpoint's."""
+    hop, from_public = Hop.PUBLIC_IP, inputs.source and AddressSet.of([inputs.source]) <= PUBLIC
+    if not public and from_public:
+        which = f"the private address {endpoint.address}"
+        cause = f"{endpoint.name} has only {which if endpoint.address else 'a private address'}"
+        fix = "connect to the VPN, and give the address that you have there to --from"
+        return hop.failed(Reason.PRIVATE_ONLY, cause, fix)
+    if public and ":" in inputs.source:
         cause = f"{inputs.source} is an IPv6 address, and {endpoint.address} is not"
         return hop.failed(Reason.WRONG_FAMILY, cause, "give your IPv4 address to --from")
-    if inputs.source and not from_public:
+    if public and inputs.source and not from_public:
         cause = f"{inputs.source} is a private address, and {endpoint.address} is not"
         return hop.failed(Reason.WRONG_FAMILY, cause, "give your public address to --from, or auto")
+    return None
+
+
+def check_address(inputs: PathInput, endpoint: Endpoint, host: VnetHost) -> Check:
+    hop, at, nic = Hop.PUBLIC_IP, f"{endpoint.address} port {endpoint.port}", host.nic
+    public = endpoint.address not in nic.private_addresses
+    if wrong := check_family(inputs, endpoint, public=public):
+        return wrong
+    if not public:
+        return hop.ok(f"{endpoint.name} has the private address {endpoint.address}")
     found = frontends(nic, 22, inputs.observed.azure)
     for frontend in found:
         if (frontend.address, frontend.port) == (endpoint.address, endpoint.port):

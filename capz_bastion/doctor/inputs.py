@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from capz_bastion.api.bastion import Bastion
-from capz_bastion.api.raw import Attribute, View, flag, one, texts
+from capz_bastion.api.raw import Attribute, View, flag, one, text, texts
 from capz_bastion.api.spec import AccessSpec
 from capz_bastion.connect.endpoints import access_rules
 from capz_bastion.doctor.commands import FixCommands
@@ -24,13 +24,15 @@ class UnvalidatedSpec(View):
     azure_bastion = one(View, "azureBastion")
     has_machine_ref = flag("azureMachine", "machineRef")
     ssh_public_keys = texts("azureMachine", "sshPublicKeys")
+    subnet_name = text("azureMachine", "subnet", "name")
+    is_private = Attribute(lambda on: on is False, "azureMachine", "publicIP", "enabled")
     scaled_to_zero = Attribute(lambda replicas: replicas == 0, "azureMachine", "replicas")
 
 
 @dataclass(frozen=True)
 class VnetHost:
     name: str
-    # One address. For Azure Bastion, whose instances change, all addresses of its subnet.
+    # One address. For Azure Bastion, whose instances change, or an idle VM: the whole subnet.
     addresses: AddressSet
     vnet: azure.VirtualNetwork
     subnet: azure.Subnet
@@ -101,6 +103,11 @@ class PathInput:
     def locate_azure_bastion(self, host: azure.BastionHost | None) -> VnetHost | None:
         vnet, subnet = self._network_of(host or azure.BastionHost())
         return VnetHost(host.name, subnet.ranges, vnet, subnet) if host and subnet else None
+
+    def locate_subnet(self, host: str, subnet_name: str) -> VnetHost | None:
+        vnet = azure.VirtualNetwork(self.observed.azure(self.cluster.vnet_id) or {})
+        subnet = azure.named(vnet.subnets, subnet_name)
+        return VnetHost(host, subnet.ranges, vnet, subnet) if subnet else None
 
     def locate_address(self, address: str) -> VnetHost | None:
         vnet = azure.VirtualNetwork(self.observed.azure(self.cluster.vnet_id) or {})

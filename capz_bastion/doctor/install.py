@@ -7,7 +7,7 @@ from contextlib import suppress
 from capz_bastion.api import crds
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.meta import KubeObject
-from capz_bastion.api.raw import Attribute, View, dig, many
+from capz_bastion.api.raw import Attribute, Json, View, dig, many
 from capz_bastion.clients.kube import kinds
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import K, Kind, kind_of, plain_kind
@@ -74,8 +74,9 @@ async def check_extension(kube: Kube, bastions: list[Bastion], fixes: FixCommand
             n for n, crd in found.items() if crd and not crds.is_extended(crd, fields)
         )
 
+    outdated = _check_jump_vm_fields(filter(None, found.values()), bastions, fixes)
     if not lacking(crds.OUR_FIELDS):
-        return Hop.INSTALL.ok("CAPZ's CRDs have our fields")
+        return outdated or Hop.INSTALL.ok("CAPZ's CRDs have our fields")
     used = {field for bastion in bastions if bastion.is_copy for field in bastion.raw_spec}
     if unextended := lacking(set(crds.OUR_FIELDS) - {"access"}):
         cause, is_needed = f"our fields are missing from {unextended}", used & set(crds.OUR_FIELDS)
@@ -85,9 +86,29 @@ async def check_extension(kube: Kube, bastions: list[Bastion], fixes: FixCommand
         cause, is_needed = f"access is missing from {lacking(['access'])}", used & {"access"}
         otherwise = "run `capz-bastion extend-crd` before you write it in an AzureCluster"
     if not is_needed:
-        return Hop.INSTALL.ok(f"{cause}; {otherwise}")
+        return outdated or Hop.INSTALL.ok(f"{cause}; {otherwise}")
     fix = "extend them again, which is needed after each upgrade of CAPZ"
     return Hop.INSTALL.failed(Reason.NOT_EXTENDED, cause, fix, fixes.capz_bastion("extend-crd"))
+
+
+def _check_jump_vm_fields(
+    extended: Iterable[Json], bastions: list[Bastion], fixes: FixCommands
+) -> Check | None:
+    """An earlier release's `azureMachine` takes a newer spec, and drops what it doesn't know."""
+    ours = set(crds.extension()["properties"]["azureMachine"]["properties"])
+    schemas = (schema for crd in extended for schema in crds.config_schemas(crd))
+    known = (dig(schema, "properties", "azureMachine", "properties") for schema in schemas)
+    if not (missing := {field for fields in known if fields for field in ours - set(fields)}):
+        return None
+    names = ", ".join(f"azureMachine.{field}" for field in sorted(missing))
+    cause = f"CAPZ's CRDs have an earlier release's fields, so the API server drops {names}"
+    written = (
+        bastion.raw_spec.get("azureMachine") or {} for bastion in bastions if bastion.is_copy
+    )
+    # What was dropped leaves no trace, so this is worth a warning even if no bastion has it.
+    report = Hop.INSTALL.failed if any(missing & set(w) for w in written) else Hop.INSTALL.warning
+    fix = "extend them again, and then write those fields again"
+    return report(Reason.NOT_EXTENDED, cause, fix, fixes.capz_bastion("extend-crd"))
 
 
 async def get_installed(kube: Kube, kind: Kind[K], namespace: str) -> K:

@@ -4,22 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from capz_bastion.api.parse import indexed
 from capz_bastion.api.raw import dig, merged
 from capz_bastion.api.spec import STRATEGIES
 from capz_bastion.doctor.commands import az
 from capz_bastion.doctor.inputs import PathInput, VnetHost
 from capz_bastion.doctor.report import Check, Hop
-from capz_bastion.errors import SpecError
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import AddressSet
 from capz_bastion.model.azure import SecurityGroup, SecurityRule, VirtualNetwork
 from capz_bastion.model.names import digest
 from capz_bastion.network.exposure import NO_RULE, Exposure
 from capz_bastion.network.nsg import Flow
+from capz_bastion.planner.access.rules import readable_ranges
 from capz_bastion.planner.nsg import priorities
 from capz_bastion.planner.nsg.grants import GrantReview
-from capz_bastion.planner.nsg.rules import RuleSide
 from capz_bastion.reasons import Reason
 
 
@@ -140,12 +138,14 @@ def _explain_missing_rule(inputs: PathInput, denied: Check, client: AddressSet) 
         return Hop.NSG.failed(Reason.RULE_MISSING, cause, fix, inputs.reconcile_command)
     cause = f"{inputs.source} is in neither allowedCIDRs nor a grant: {denied.message}"
     access, fix = inputs.access, "open it for an hour, or add the address to allowedCIDRs"
-    if access.grantable_cidrs is not None and not client <= _ranges(access.grantable_cidrs):
+    grantable = access.grantable_cidrs
+    if grantable is not None and not client <= readable_ranges(grantable):
         cause = f"{inputs.source} is in neither allowedCIDRs nor access.grantableCIDRs"
         fix = "connect from an address that one of them lists"
         return Hop.NSG.failed(Reason.DENIED_BY_POLICY, cause, fix)
-    if inputs.by_certificate and not inputs.objects.paused:
-        # Their certificate takes a grant anyway, and that can name the address.
+    wakes = inputs.bastion.is_idle and inputs.person.may_ask
+    if (inputs.by_certificate or wakes) and not inputs.objects.paused:
+        # Their certificate or the waking takes a grant anyway, and that can name the address.
         return Hop.NSG.ok(f"{inputs.source} gets in once your grant names it, as with --grant auto")
     if access.require_reason:
         fix = f"{fix}; the grant needs a --reason"
@@ -159,14 +159,7 @@ def _explain_missing_rule(inputs: PathInput, denied: Check, client: AddressSet) 
 def _allowed_sources(inputs: PathInput) -> AddressSet:
     """The sources that the spec and the valid grants ask us to admit."""
     listed = [cidr for name in STRATEGIES for cidr in dig(inputs.spec, name, "allowedCIDRs") or []]
-    allowed = _ranges(listed)
+    allowed = readable_ranges(listed)
     for grant in GrantReview.of(inputs.objects, inputs.now).active:
         allowed |= grant.sources
     return allowed
-
-
-def _ranges(listed: list[str]) -> AddressSet:
-    try:
-        return RuleSide.parse(indexed("sources", listed)).known
-    except SpecError:
-        return AddressSet()  # `check_conditions` reports the invalid spec.

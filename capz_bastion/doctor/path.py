@@ -6,7 +6,7 @@ from capz_bastion.api.status import Endpoint
 from capz_bastion.connect import sanitize
 from capz_bastion.connect.endpoints import ClusterAccess
 from capz_bastion.connect.targets import Target
-from capz_bastion.doctor import hosts, logins, nsgs, routing
+from capz_bastion.doctor import hosts, idle, logins, nsgs, routing
 from capz_bastion.doctor.inputs import PathInput
 from capz_bastion.doctor.keys import Keyring
 from capz_bastion.doctor.report import Check, Hop
@@ -26,7 +26,9 @@ def check_path(
     inputs: PathInput, endpoints: ClusterAccess, target: Target | None, keyring: Keyring
 ) -> Iterator[Check]:
     for via in endpoints_for(endpoints, target):
-        if via.resource_id:
+        if idle.is_asleep(inputs.bastion, via):
+            checks = idle.check_endpoint(inputs, via, keyring)
+        elif via.resource_id:
             checks = _to_azure_bastion(inputs, via)
         else:
             checks = _to_vm(inputs, via, endpoints.machine_of(via), keyring)
@@ -87,12 +89,16 @@ def _to_node(inputs: PathInput, via: Endpoint, target: Target, keyring: Keyring)
         if login := logins.check_node_login(inputs, keyring, target, None):
             yield login
         node = inputs.locate_address(target.address) if sanitize.is_ip(target.address) else None
-    if via.resource_id:
+    if asleep := idle.is_asleep(inputs.bastion, via):
+        jump = idle.locate(inputs, via)
+    elif via.resource_id:
         jump = inputs.locate_azure_bastion(inputs.observed.resource(BastionHost, via.resource_id))
     else:
         jump = inputs.locate_vm(via.name, inputs.vm(via.machine))
     if jump and node:
         yield from nsgs.check_target(inputs, jump, node)
         yield from routing.check_between(inputs, jump, node)
+    elif asleep and node:
+        yield Hop.TARGET_NSG.unknown(f"the way on from {via.name} can be told only while it runs")
     else:
         yield Hop.TARGET_NSG.unknown(f"the subnet of {via.name} or {target.name} can't be found")
