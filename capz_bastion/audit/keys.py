@@ -1,6 +1,7 @@
 """Which machines trust which SSH keys, going by the keys that they were created with."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from capz_bastion.api import marks
 from capz_bastion.api.bastion import Bastion
@@ -34,6 +35,8 @@ def static_keys(
         for source, keys in sources:
             for key in [""] if keys is None else keys:
                 found.setdefault((not key, key), {}).setdefault(machine.name, source)
+    for name, source, key in _idle_keys(reader, objects):
+        found.setdefault((False, key), {}).setdefault(name, source)
     return [
         StaticKey(key, tuple(on), next(iter(on.values()))) for (_, key), on in sorted(found.items())
     ]
@@ -60,7 +63,17 @@ async def find_holders(
             power = await _power_state(reader, machine, vm)
             holder = KeyHolder(machine.name, "trusted" if found else "unknown", power, evidence)
             holders.append(holder)
-    return holders
+    idle = (found for found in _idle_keys(reader, objects) if found[2] == fingerprint)
+    return holders + [KeyHolder(name, "trusted", "idle", source) for name, source, _ in idle]
+
+
+def _idle_keys(reader: ClusterReader, objects: ObjectIndex) -> Iterator[tuple[str, str, str]]:
+    """Each jump VM that doesn't exist now, its Bastion, and a key that it will wake with."""
+    with suppress(BastionError):  # The audit needs nothing of ours installed.
+        for bastion in objects.of(BASTION, reader.owner):
+            for endpoint in bastion.status.endpoints if bastion.is_on_demand else ():
+                for key in () if endpoint.machine else endpoint.key_fingerprints:
+                    yield endpoint.name, f"Bastion {bastion.name}", key
 
 
 async def _read_vms(

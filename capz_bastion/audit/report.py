@@ -62,7 +62,7 @@ class KeyHolder:
 
     @property
     def may_run(self) -> bool:
-        return self.power not in ("stopped", "deallocated")
+        return self.power not in ("stopped", "deallocated", "idle")
 
 
 @dataclass(frozen=True)
