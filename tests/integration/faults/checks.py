@@ -59,12 +59,16 @@ class Checks(Scene):
             return
         self.is_orphaned = self.is_widened = False
         self._remove_forgotten_subnet()
+        self.check_demand()
         self._check_azure(self.resources())
         self._check_kubernetes()
         # No write in flight and no last good spec can still admit an earlier spec's sources.
         controller.kube.answers.clear()
         self.checker.named, self.checker.may_reopen = set(), False
         self.permit()
+
+    def check_demand(self):
+        """Sets `is_asleep`, in the sequences whose specs can sleep."""
 
     def _overdue(self):
         """The grants that have a rule, and the sources that we admit, without a reason."""
@@ -118,9 +122,11 @@ class Checks(Scene):
         assert opened - ours == expected
 
         owned = sorted(r["type"].rpartition("/")[2] for r in resources if is_tagged(r))
-        assert owned == (OWNED[self.strategy] if self.spec else [])
+        needed = OWNED[self.strategy] if self.spec else []
+        assert owned == [kind for kind in needed if kind != "bastionHosts" or not self.is_asleep]
         machines = [r["name"] for r in resources if r["type"].endswith("/virtualMachines")]
-        assert len(machines) == 1 + bool(self.spec and self.strategy == "azureMachine"), machines
+        has_vm = bool(self.spec and self.strategy == "azureMachine" and not self.is_asleep)
+        assert len(machines) == 1 + has_vm, machines
         assert [r["id"] for r in resources if "'Failed'" in repr(r)] == []
         rules = self.site.rules()
         assert all(added.items() <= rules[name].items() for name, added in self.their_rules.items())

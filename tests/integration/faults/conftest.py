@@ -1,11 +1,15 @@
 import pytest
 
 from capz_bastion.clients.azure import client, polling
-from capz_bastion.reconcile import executor
+from capz_bastion.reconcile import executor, reconciler
 from capz_bastion.sandbox.standin import queue
+from tests.integration.faults.clock import TaskDatetime
 
 pytest.register_assert_rewrite(
-    "tests.integration.faults.checks", "tests.integration.faults.sequence"
+    *(
+        f"tests.integration.faults.{name}"
+        for name in ("checks", "sequence", "demand_moves", "fleet", "set_moves", "set_sequence")
+    )
 )
 
 
@@ -16,6 +20,7 @@ def rig(shared_lab, monkeypatch):
 
     shared_lab.stop_controller()
     monkeypatch.setattr(executor, "pause_after", lambda error, attempts: 0)
+    monkeypatch.setattr(reconciler, "datetime", TaskDatetime)
     monkeypatch.setattr(polling, "_SHORTEST", 0.01)
     monkeypatch.setattr(client, "_backoff", lambda state: 0.01)
     # Else the stand-in sleeps for seconds after a hung deletion has been let through.

@@ -13,11 +13,13 @@ from capz_bastion.clients.azure.budget import Allowance
 from capz_bastion.clients.azure.clouds import CloudUrls
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube.client import Kube
-from capz_bastion.clients.kube.kinds import GRANT_RECORD
+from capz_bastion.clients.kube.kinds import BASTION, GRANT_RECORD
 from capz_bastion.errors import BastionError, Transient
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.reconcile.reconciler import Reconciler, ReconcileResult
+from tests.integration.faults.clock import clock_of_task
 from tests.support.lab import PATIENCE
+from tests.support.objects import condition_of
 
 
 class Write(NamedTuple):
@@ -36,16 +38,50 @@ class CrashPoints:
         return False
 
 
-class Controller:
+class Mortal:
+    """A part of the controller that dies at its crash points, and then sends nothing more."""
+
+    def __init__(self):
+        self.crash_points = CrashPoints()
+        # Every write that was sent.
+        self.sent = []
+        self._dead, self._task = False, None
+
+    def may_send(self, write):
+        if not self._dead and self.crash_points.dies_before(write):
+            self._die()
+        if not self._dead:
+            self.sent.append(write)
+        return not self._dead
+
+    def landed(self, write):
+        if self.crash_points.dies_after(write):
+            self._die()
+
+    async def restart(self):
+        self._die()
+
+    def _die(self):
+        self._dead = True
+        if self._task:
+            self._task.cancel()
+
+    def _fence(self):
+        if self._dead:
+            raise asyncio.CancelledError
+
+
+class Controller(Mortal):
     """It makes a pass only when told to. Its coroutines run on the Lab's loop."""
 
     def __init__(self, site, checker):
-        self.site, self.checker, self.crash_points = site, checker, CrashPoints()
-        # Every write that was sent.
-        self.sent = []
+        super().__init__()
+        self.site, self.checker, self.clock = site, checker, checker.clock
+        # Called after each write to its subscription, also after the stand-in's.
+        self.on_azure_write = lambda: None
         # Whether a Bastion's record was damaged, so that only this process may know what it said.
         self.has_only_copy = False
-        self._owner, self._task = ClusterKey(site.namespace, site.name), None
+        self._owner = ClusterKey(site.namespace, site.name)
 
     async def open(self):
         lab = self.site.lab
@@ -63,22 +99,8 @@ class Controller:
         await self._pool.__aexit__()
         await self.kube.__aexit__()
 
-    def may_send(self, write):
-        if not self._dead and self.crash_points.dies_before(write):
-            self._die()
-        if not self._dead:
-            self.sent.append(write)
-        return not self._dead
-
-    def landed(self, write):
-        if self.crash_points.dies_after(write):
-            self._die()
-
     async def resources(self):
         return deepcopy(self.checker.look())
-
-    async def restart(self):
-        self._die()
 
     async def one_pass(self, *, finish=True, only_closing=False):
         """With `finish`, wait for the steps that it starts. One that dies returns None."""
@@ -105,11 +127,18 @@ class Controller:
             result = await self.one_pass()
             if result is None or was_busy or len(self.sent) > before:
                 pause = 0.05
-            elif result.error:
+            elif result.error or await self.is_going_idle():
                 await asyncio.sleep(pause := min(pause * 2, 2))
             else:
                 return
         raise AssertionError(f"it never settled: {result}, last writes {self.sent[-6:]}")
+
+    async def is_going_idle(self):
+        """That is no error: the real controller hears from a watch when the Machine is gone."""
+        with suppress(Transient):
+            bastions = await Kube.list(self.kube, BASTION, self.site.namespace)
+            return any(condition_of(b, "HostsReady").get("reason") == "GoingIdle" for b in bastions)
+        return True
 
     def _start(self):
         self.checker.forgot_host_subnet |= self.has_only_copy
@@ -124,19 +153,11 @@ class Controller:
             self._reconciler.resume(self._owner, record)
         self._has_resumed = True
 
-    def _die(self):
-        self._dead = True
-        if self._task:
-            self._task.cancel()
-
-    def _fence(self):
-        if self._dead:
-            raise asyncio.CancelledError
-
     def _busy(self):
         return any(r.active for r in self._reconciler._executors.get(self._owner, {}).values())
 
     async def _work(self, finish, only_closing):
+        clock_of_task.set(self.clock)
         run = self._reconciler.close if only_closing else self._reconciler.reconcile
         try:
             result = await run(self._owner)
@@ -179,13 +200,15 @@ class TappedKube(Kube):
     async def delete(self, kind, live):
         return await self._tapped("delete", super().delete, kind, live)
 
+    def name_of(self, obj):
+        return obj["metadata"].get("name") or obj["reason"]
+
     async def _tapped(self, verb, send, kind, obj, *arguments, **options):
-        write = Write(verb, kind.name, obj["metadata"].get("name") or obj["reason"])
+        write = Write(verb, kind.name, self.name_of(obj))
         if not self.controller.may_send(write):
             raise asyncio.CancelledError
-        self.controller.checker.check_object(write)
         try:
-            with self.controller.checker.grants.checking(write, obj, *arguments):
+            with self.controller.checker.checking_object(write, obj, *arguments):
                 return await send(kind, obj, *arguments, **options)
         finally:
             self.controller.landed(write)

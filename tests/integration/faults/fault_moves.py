@@ -78,14 +78,7 @@ class FaultMoves(Scene):
         return f"opens {port} at {priority}"
 
     def azure_fault(self):
-        name = self.random.choice(list(AZURE_FAULTS))
-        fault = AZURE_FAULTS[name] | {
-            "method": self.random.choice(["PUT", "PUT", "DELETE", "GET"]),
-            "skip": self.random.randrange(3),
-            "times": self.random.choice([1, 2, 5]),
-        }
-        if fault.get("when") == "operation" and fault["method"] == "GET":
-            fault["method"] = ""
+        name, fault = draw_azure_fault(self.random)
         self.lifts.append(self.site.fault("", **fault))
         return f"{name} on {fault['method']} x{fault['times']} after {fault['skip']}"
 
@@ -113,7 +106,7 @@ class FaultMoves(Scene):
         self.controller.kube.stale = stale
 
     def crash(self):
-        self.controller.crash_points = _DiesOnce(self.random.randrange(6))
+        self.controller.crash_points = DiesOnce(self.random.randrange(6))
         return f"after {self.controller.crash_points.left} more writes"
 
     def restart_api_server(self):
@@ -127,7 +120,19 @@ class FaultMoves(Scene):
                 time.sleep(0.5)
 
 
-class _DiesOnce(CrashPoints):
+def draw_azure_fault(dice):
+    name = dice.choice(list(AZURE_FAULTS))
+    fault = AZURE_FAULTS[name] | {
+        "method": dice.choice(["PUT", "PUT", "DELETE", "GET"]),
+        "skip": dice.randrange(3),
+        "times": dice.choice([1, 2, 5]),
+    }
+    if fault.get("when") == "operation" and fault["method"] == "GET":
+        fault["method"] = ""
+    return name, fault
+
+
+class DiesOnce(CrashPoints):
     def __init__(self, left):
         self.left = left
 

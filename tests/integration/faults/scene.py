@@ -3,6 +3,7 @@
 import json
 import random
 import threading
+from collections import Counter
 
 from capz_bastion.api import marks
 from capz_bastion.api.raw import dig
@@ -19,6 +20,9 @@ class Scene:
     def __init__(self, controller, seed):
         self.controller, self.site, self.checker = controller, controller.site, controller.checker
         self.seed, self.random, self.steps = seed, random.Random(seed), []
+        self.clock = controller.clock
+        # How often it was seen in a state that the default seeds must reach.
+        self.reached = Counter()
         self.strategy = self.random.choice(list(SUBNETS))
         # The last valid spec, or None while no bastion is wanted.
         self.spec, self.is_invalid = None, False
@@ -30,6 +34,8 @@ class Scene:
         self.records, self.planted = [], set()
         self.lost_finalizers = set()
         self.is_widened = False
+        # Whether an on-demand bastion had no host when it last converged.
+        self.is_asleep = False
         # Whether a Bastion went without its finalizer, and no other has taken over yet.
         self.is_orphaned = False
 

@@ -52,6 +52,8 @@ RESTART_EVERY = 50
 
 
 class Sequence(LossMoves, FaultMoves):
+    quiet = QUIET
+
     def draw(self):
         dice, moves = self.random, []
         for move in dice.choices(list(MOVES), list(MOVES.values()), k=LENGTH):
@@ -78,6 +80,8 @@ class Sequence(LossMoves, FaultMoves):
         site, before = self.site, snapshot_of(self.resources())
         self.checker.grants.ended.clear()
         self.checker.grants.closed.clear()
+        self.clock.reset()
+        self.checker.sleep.reset()
         for move in self.draw():
             self._make(move)
         while self.grants:
@@ -98,7 +102,7 @@ class Sequence(LossMoves, FaultMoves):
         self.steps.append(move)
         if detail := getattr(self, move)():
             self.steps[-1] += f": {detail}"
-        if move not in QUIET:
+        if move not in self.quiet:
             self.passes(count := self.random.choice([0, 1, 1, 2]))
             self.steps[-1] += f" ({count} passes)"
         self.note_record()

@@ -1,7 +1,7 @@
 """The moves of a sequence that are a user's ordinary work."""
 
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 from capz_bastion.api import marks
 from tests.integration.faults.checks import Checks
@@ -10,6 +10,9 @@ from tests.integration.faults.write_checker import SOURCES
 from tests.support.keys import KEY, OTHER_KEY
 from tests.support.objects import is_deleting
 from tests.support.site import STRANGER
+
+# Longer than all the time that a sequence skips.
+GRANT_HOURS = 12
 
 
 class UserMoves(Checks):
@@ -20,13 +23,17 @@ class UserMoves(Checks):
         elif self.strategy == "azureMachine":
             fields["sshPublicKeys"] = [self.random.choice([KEY, KEY, OTHER_KEY])]
         closing = self.random.choice([{}, {}, {"closePublicSSH": True}, {"closePublicSSH": False}])
+        more = self.more_fields()
         if self.spec is None:
             self._finish_removal()
-        self.spec, self.is_invalid = {self.strategy: fields, **closing}, False
+        self.spec, self.is_invalid = {self.strategy: fields | more, **closing}, False
         self.permit()
         with api_server:
             self.site.write(self.spec)
-        return f"{self.strategy} {fields['allowedCIDRs']} {closing}"
+        return f"{self.strategy} {fields['allowedCIDRs']} {closing | more}"
+
+    def more_fields(self):
+        return {}
 
     def switch(self):
         self.strategy = self.random.choice([name for name in SUBNETS if name != self.strategy])
@@ -60,12 +67,15 @@ class UserMoves(Checks):
         return None
 
     def grant(self):
-        name = self._grant(_from_now(hours=1))
+        name = self._grant(self.clock.from_now(hours=GRANT_HOURS))
         return f"{name} for {self.grants[name]}"
 
     def several_grants(self):
         """With no pass between them, so that their rules go in one write of the whole NSG."""
-        names = [self._grant(_from_now(hours=1), f"-{n}") for n in range(self.random.randint(2, 4))]
+        names = [
+            self._grant(self.clock.from_now(hours=GRANT_HOURS), f"-{n}")
+            for n in range(self.random.randint(2, 4))
+        ]
         return ", ".join(names)
 
     def end_grant(self):
@@ -76,10 +86,10 @@ class UserMoves(Checks):
 
     def grant_runs_out(self):
         """By the clock, with no change to the object."""
-        expiry = _from_now(seconds=2)
+        expiry = self.clock.from_now(seconds=2)
         name = self._grant(expiry)
         self.passes(1)
-        time.sleep(max(0, datetime.fromisoformat(expiry).timestamp() - time.time()))
+        time.sleep(max(0, (datetime.fromisoformat(expiry) - self.clock.now()).total_seconds()))
         self._forget(name)
         return name
 
@@ -112,12 +122,13 @@ class UserMoves(Checks):
             self.revoke(name)
             return f"{name} is revoked"
         self._forget(name)
-        self.patch("BastionGrant", {"spec": {"expiresAt": _from_now(minutes=-1)}}, name)
+        self.patch("BastionGrant", {"spec": {"expiresAt": self.clock.from_now(minutes=-1)}}, name)
         return f"{name} expires"
 
     def _forget(self, name):
         del self.grants[name]
         self.checker.grants.ended.add(name)
+        self.checker.sleep.note_end(name)
 
     def _set_paused(self, kind, paused):
         if kind == "Cluster":
@@ -131,7 +142,3 @@ class UserMoves(Checks):
         # A bastion that is new has no deny to lift.
         if not self.controller.kube.answers:
             self.checker.may_reopen = False
-
-
-def _from_now(**duration):
-    return (datetime.now(UTC) + timedelta(**duration)).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -5,6 +5,7 @@ from functools import cache
 from ipaddress import ip_address, ip_network
 
 from tests.integration.faults.grant_checker import GrantChecker
+from tests.integration.faults.sleep_checker import SleepChecker
 from tests.support.site import JUMP_VM_KINDS, STRANGER
 
 # Addresses that a spec or a grant may name. Nothing valid ever names the last two.
@@ -16,11 +17,12 @@ CONTROL_PLANE, JUMP, HOST = "demo-controlplane-subnet", "demo-bastion-subnet", "
 
 
 class WriteChecker:
-    def __init__(self, site, look):
-        self.look = look
+    def __init__(self, site, look, clock):
+        self.look, self.clock = look, clock
         self.their_objects = {
-            (k, o["metadata"]["name"]) for k in JUMP_VM_KINDS for o in site.all(k)
+            (k, o["metadata"]["name"]) for k in (*JUMP_VM_KINDS, "Machine") for o in site.all(k)
         }
+        self.our_kinds = {"Bastion", "BastionGrant", "BastionGrantRecord", "Event", *JUMP_VM_KINDS}
         self.named, self.may_reopen = set(), False
         # Whether someone has widened a rule of ours since the running plan was made.
         self.widened_unseen = False
@@ -28,10 +30,12 @@ class WriteChecker:
         self.forgot_host_subnet = False
         self.violations = []
         self.grants = GrantChecker(look, self.violations)
+        self.sleep = SleepChecker(clock, self.violations)
 
     @contextmanager
     def checking(self, write):
         before = self.look()
+        self.sleep.check_azure_write(write)
         yield
         after = self.look()
         self.grants.check_azure_write(write, before, after)
@@ -43,14 +47,15 @@ class WriteChecker:
         for lost in sorted(_theirs(before) - _theirs(after)):
             self.violations.append(f"{write} deleted or changed {lost}")
 
-    def check_object(self, write):
-        ours = write.kind in (
-            "Bastion",
-            "BastionGrant",
-            "BastionGrantRecord",
-            "Event",
-            *JUMP_VM_KINDS,
-        )
+    @contextmanager
+    def checking_object(self, write, obj, changes=None):
+        self._check_is_ours(write)
+        with self.grants.checking(write, obj, changes):
+            yield
+        self.sleep.check_object(write, obj, changes)
+
+    def _check_is_ours(self, write):
+        ours = write.kind in self.our_kinds
         if not ours or (write.kind, write.name) in self.their_objects:
             self.violations.append(f"{write} is on an object that isn't ours")
 
