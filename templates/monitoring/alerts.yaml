@@ -26,11 +26,17 @@ spec:
           annotations:
             summary: A control plane's port 22 is open to the internet. Run `capz-bastion status -A`.
         - alert: BastionNotReady
-          expr: sum by (state) (capz_bastion_bastions{state!~"Ready|Suspended"}) > 0
+          expr: sum by (state) (capz_bastion_bastions{state!~"Ready|Idle|GoingIdle|Suspended"}) > 0
           for: 30m
           labels: {severity: warning}
           annotations:
             summary: Bastions are stuck in state {{ $labels.state }}. Run `capz-bastion status -A`.
+        - alert: BastionSetStuck
+          expr: capz_bastion_sets{state!~"Ready|NoMatch|RollingOut|BastionsNotReady"} == 1
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Set {{ $labels.set }} is in state {{ $labels.state }}. Run `kubectl describe bastionset`.
         - alert: BastionThrottledByAzure
           expr: sum(rate(capz_bastion_azure_throttles_total[10m])) > 0
           for: 15m
