@@ -7,7 +7,6 @@ because one character that YAML forbids would make cloud-init drop the whole fil
 import json
 from collections.abc import Iterator, Mapping
 
-from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from capz_bastion.api import marks
@@ -167,6 +166,8 @@ def _file(path: str, encoded: str, mode: str) -> Json:
 
 def _certificates(text: str) -> list[str]:
     """Each certificate in the text, without whatever surrounds it."""
+    from cryptography import x509  # Few specs need it, and it slows the start of `plan`.
+
     if is_private(text):
         raise ValueError("this holds a private key, which should now be replaced")
     try:

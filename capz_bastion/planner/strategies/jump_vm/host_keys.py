@@ -42,13 +42,20 @@ def choose_host_key(
         # The key's Secret was deleted, but the cloud-init that the VM booted with has a copy.
         source, key = booted, cloud_init.host_key_in(booted.decoded("value"))
     epoch = source.annotations.get(marks.HOST_KEY_EPOCH, "")
-    rotated = source.annotations.get(marks.ROTATE_HOST_KEYS, "")
+    rotated = (booted.annotations | source.annotations).get(marks.ROTATE_HOST_KEYS, "")
     rotation = builder.inputs.host_key_rotation or rotated
     if key is None or rotation != rotated:
         key = HostKey.load(builder.observed.ask(HostKeyQuery(replica)) or "")
         if key is None:
             raise Waiting(Reason.WAITING_FOR_HOSTS, f"{replica} has no host key yet")
-        epoch = digest(key.public) if deployed else ""
-    elif booted.annotations.get(marks.HOST_KEY, key.public) != key.public:
+        # Not from the key: each pass draws another until one is stored, and names hold the epoch.
+        epoch = digest([deployed.revision.secret, rotation]) if deployed else ""
+    elif _is_new_to(booted, key, epoch):
         epoch = digest(key.public)  # The user has put a key of their own into the Secret.
     return ReplicaKey(key, epoch, rotation)
+
+
+def _is_new_to(booted: Secret, key: HostKey, epoch: str) -> bool:
+    """Whether the VM has another key, and the epoch doesn't say so yet."""
+    has_other_key = booted.annotations.get(marks.HOST_KEY, key.public) != key.public
+    return has_other_key and epoch in ("", booted.annotations.get(marks.HOST_KEY_EPOCH, ""))
