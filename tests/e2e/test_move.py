@@ -106,6 +106,36 @@ def test_a_suspended_bastion_moves_and_keeps_its_addresses_and_host_keys(
     assert not [r["id"] for r in moved.resources() if marks.OWNER_TAG in (r.get("tags") or {})]
 
 
+def test_an_idle_bastion_of_a_set_moves_without_suspension_and_without_the_set(
+    site, target, clusterctl
+):
+    workload.start(site)
+    own_namespace = {"matchLabels": {"kubernetes.io/metadata.name": site.namespace}}
+    template = {"spec": spec_for("azureMachine", onDemand={"idleAfter": "1s"})}
+    spec = {"namespaceSelector": own_namespace, "clusterSelector": {}, "template": template}
+    manifest = site.kind("BastionSet").manifest({"name": "fleet"}, spec=spec | {"prune": True})
+    site.lab.run(site.lab.kube.create(manifest))
+    site.condition(reason="Idle", name="demo-fleet")
+    site.condition("PublicSSHClosed", status="True", name="demo-fleet")
+    before, writes = identities(site.ready("demo-fleet")), site.writes()
+
+    succeeds(clusterctl(*move_arguments(site, target)))
+
+    moved = Site(target, namespace=site.namespace, subscription=site.subscription)
+    workload.report_control_plane(moved)
+    moved.condition(reason="Idle", name="demo-fleet")
+    assert site.all("Bastion") == [] and target.kubectl("get", "bastionsets").stdout == ""
+    succeeds(site.lab.kubectl("delete", "bastionset", "fleet"))
+    target.run(target.kube.create(manifest))
+    succeeds(target.kubectl("wait", "bastionset/fleet", "--for=jsonpath={.status.upToDate}=1"))
+    moved.pass_again("demo-fleet")
+    assert names(moved.all("Bastion")) == ["demo-fleet"] and moved.all("Machine") == []
+    assert moved.writes() == writes
+
+    succeeds(target.cli("grant", "demo", "-n", site.namespace, "--from", HOME))
+    assert identities(moved.ready("demo-fleet")) == before
+
+
 class Person:
     """Someone with a credential of their own, and one of our roles in the site's namespace."""
 

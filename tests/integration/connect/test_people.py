@@ -6,19 +6,13 @@ import shutil
 import stat
 import subprocess
 import time
-import uuid
-from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
-import pytest
-
-from capz_bastion.install.manifests import APPROVER, AUDITOR, ON_CALL
+from capz_bastion.install.manifests import APPROVER, AUDITOR
 from capz_bastion.text import timestamp
 from tests.integration.connect.support import (
     WHERE,
-    Person,
     banner,
-    bind,
     by_role,
     reached,
     refusal,
@@ -29,22 +23,6 @@ from tests.support.site import HOME, Site, spec_for
 JUMP = "demo-bastion-0"
 CERTIFICATES = {"access": {"certificates": True}}
 KEYLESS_JUMP_VM = spec_for("azureMachine", sshPublicKeys=None)
-
-
-@pytest.fixture
-def hire(site, tmp_path):
-    """Makes a person whose group has a role in every namespace. No other test has that name."""
-    with ExitStack() as stack:
-
-        def hire(name, role=ON_CALL):
-            group = uuid.uuid4().hex
-            bind(site.lab, role, {"kind": "Group", "name": group})
-            name = f"{name}@{site.namespace}"
-            person = stack.enter_context(Person(site, tmp_path / group[:6], name, [group]))
-            stack.callback(lambda: eventually(lambda: not person.leftovers()))
-            return person
-
-        yield hire
 
 
 def succeeds(result):

@@ -39,35 +39,84 @@ MISTAKES = [
     (rule(source=OFFICE, priority=99), "greater than or equal to 100"),
     (rule(source=OFFICE, protocol="ssh"), "Unsupported value"),
     (jump() | {"deletionPolicy": "Keep"}, "Unsupported value"),
+    (jump(onDemand={"idleAfter": "soon"}), "should match"),
+    (jump(onDemand={"idleAfter": "0s"}), "at least 1s"),
+    (jump(onDemand={}, replicas=0), "at least one replica"),
+    (jump(onDemand={}, machineRef={"name": "mine"}), "names a VM that you run"),
+    (jump(maxAge="59m"), "at least 1h"),
+    (jump(maxAge="0d"), "at least 1h"),
+    (jump(cloudInit={}, bootstrapDataSecretName="mine"), "excludes bootstrapDataSecretName"),
+    (jump(cloudInit={"packages": ["jq; reboot"]}), "should match"),
+    (jump(cloudInit={"commands": ["x" * 40_000] * 2}), "65,535 bytes"),
+    (jump(cloudInit={"files": [{"path": "/a"}]}), "exactly one of content, contentFrom"),
+    (jump(cloudInit={"files": [{"path": "/etc/ssh/a", "content": ""}]}), "no path starts with"),
+    (jump(cloudInit={"files": [{"path": "/a/../b", "content": ""}]}), "should match"),
 ]
 MISTAKES_IN_A_BASTION = [
     ({}, "exactly one of azureBastion"),
     ({"azureBastion": {"sku": "Basic", "enableTunneling": True}}, "needs sku Standard"),
     ({"azureBastion": {"existing": {"id": "x"}, "sku": "Basic"}}, "someone else runs"),
     ({"azureBastion": {"subnet": {"name": "mine"}}}, "AzureBastionSubnet"),
+    ({"azureBastion": {"existing": {"id": "x"}, "onDemand": {}}}, "someone else runs"),
+    ({"azureBastion": {"onDemand": {"idleAfter": "0m"}}}, "at least 1s"),
 ]
+LOOKED_AFTER = jump(
+    onDemand={"idleAfter": "1h30m"},
+    maxAge="30d",
+    cloudInit={"packages": ["jq"], "files": [{"path": "/etc/.a.d/b", "content": ""}]},
+)
+EVERYWHERE = {"namespaceSelector": {}, "clusterSelector": {}}
 
 
 def try_out(site, kind, fields):
     cluster = {"location": "eastus", "bastionSpec": fields}
     spec = {
         "Bastion": {"clusterName": "demo", **fields},
+        "BastionSet": EVERYWHERE | {"template": {"spec": fields}},
         "AzureCluster": cluster,
         "AzureClusterTemplate": {"template": {"spec": cluster}},
     }[kind]
-    manifest = site.kind(kind).manifest({"name": "demo"}, spec=spec)
-    path = f"{site.kind(kind).path(site.namespace)}?dryRun=All&fieldValidation=Strict"
+    return dry_run(site, kind, spec)
+
+
+def dry_run(site, kind, spec, name="demo"):
+    manifest = site.kind(kind).manifest({"name": name}, spec=spec)
+    where = site.kind(kind).path(None if kind == "BastionSet" else site.namespace)
+    path = f"{where}?dryRun=All&fieldValidation=Strict"
     return site.lab.run(site.lab.kube.request("POST", path, manifest))
 
 
-@pytest.mark.parametrize("kind", ["Bastion", "AzureCluster", "AzureClusterTemplate"])
+@pytest.mark.parametrize("kind", ["Bastion", "BastionSet", "AzureCluster", "AzureClusterTemplate"])
 def test_the_api_server_refuses_plain_mistakes(site, kind):
-    for good in (spec_for("azureMachine"), rule(source=OFFICE), {"azureBastion": {}}):
+    for good in (spec_for("azureMachine"), rule(source=OFFICE), {"azureBastion": {}}, LOOKED_AFTER):
         assert try_out(site, kind, good)["kind"] == kind
 
-    for mistake, refusal in MISTAKES + (MISTAKES_IN_A_BASTION if kind == "Bastion" else []):
+    for mistake, refusal in MISTAKES + (MISTAKES_IN_A_BASTION if "Bastion" in kind else []):
         with pytest.raises(KubeError, match=f"^422.*{refusal}"):
             try_out(site, kind, mistake)
+
+
+def test_the_api_server_refuses_a_sets_own_mistakes(site):
+    good = EVERYWHERE | {"template": {"spec": jump()}}
+    for most in (1, "3", "100%"):
+        assert dry_run(site, "BastionSet", good | {"maxUnavailable": most})
+
+    def selector(**term):
+        return {"clusterSelector": {"matchExpressions": [{"key": "env", **term}]}}
+
+    for mistake, refusal in (
+        ({"clusterSelector": None}, "clusterSelector: Required"),
+        ({"namespaceSelector": None}, "namespaceSelector: Required"),
+        *(({"maxUnavailable": most}, "from 1% to 100%") for most in (0, "0%", "101%", "some")),
+        (selector(operator="In"), "need values"),
+        (selector(operator="Exists", values=["prod"]), "take none"),
+        (selector(operator="Equals", values=["prod"]), "Unsupported value"),
+        ({"template": {"spec": jump() | {"clusterName": "demo"}}}, "unknown field"),
+    ):
+        with pytest.raises(KubeError, match=refusal):
+            dry_run(site, "BastionSet", good | mistake)
+    with pytest.raises(KubeError, match="at most 63 characters"):
+        dry_run(site, "BastionSet", good, "a" * 64)
 
 
 def test_cluster_name_is_immutable(site):
