@@ -20,6 +20,7 @@ from capz_bastion.api.status import ConditionType
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import NAMESPACE
 from capz_bastion.errors import BastionError, Stale, Transient
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.selectors import is_empty
 from capz_bastion.reconcile.sets import SetPass, list_sets
 
@@ -63,7 +64,7 @@ class SetController:
         """`report` gets the sets after each pass."""
         self._kube, self._watch_filter, self._report = kube, watch_filter, report
         self._wanted, self._edited = asyncio.Event(), asyncio.Event()
-        self._has_sets = False
+        self._has_sets, self._refused = False, set[ClusterKey]()
 
     def note_change(self) -> None:
         if self._has_sets:
@@ -113,7 +114,8 @@ class SetController:
 
     async def _pass(self) -> float | None:
         """Returns the seconds until the next one, if no event comes."""
-        one = SetPass(self._kube, self._watch_filter, datetime.now(UTC), self._edited.is_set)
+        now, is_outdated = datetime.now(UTC), self._edited.is_set
+        one = SetPass(self._kube, self._watch_filter, now, is_outdated, self._refused)
         try:
             sets = await one.run()
         except BastionError as error:

@@ -54,7 +54,7 @@ class ClusterObjects:
         """
         return min(
             (bastion for bastion in self.bastions if not self.may_coexist(bastion)),
-            key=_seniority,
+            key=seniority,
             default=None,
         )
 
@@ -109,7 +109,8 @@ class ClusterObjects:
         return self.cluster, self.azure_cluster
 
 
-def _seniority(bastion: Bastion) -> tuple[bool, bool, bool, str, str]:
+def seniority(bastion: Bastion) -> tuple[bool, bool, bool, str, str]:
+    """Of a cluster's Bastions, the one with the lowest is active."""
     is_released = bastion.deleting and not bastion.has_our_finalizer
     is_new = marks.RECORD not in bastion.annotations
     return bastion.deleting, is_released, is_new, bastion.created_at, bastion.name

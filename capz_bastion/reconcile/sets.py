@@ -1,12 +1,13 @@
 """One pass over all BastionSets: read the fleet, plan, write Bastions, and write each status.
 
-Sets compete for clusters, so they are planned together. A pass keeps nothing for the next one.
+Sets compete for clusters, so they are planned together.
 """
 
 import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -18,7 +19,7 @@ from capz_bastion.api.status import ConditionType
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.fleet import read_fleet, read_fleet_of_one
 from capz_bastion.clients.kube.kinds import BASTION, BASTION_SET
-from capz_bastion.errors import BastionError, Finding, Stale
+from capz_bastion.errors import BastionError, Finding, Stale, Transient
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.plan import ConditionResult
 from capz_bastion.planner.sets import status
@@ -47,6 +48,8 @@ class SetPass:
     now: datetime
     # Whether a set has been edited since the pass began. It then starts no more writes.
     is_outdated: Callable[[], bool] = lambda: False
+    # The clusters whose last write was refused. The pass keeps this up to date for the next one.
+    refused: set[ClusterKey] = field(default_factory=set)
     # Whether a step was left for the next pass, which no event may ask for.
     is_unfinished: bool = field(default=False, init=False)
 
@@ -55,10 +58,16 @@ class SetPass:
         if not (sets := await list_sets(self.kube, self.watch_filter)):
             return []
         try:
-            plans = plan_sets(sets, await read_fleet(self.kube, self.watch_filter), self.now)
-        except BastionError as error:
+            fleet = await read_fleet(self.kube, self.watch_filter)
+            self.refused.intersection_update(fleet.clusters)
+            plans = plan_sets(sets, fleet, self.now, self.refused)
+        except Exception as error:
+            # Not even a bug of ours may leave Ready standing.
+            bug = Finding(Reason.INTERNAL_ERROR, "the pass ended early", "see the log")
+            why = as_finding(error) if isinstance(error, BastionError) else bug
             for bastion_set in sets:
-                await self._report_unread(bastion_set, error)
+                with suppress(BastionError):
+                    await self._report_unread(bastion_set, why)
             raise
         failures: dict[str, dict[ClusterKey, Finding]] = defaultdict(dict)
         done: dict[str, list[SetStep]] = defaultdict(list)
@@ -72,7 +81,8 @@ class SetPass:
             await self._record_events(plan.bastion_set, done[name])
             try:
                 stored.append(await self._report(plan, failures[name]))
-            except Stale:
+            except BastionError as error:
+                _log(name, error)
                 stored.append(plan.bastion_set)
                 self.is_unfinished = True
         return stored
@@ -90,10 +100,14 @@ class SetPass:
                     raise _changed("a set")
                 await (self._update(step) if step.verb == "update" else self._add_or_remove(step))
                 done[step.set_name].append(step)
+                self.refused.discard(step.cluster)
             except BastionError as error:
-                self.is_unfinished = True
+                _log(f"{step.set_name}: {step.cluster}", error)
+                if isinstance(error, Transient):
+                    self.is_unfinished = True
+                else:
+                    self.refused.add(step.cluster)
                 if not isinstance(error, Stale):
-                    log.warning("set %s: %s: %s", step.set_name, step.cluster, error)
                     failures[step.set_name][step.cluster] = as_finding(error)
 
     # The Bastion's own pass may write its status between our read and our write.
@@ -149,9 +163,9 @@ class SetPass:
         }
         return await self._write_status(found, status.counts(plan, failures), results)
 
-    async def _report_unread(self, bastion_set: BastionSet, error: BastionError) -> None:
-        cause = f"the fleet can't be read, so nothing is written: {error}"
-        unknown = ConditionResult(None, Finding(error.reason, cause))
+    async def _report_unread(self, bastion_set: BastionSet, why: Finding) -> None:
+        cause = f"the fleet can't be read, so nothing is written: {why}"
+        unknown = ConditionResult(None, Finding(why.reason, cause))
         results = dict.fromkeys((ConditionType.READY, ConditionType.UP_TO_DATE), unknown)
         await self._write_status(bastion_set, bastion_set.status, results)
 
@@ -177,6 +191,12 @@ class SetPass:
 
 def _is_same(step: SetStep, other: SetStep) -> bool:
     return (step.verb, step.set_name, step.spec) == (other.verb, other.set_name, other.spec)
+
+
+def _log(what: str, error: BastionError) -> None:
+    log.log(
+        logging.DEBUG if isinstance(error, Stale) else logging.WARNING, "set %s: %s", what, error
+    )
 
 
 def _changed(what: str) -> Stale:

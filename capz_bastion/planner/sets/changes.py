@@ -6,12 +6,13 @@ a field that a later release adds is paced unless it is listed here.
 
 from capz_bastion.api.raw import Json, dig, merged
 from capz_bastion.api.spec import STRATEGIES, strategy_named_in
-from capz_bastion.planner.nsg.sources import narrowed_spec
+from capz_bastion.planner.nsg.sources import NOBODY, Sources, narrowed_spec
 from capz_bastion.planner.strategies.jump_vm.dropped_keys import listed_fingerprints
 
 # Under the strategy.
 _IN_PLACE = (("allowedCIDRs",), ("securityGroup", "ingressRules"), ("metadata",))
 _KEYS, _CERTIFICATES = ("azureMachine", "sshPublicKeys"), ("access", "certificates")
+_HAS_PUBLIC_IP, _REPLICAS = ("azureMachine", "publicIP", "enabled"), ("azureMachine", "replicas")
 _OWN_CLOUD_INIT = ("azureMachine", "bootstrapDataSecretName")
 
 
@@ -21,15 +22,49 @@ def spec_before_turn(current: Json, template: Json) -> Json:
     if strategy is None or current == template:
         return template
     spec = {field: value for field, value in template.items() if field not in STRATEGIES}
-    if _kind_of_hosts(current) == _kind_of_hosts(template):
-        spec[strategy] = current[strategy]
+    spec[strategy] = current[strategy]
+    is_same_kind = _kind_of_hosts(current) == _kind_of_hosts(template)
+    if is_same_kind:
+        spec = _with_fewer_ways_in(spec, template)
+    if is_same_kind and _is_private(spec) == _is_private(template):
         for path in _IN_PLACE:
             spec = _copied(spec, template, strategy, *path)
-        if all(dig(one, strategy, "onDemand") is not None for one in (current, template)):
+        if all(dig(one, strategy, "onDemand") is not None for one in (spec, template)):
             spec = _copied(spec, template, strategy, "onDemand")
     else:
-        spec[strategy] = narrowed_spec(current, template)[strategy]
+        spec = _narrowed_only(spec, current, template)
     return _with_logins(spec, current, template)
+
+
+def _with_fewer_ways_in(spec: Json, template: Json) -> Json:
+    """Giving up a public IP or a replica replaces no VM, and only takes access away."""
+    if _is_private(template) and not _is_private(spec):
+        spec = _copied(spec, template, *_HAS_PUBLIC_IP)
+    before, after = (dig(one, *_REPLICAS) for one in (spec, template))
+    if (1 if after is None else after) < (1 if before is None else before):
+        spec = _copied(spec, template, *_REPLICAS)
+    # The API server refuses `onDemand` without a replica.
+    return _copied(spec, template, "azureMachine", "onDemand") if after == 0 else spec
+
+
+def _is_private(spec: Json) -> bool:
+    return dig(spec, *_HAS_PUBLIC_IP) is False
+
+
+def _narrowed_only(spec: Json, current: Json, template: Json) -> Json:
+    """The template's sources are meant for other hosts, so they open nothing on these."""
+    if template.get("closePublicSSH") is not True:
+        spec = _copied(spec, current, "closePublicSSH")
+    narrowed = narrowed_spec(spec, template)
+    # The old sources are then the only way in until the cluster's turn.
+    locks_out = _admits_anyone(template) and not _admits_anyone(narrowed)
+    return spec if locks_out else narrowed
+
+
+def _admits_anyone(spec: Json) -> bool:
+    sources = Sources.of(spec)
+    rules = sources.rules if sources else ()
+    return any(rule.source.tags or rule.source.addresses - NOBODY for rule in rules)
 
 
 def _kind_of_hosts(spec: Json) -> tuple[object, ...]:

@@ -14,7 +14,7 @@ from capz_bastion.api.status import ConditionType
 from capz_bastion.errors import Finding
 from capz_bastion.model.capi import AzureCluster, Cluster
 from capz_bastion.model.cluster_key import ClusterKey
-from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.model.cluster_objects import ClusterObjects, seniority
 from capz_bastion.reasons import Reason
 
 _NOT_SEEN = Finding(Reason.PROGRESSING, "the controller has yet to act on its spec")
@@ -48,6 +48,7 @@ class BastionSummary:
     # Why it isn't ready, or None.
     problem: Finding | None
     rolling_since: str
+    seniority: tuple[bool, bool, bool, str, str]
 
     @property
     def is_rolling(self) -> bool:
@@ -71,6 +72,8 @@ class Fleet:
         self.namespaces: dict[str, dict[str, str]] = {}
         # The namespace and name of every Bastion, also of those that are being deleted.
         self.taken_names: set[tuple[str, str]] = set()
+        # The clusters whose hosts are being removed with a Bastion that a set wrote.
+        self.being_removed: set[ClusterKey] = set()
         self._watch_filter, self._specs = watch_filter, dict[str, Json]()
         self._azure_clusters: dict[tuple[str, str], _AzureClusterSummary] = {}
         self._managed_elsewhere: set[ClusterKey] = set()
@@ -97,6 +100,8 @@ class Fleet:
     def add_bastion(self, bastion: Bastion) -> None:
         self.taken_names.add((bastion.namespace, bastion.name))
         key = ClusterKey(bastion.namespace, bastion.cluster_name)
+        if bastion.deleting and bastion.set_name and bastion.has_our_finalizer:
+            self.being_removed.add(key)
         if bastion.deleting or key not in self.clusters:
             return
         written = bastion.raw_spec if bastion.set_name else Json()
@@ -115,6 +120,7 @@ class Fleet:
             has_way_in=_has_way_in(bastion),
             problem=_problem(bastion),
             rolling_since=bastion.annotations.get(marks.ROLLING_SINCE, ""),
+            seniority=seniority(bastion),
         )
         self.bastions[key].append(summary)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from capz_bastion.api import marks
 from capz_bastion.api.bastion_set import BastionSet
 from capz_bastion.errors import Finding
 from capz_bastion.model.cluster_key import ClusterKey
@@ -33,14 +34,16 @@ class Member:
 class Membership:
     """One set's clusters."""
 
-    # Their Bastion may still have the label of the set that served them before.
+    # Their Bastion may still have the label of a set that has given them up.
     members: list[Member] = field(default_factory=list)
     # Those that need a Bastion, and the name for it.
     missing: dict[ClusterKey, str] = field(default_factory=dict)
+    # Those of them that are losing their hosts, because someone has deleted their Bastion.
+    lost: set[ClusterKey] = field(default_factory=set)
     skipped: dict[ClusterKey, Finding] = field(default_factory=dict)
     # Those of the skipped that got a Bastion of their own after ours.
     superseded: list[Member] = field(default_factory=list)
-    # Those that have this set's Bastion, and that no set matches.
+    # Those that have this set's Bastion and no longer match, unless another set takes over.
     unmatched: list[Member] = field(default_factory=list)
 
     @property
@@ -52,6 +55,7 @@ def memberships(sets: Iterable[BastionSet], fleet: Fleet) -> dict[str, Membershi
     """By the set's name. A set that is being deleted matches nothing."""
     oldest_first = sorted(sets, key=lambda found: (found.created_at, found.name))
     result = {found.name: Membership() for found in oldest_first}
+    pruning = {found.name for found in oldest_first if found.prunes}
     selectors = [
         (found.name, found.namespace_selector, found.cluster_selector)
         for found in oldest_first
@@ -66,27 +70,36 @@ def memberships(sets: Iterable[BastionSet], fleet: Fleet) -> dict[str, Membershi
             for name, namespaces, clusters in selectors
             if selects(namespaces, namespace) and selects(clusters, cluster.labels)
         ]
-        if matching:
-            _assign(result[matching[0]], matching[0], cluster, fleet)
+        ours = [Member(cluster, found) for found in fleet.bastions.get(key, ()) if found.set_name]
+        ours.sort(key=lambda member: member.bastion.seniority)
+        writer = ours[0].bastion.set_name if ours else ""
+        # Otherwise one wrong label would hand a cluster to a set that may admit far more.
+        is_kept = bool(ours) and writer not in matching and writer not in pruning
+        if matching and is_kept:
+            cause = f"it keeps the Bastion that set {writer} wrote"
+            fix = f"to hand it over, label Bastion {ours[0].bastion.name} {marks.SET}={matching[0]}"
+            result[matching[0]].skipped[key] = Finding(Reason.LEFT_BEHIND, cause, fix)
+        elif matching:
+            _assign(result[matching[0]], matching[0], cluster, ours, fleet)
         for name in matching[1:]:
             cause, fix = f"the older set {matching[0]} matches too", "narrow one set's selectors"
             result[name].skipped[key] = Finding(Reason.OLDER_SET, cause, fix)
-        for bastion in () if matching else fleet.bastions.get(key, ()):
-            if bastion.set_name in result:
-                result[bastion.set_name].unmatched.append(Member(cluster, bastion))
+        if writer in result and (is_kept or not matching):
+            result[writer].unmatched.append(ours[0])
     return result
 
 
-def _assign(to: Membership, set_name: str, cluster: ClusterSummary, fleet: Fleet) -> None:
-    key, bastions = cluster.key, fleet.bastions.get(cluster.key, ())
-    ours = [Member(cluster, bastion) for bastion in bastions if bastion.set_name]
-    own = [bastion for bastion in bastions if not bastion.set_name]
+def _assign(
+    to: Membership, set_name: str, cluster: ClusterSummary, ours: list[Member], fleet: Fleet
+) -> None:
+    key = cluster.key
+    own = [bastion for bastion in fleet.bastions.get(key, ()) if not bastion.set_name]
     successor = next((bastion for bastion in own if not bastion.is_for_capz), None)
     if successor:
         to.superseded += ours
         to.skipped[key] = Finding(Reason.OWN_BASTION, f"it has its own Bastion, {successor.name}")
     elif ours:
-        to.members.append(min(ours, key=lambda one: (not one.bastion.is_built, one.bastion.name)))
+        to.members.append(ours[0])
     elif own or cluster.has_bastion_spec:
         to.skipped[key] = Finding(Reason.OWN_BASTION, "its AzureCluster has a bastionSpec")
     elif cluster.has_bastion_spec is None:
@@ -95,6 +108,7 @@ def _assign(to: Membership, set_name: str, cluster: ClusterSummary, fleet: Fleet
         to.skipped[key] = Finding(Reason.PAUSED, "it is paused", "unpause it")
     elif name := _free_name(set_name, key, fleet):
         to.missing[key] = name
+        to.lost |= {key} & fleet.being_removed
     else:
         cause, fix = "other Bastions have the names that we would use", "wait, or rename one"
         to.skipped[key] = Finding(Reason.CONFLICT, cause, fix)

@@ -1,6 +1,6 @@
 """From the sets and the fleet to the writes of Bastions that are due now."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -66,10 +66,16 @@ class SetPlan:
         return found.prunes and not (found.deleting and not self.clusters.unmatched)
 
 
-def plan_sets(sets: Iterable[BastionSet], fleet: Fleet, now: datetime) -> list[SetPlan]:
+def plan_sets(
+    sets: Iterable[BastionSet], fleet: Fleet, now: datetime, refused: Container[ClusterKey] = ()
+) -> list[SetPlan]:
+    """`refused` are the clusters whose last write was refused."""
     by_name = {found.name: found for found in sets}
     found = memberships(by_name.values(), fleet)
-    return [_plan_set(by_name[name], clusters, now) for name, clusters in found.items()]
+    return [
+        _plan_set(by_name[name], clusters, timestamp(now), refused)
+        for name, clusters in found.items()
+    ]
 
 
 def template_error(bastion_set: BastionSet) -> SpecError | None:
@@ -83,15 +89,20 @@ def template_error(bastion_set: BastionSet) -> SpecError | None:
     return None
 
 
-def _plan_set(bastion_set: BastionSet, clusters: Membership, now: datetime) -> SetPlan:
+def _plan_set(
+    bastion_set: BastionSet, clusters: Membership, now: str, refused: Container[ClusterKey]
+) -> SetPlan:
     name, template = bastion_set.name, dict(bastion_set.template)
     error = template_error(bastion_set)
     if error:
         steps = list(_narrowing(name, template, clusters.members))
     else:
-        steps = list(_updates(bastion_set, clusters.members, timestamp(now)))
-        why = "matches, and had no bastion"
-        steps += (SetStep("create", k, n, name, why, template) for k, n in clusters.missing.items())
+        steps = list(_updates(bastion_set, clusters, now, refused))
+        for key, bastion in clusters.missing.items():
+            # Otherwise deleting a stuck Bastion would pass its turn on.
+            since = now if key in clusters.lost else ""
+            why = "matches, and had no bastion"
+            steps.append(SetStep("create", key, bastion, name, why, template, since))
     # The cluster's own Bastion takes over the hosts and the deny from one that is being deleted.
     steps += _deletions(name, clusters.superseded, "has a Bastion of its own, which takes over")
     if bastion_set.prunes and (bastion_set.deleting or not error):
@@ -99,17 +110,20 @@ def _plan_set(bastion_set: BastionSet, clusters: Membership, now: datetime) -> S
     return SetPlan(bastion_set, clusters, tuple(steps), error)
 
 
-def _updates(bastion_set: BastionSet, members: list[Member], now: str) -> Iterator[SetStep]:
-    template = dict(bastion_set.template)
+def _updates(
+    bastion_set: BastionSet, clusters: Membership, now: str, refused: Container[ClusterKey]
+) -> Iterator[SetStep]:
+    template, members, lost = dict(bastion_set.template), clusters.members, len(clusters.lost)
     specs = {id(member.bastion.spec): member.bastion.spec for member in members}
     before_turn = {key: spec_before_turn(spec, template) for key, spec in specs.items()}
     waiting = [member for member in members if before_turn[id(member.bastion.spec)] != template]
-    turns = next_turns(members, waiting, bastion_set.spec.most_unavailable(len(members)))
+    most = bastion_set.spec.most_unavailable(len(members) + lost) - lost
+    turns = next_turns(members, waiting, most, refused)
     for member in members:
         bastion, update = member.bastion, partial(_update, bastion_set.name, member)
         since = bastion.rolling_since if bastion.is_rolling else ""
         if member.key in turns:
-            since = now if bastion.is_built and not bastion.suspended else ""
+            since = now if since or (bastion.is_built and not bastion.suspended) else ""
             yield from update("has its turn in the rollout", template, since)
         else:
             why = "gets the changes that wait for no turn"

@@ -4,18 +4,27 @@ A Bastion that has had its turn carries an annotation until it is ready again. S
 clusters in a rollout is stored with them, and a restart of the controller can't lose it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.sets.membership import Member
 
 
-def next_turns(members: Sequence[Member], waiting: Sequence[Member], most: int) -> set[ClusterKey]:
-    """Those of `waiting` that get the template now. At most `most` members may be unavailable."""
+def next_turns(
+    members: Sequence[Member],
+    waiting: Sequence[Member],
+    most: int,
+    refused: Container[ClusterKey] = (),
+) -> set[ClusterKey]:
+    """Those of `waiting` that get the template now. At most `most` members may be unavailable.
+
+    The clusters that have `refused` a write go last, so that they don't take every turn.
+    """
     rolling = sum(member.bastion.is_rolling for member in members)
     unavailable = sum(map(is_unavailable, members))
     turns = set()
-    for member in sorted((member for member in waiting if not member.paused), key=_order):
+    unpaused = (member for member in waiting if not member.paused)
+    for member in sorted(unpaused, key=lambda one: (one.key in refused, *_order(one))):
         bastion = member.bastion
         if bastion.is_rolling or not bastion.is_built:
             # It has nothing more to lose, and this change may be the fix.

@@ -46,12 +46,9 @@ def up_to_date(
     if plan.bastion_set.deleting:
         left = some_of([str(member.key) for member in plan.clusters.unmatched])
         return condition_false(Reason.REMOVING, f"we have yet to prune {left}")
-    if failures:
-        key, failure = min(failures.items(), key=lambda item: str(item[0]))
-        return condition_false(failure.reason, f"the Bastion of {key} can't be written: {failure}")
     rolling = [member for member in members if member.bastion.is_rolling]
     progress = f"{len(members) - len(outdated)} of {len(members)} clusters have the template"
-    has_turns = any(step.rolling_since and step.why for step in plan.steps)
+    has_turns = any(s.rolling_since and s.why and s.cluster not in failures for s in plan.steps)
     # Clusters that have lost their way in for another reason use up `maxUnavailable` too.
     in_the_way = [m for m in members if is_unavailable(m)] if outdated and not rolling else []
     stuck = [member for member in rolling if _is_stuck(member, now)] or in_the_way
@@ -61,6 +58,9 @@ def up_to_date(
             f"{progress}, and the rollout waits for {names}. {first.key}: {first.bastion.problem}"
         )
         return condition_false(Reason.ROLLOUT_HALTED, cause)
+    if failures:
+        key, failure = min(failures.items(), key=lambda item: str(item[0]))
+        return condition_false(failure.reason, f"the Bastion of {key} can't be written: {failure}")
     if waited_for := [str(member.key) for member in rolling or outdated]:
         return condition_false(Reason.ROLLING_OUT, f"{progress}; next are {some_of(waited_for)}")
     if plan.clusters.missing:
@@ -78,7 +78,9 @@ def ready(plan: SetPlan, rollout: ConditionResult) -> ConditionResult:
         return condition_false(Reason.BASTIONS_NOT_READY, cause, fix)
     if not plan.clusters.matched:
         return ConditionResult(True, Finding(Reason.NO_MATCH, "no Azure cluster matches yet"))
-    return ConditionResult(True, Finding(Reason.READY, "every Bastion is ready"))
+    served, skipped = len(plan.clusters.members), len(plan.clusters.skipped)
+    cause = f"{served} Bastion(s) are ready, and {skipped} cluster(s) are skipped"
+    return ConditionResult(True, Finding(Reason.READY, cause))
 
 
 def _outdated(plan: SetPlan) -> list[Member]:

@@ -12,6 +12,7 @@ class MemoryFleet:
     def __init__(self, loop):
         self.loop, self.api = loop, ApiServer(loop.now, "v1beta2")
         self.kube, self.watch_filter = ControllerKube(self.api), None
+        self.refused = set()
         self.create("Namespace", "default", namespace=None)
 
     def create(self, kind, name, namespace="default", metadata=None, **fields):
@@ -39,8 +40,7 @@ class MemoryFleet:
         return self
 
     def run(self):
-        """One pass, which shares nothing with the last."""
-        one = SetPass(self.kube, self.watch_filter, self.loop.now())
+        one = SetPass(self.kube, self.watch_filter, self.loop.now(), refused=self.refused)
         self.loop.run_until_complete(one.run())
 
     def settle(self):

@@ -101,6 +101,36 @@ def test_a_cluster_that_changes_sets_keeps_its_bastion_even_with_prune(fleet):
     assert (metadata["uid"], metadata["labels"][marks.SET]) == (uid, "dev")
 
 
+@pytest.mark.parametrize("mistake", ["selector", "deletion"])
+def test_a_laxer_set_gets_no_bastion_through_a_mistake_until_it_is_handed_over(fleet, mistake):
+    lax = control_plane_node(allowedCIDRs=["*"]) | {"closePublicSSH": False}
+    before = serving(fleet).apply(lax, "rest", clusterSelector={}).settle().api.list("Bastion")
+
+    if mistake == "selector":
+        assert list(fleet.apply(VM, clusterSelector=NOBODY).settle().listed("unmatched")) == [
+            "a",
+            "b",
+        ]
+    else:
+        fleet.api.delete(fleet.set())
+
+    assert fleet.settle().api.list("Bastion") == before
+    assert fleet.listed("skipped", "rest") == {"a": "LeftBehind", "b": "LeftBehind"}
+    fleet.patch("Bastion", "a-set", metadata={"labels": {marks.SET: "rest"}})
+    assert fleet.converge().specs() == {"a": lax, "b": VM}
+
+
+def test_edits_go_to_the_active_bastion_and_not_to_a_later_copy_of_it(fleet):
+    original = serving(fleet).bastion("a")
+    marked = {key: original["metadata"][key] for key in ("labels", "annotations")}
+    fleet.loop.advance(1)
+    fleet.create("Bastion", "a-copy", metadata=marked, spec=original["spec"])
+
+    fleet.apply(jump_vm(allowedCIDRs=[HOME])).settle()
+
+    assert fleet.api.get("Bastion", "a-set")["spec"]["azureMachine"]["allowedCIDRs"] == [HOME]
+
+
 def test_an_edit_is_put_back_and_others_marks_stay(fleet):
     edit = {"azureMachine": {"allowedCIDRs": ["*"], "replicas": 3}}
     serving(fleet).patch("Bastion", "a-set", spec=edit, metadata={"annotations": {"theirs": "1"}})

@@ -17,6 +17,7 @@ from tests.unit.planner.support import seeded
 CLUSTERS = list("abcdefghij")
 BOTH = {"sshPublicKeys": [KEY, OTHER_KEY], "allowedCIDRs": [OFFICE, HOME]}
 OLD, NEW = jump_vm(**BOTH), jump_vm(vmSize="Standard_D2s_v5", **BOTH)
+PRIVATE = {"publicIP": {"enabled": False}}
 KEYLESS = with_access(jump_vm(sshPublicKeys=None), certificates=True)
 
 
@@ -58,6 +59,24 @@ def test_it_halts_where_clusters_do_not_come_back_and_a_revert_reaches_them(
     ]
 
     assert fleet.apply(OLD, maxUnavailable=2).settle().having(OLD) == CLUSTERS
+
+
+def test_deleting_a_stuck_bastion_passes_its_turn_to_nobody(fleet):
+    fleet.apply(NEW, maxUnavailable=1).settle().report("a", reason="HostFailed")
+    fleet.patch("Bastion", "a-set", metadata={"finalizers": [marks.FINALIZER]})
+
+    fleet.api.delete(fleet.bastion("a"))
+
+    assert fleet.settle().having(NEW) == ["a"]
+
+
+def test_a_cluster_that_refuses_its_turn_goes_last_and_hides_no_halt(fleet):
+    fleet.api.refuses = "PUT .*/bastions/a-set"
+    fleet.apply(NEW, maxUnavailable=1).settle().report("b", reason="HostFailed")
+    assert fleet.settle().reason() == "RolloutHalted"
+
+    assert fleet.converge().having(NEW) == CLUSTERS[1:]
+    assert fleet.reason() == "KubernetesRefused" and "default/a" in fleet.message()
 
 
 def test_a_second_edit_reaches_no_further_cluster_while_the_first_is_out(fleet):
@@ -117,6 +136,9 @@ def test_idle_waking_suspended_and_unbuilt_bastions_hold_up_nothing(fleet):
         (jump_vm(), jump_vm(allowedCIDRs=None, metadata={"labels": {"a": "b"}})),
         (jump_vm(securityGroup={"ingressRules": [{"name": "a", "source": HOME}]}), jump_vm()),
         (jump_vm(onDemand={}), jump_vm(onDemand={"idleAfter": "2h"}) | {"closePublicSSH": True}),
+        (jump_vm(), jump_vm(allowedCIDRs=["*"], **PRIVATE)),
+        (jump_vm(replicas=2), jump_vm()),
+        (jump_vm(onDemand={}), jump_vm(replicas=0)),
         (with_access(certificates=True), KEYLESS),
         (with_access(certificates=True), jump_vm()),
         (KEYLESS, jump_vm()),
@@ -138,6 +160,11 @@ def test_these_changes_wait_for_no_turn(current, template):
         (jump_vm(), KEYLESS),
         (jump_vm(), jump_vm(sshPublicKeys=None, bootstrapDataSecretName="own")),
         (jump_vm(), azure_bastion()),
+        (jump_vm(), jump_vm(replicas=2)),
+        (jump_vm(), control_plane_node(allowedCIDRs=["*"]) | {"closePublicSSH": False}),
+        (jump_vm(allowedCIDRs=["10.9.0.0/16"], **PRIVATE), azure_bastion()),
+        (jump_vm(allowedCIDRs=["10.9.0.0/16"], **PRIVATE), jump_vm()),
+        (azure_bastion(), jump_vm(allowedCIDRs=[HOME])),
         (KEYLESS, azure_bastion()),
         (azure_bastion(), azure_bastion(sku="Standard")),
     ],
@@ -154,6 +181,7 @@ def test_a_change_of_strategy_still_takes_away_a_source_at_once():
 HOSTS = [
     OLD,
     NEW,
+    jump_vm(allowedCIDRs=[HOME], replicas=0, **PRIVATE) | {"closePublicSSH": True},
     jump_vm(sshPublicKeys=None, allowedCIDRs=None),
     jump_vm(sshPublicKeys=[OTHER_KEY], onDemand={}, metadata={"labels": {"a": "b"}}),
     jump_vm(sshPublicKeys=None, bootstrapDataSecretName="own"),
