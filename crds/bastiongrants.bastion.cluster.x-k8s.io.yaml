@@ -177,8 +177,8 @@ spec:
                 description: Where Run Command has let the grant in.
               startsAt:
                 type: string
-                description: 'Set if the grant had to wait for an on-demand bastion: when that wait ended,
-                  or will at the latest. maxDuration counts from here.'
+                description: 'On an on-demand bastion, from when maxDuration counts: the grant''s creation,
+                  or the end of its wait for the hosts. During that wait, the latest that it can be.'
             type: object
             description: What was observed.
     selectableFields:

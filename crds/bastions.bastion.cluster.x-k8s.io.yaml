@@ -575,13 +575,17 @@ spec:
                               type: string
                               description: An absolute path.
                               x-kubernetes-validations:
-                              - rule: '![''/etc/ssh/'', ''/etc/default/ssh'', ''/etc/systemd/system/ssh'',
-                                  ''/etc/systemd/system/capz-bastion'', ''/etc/nologin'', ''/etc/passwd'',
-                                  ''/etc/shadow'', ''/etc/group'', ''/home/capi/.ssh'', ''/root/.ssh'',
-                                  ''/usr/local/lib/capz-bastion''].exists(reserved, self.startsWith(reserved))'
-                                message: no path starts with /etc/ssh/, /etc/default/ssh, /etc/systemd/system/ssh,
-                                  /etc/systemd/system/capz-bastion, /etc/nologin, /etc/passwd, /etc/shadow,
-                                  /etc/group, /home/capi/.ssh, /root/.ssh, /usr/local/lib/capz-bastion
+                              - rule: '!(self in [''/etc/default/ssh'', ''/etc/group'', ''/etc/hosts.deny'',
+                                  ''/etc/nologin'', ''/etc/pam.d/sshd'', ''/etc/passwd'', ''/etc/shadow'',
+                                  ''/run/nologin'']) && ![''/etc/ssh/'', ''/etc/systemd/system/capz-bastion'',
+                                  ''/etc/systemd/system/ssh'', ''/home/capi/.ssh/'', ''/lib/systemd/system/ssh'',
+                                  ''/usr/lib/systemd/system/ssh'', ''/usr/local/lib/capz-bastion/''].exists(prefix,
+                                  self.startsWith(prefix))'
+                                message: no path starts with /etc/ssh/, /etc/systemd/system/capz-bastion,
+                                  /etc/systemd/system/ssh, /home/capi/.ssh/, /lib/systemd/system/ssh,
+                                  /usr/lib/systemd/system/ssh, /usr/local/lib/capz-bastion/, or is /etc/default/ssh,
+                                  /etc/group, /etc/hosts.deny, /etc/nologin, /etc/pam.d/sshd, /etc/passwd,
+                                  /etc/shadow, /run/nologin
                             content:
                               maxLength: 65535
                               type: string
@@ -619,7 +623,7 @@ spec:
                               maxLength: 65
                               pattern: ^[a-z_][a-z0-9_-]*(:[a-z_][a-z0-9_-]*)?$
                               type: string
-                              description: user or user:group, which must exist at boot. Defaults to root:root.
+                              description: user or user:group, set after the packages. Defaults to root.
                           required:
                           - path
                           type: object

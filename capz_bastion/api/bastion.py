@@ -101,6 +101,12 @@ class Bastion(KubeObject):
         return self.status.reason(ConditionType.HOSTS_READY) in IDLE_REASONS
 
     @property
+    def is_asleep(self) -> bool:
+        """Whether a grant has to wait for its hosts: they are idle, or still waking."""
+        has_host = any(endpoint.ready for endpoint in self.status.endpoints) and not self.is_idle
+        return self.is_on_demand and not (has_host or self.suspended)
+
+    @property
     def usage(self) -> Usage:
         return Usage.of(self)
 

@@ -17,18 +17,24 @@ from capz_bastion.api.values import (
 # Azure's limit on custom data.
 MOST_BYTES = 65535
 # What decides who may log in and how, and our own files.
-RESERVED_PATHS = (
-    "/etc/ssh/",
+RESERVED_FILES = (
     "/etc/default/ssh",
-    "/etc/systemd/system/ssh",
-    "/etc/systemd/system/capz-bastion",
+    "/etc/group",
+    "/etc/hosts.deny",
     "/etc/nologin",
+    "/etc/pam.d/sshd",
     "/etc/passwd",
     "/etc/shadow",
-    "/etc/group",
-    "/home/capi/.ssh",
-    "/root/.ssh",
-    "/usr/local/lib/capz-bastion",
+    "/run/nologin",
+)
+RESERVED_PREFIXES = (
+    "/etc/ssh/",
+    "/etc/systemd/system/capz-bastion",
+    "/etc/systemd/system/ssh",
+    "/home/capi/.ssh/",
+    "/lib/systemd/system/ssh",
+    "/usr/lib/systemd/system/ssh",
+    "/usr/local/lib/capz-bastion/",
 )
 
 _Content = Annotated[str, Field(max_length=MOST_BYTES)]
@@ -57,7 +63,7 @@ class File(Model):
         None, description="In quotes. Defaults to 0644, or to 0600 for content from a Secret."
     )
     owner: Annotated[str, Field(max_length=65, pattern=FILE_OWNER)] | None = Field(
-        None, description="user or user:group, which must exist at boot. Defaults to root:root."
+        None, description="user or user:group, set after the packages. Defaults to root."
     )
 
 

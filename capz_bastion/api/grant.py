@@ -87,8 +87,8 @@ class GrantStatus(Status):
     node_keys: list[NodeKey] = Field([], description="Where Run Command has let the grant in.")
     starts_at: str = Field(
         "",
-        description="Set if the grant had to wait for an on-demand bastion: when that wait ended, "
-        "or will at the latest. maxDuration counts from here.",
+        description="On an on-demand bastion, from when maxDuration counts: the grant's creation, "
+        "or the end of its wait for the hosts. During that wait, the latest that it can be.",
     )
 
 
@@ -116,6 +116,11 @@ class BastionGrant(KubeObject):
     @property
     def is_revoked(self) -> bool:
         return self.deleting or bool(self.revoked_by)
+
+    @property
+    def has_waited(self) -> bool:
+        """Whether it has had to wait for an on-demand bastion to wake."""
+        return self.status.starts_at > self.created_at
 
     @property
     def is_verified(self) -> bool:

@@ -1,6 +1,6 @@
 """The CEL rules on single values. The planner makes the same checks, with a fuller message."""
 
-from capz_bastion.api.cloud_init import MOST_BYTES, RESERVED_PATHS
+from capz_bastion.api.cloud_init import MOST_BYTES, RESERVED_FILES, RESERVED_PREFIXES
 from capz_bastion.api.limits import add_limits
 from capz_bastion.api.raw import Json
 from capz_bastion.api.values import COUNT_OR_SHARE
@@ -45,8 +45,9 @@ _CONFIG = {
         f"Azure takes {MOST_BYTES:,} bytes of cloud-init, ours included",
     ),
     "azureMachine.cloudInit.files.[].path": (
-        f"!{list(RESERVED_PATHS)}.exists(reserved, self.startsWith(reserved))",
-        f"no path starts with {', '.join(RESERVED_PATHS)}",
+        f"!(self in {list(RESERVED_FILES)}) && "
+        f"!{list(RESERVED_PREFIXES)}.exists(prefix, self.startsWith(prefix))",
+        f"no path starts with {', '.join(RESERVED_PREFIXES)}, or is {', '.join(RESERVED_FILES)}",
     ),
 }
 _GRANT = {

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from capz_bastion.cli.output import print_findings, print_notice
+from capz_bastion.errors import BastionError
 
 if TYPE_CHECKING:
     from capz_bastion.clients.kube.client import Kube
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from capz_bastion.connect.local_grants import LocalGrant
     from capz_bastion.connect.needs import Need
     from capz_bastion.model.cluster_key import ClusterKey
+
+# How long a command that may get in without a grant waits for one.
+_IMPLIED_SECONDS = 15
 
 
 def complete_cluster(ctx: typer.Context, incomplete: str) -> list[str]:
@@ -121,27 +125,31 @@ async def way_in(
 
     It gives the endpoints as they are by then, since a VM that wakes is a new one.
     """
-    from capz_bastion.clients.kube.client import Forbidden
+    import asyncio
+
     from capz_bastion.connect import reuse
 
-    owner, rules = access.owner, access.rules
+    owner, rules, local = access.owner, access.rules, None
     is_implied = access.on_demand and not sources
     is_implied = is_implied and not reuse.usable_for(await reuse.own_grants(kube, owner), need)
-    if is_implied and access.is_asleep:
-        print_notice("If the bastion doesn't admit your address, stop and pass `--grant auto`.")
-    # While it is awake, a static key needs no grant, so the lack of one must not stop the user.
-    has_formalities = rules.require_approval or (rules.require_reason and not reason)
-    asks = is_implied and (access.is_asleep or not has_formalities)
+    granted = optional_grant(
+        kube, owner, ["none"] if is_implied else sources, reason, need, on_demand=access.on_demand
+    )
     async with AsyncExitStack() as stack:
-        granted = optional_grant(kube, owner, ["none"] if asks else sources, reason, need)
-        try:
+        if is_implied and not access.is_asleep:
+            # A static key needs no grant, so one that can't be had must not stop the user.
+            try:
+                if not (rules.require_approval or (rules.require_reason and not reason)):
+                    async with asyncio.timeout(None if need.run_command else _IMPLIED_SECONDS):
+                        local = await stack.enter_async_context(granted)
+            except (BastionError, TimeoutError) as error:
+                print_notice(str(error) or "The controller doesn't answer.")
+            if local is None:
+                print_notice("You hold no grant, so the bastion may go to sleep and cut you off.")
+        else:
+            if is_implied:
+                print_notice("If the bastion doesn't admit your address, pass `--grant auto`.")
             local = await stack.enter_async_context(granted)
-        except Forbidden:
-            if not asks or access.is_asleep:
-                raise
-            local = None
-        if is_implied and local is None:
-            print_notice("You hold no grant, so the bastion may go to sleep and cut you off.")
         if access.on_demand:
             access = await read_access(kube, owner.namespace, owner.cluster, via)
         yield access, local
@@ -154,6 +162,8 @@ async def optional_grant(
     sources: list[str] | None,
     reason: str,
     need: "Need | None" = None,
+    *,
+    on_demand: bool = False,
 ) -> AsyncIterator["LocalGrant | None"]:
     """The user's own grant if it will do, else a new one if there are sources, else none."""
     from capz_bastion.connect import grants, reuse
@@ -170,7 +180,9 @@ async def optional_grant(
         patience = grants.patience_for(need.run_command, found.grant.targets)
         granted = grants.using(kube, found.grant, found.local, patience, print_notice)
     elif sources:
-        what = f"Getting a certificate for {owner}" if need.uses_ca else f"Holding {owner} awake"
+        what = (
+            f"Getting a certificate for {owner}" if need.uses_ca else f"Getting a grant for {owner}"
+        )
         what = f"Opening {owner} to {', '.join(cidrs)}" if cidrs else what
         print_notice(f"{what} until this command ends.")
         granted = grants.temporary_grant(
@@ -189,4 +201,9 @@ async def optional_grant(
         return
     async with granted as grant:
         print_findings("warning", warnings_of(grant))
+        if on_demand:
+            print_notice(
+                f"Your grant ends at {grant.expires_at}. The bastion then goes to sleep and cuts "
+                f"this connection, unless `capz-bastion grant {owner.cluster}` holds it awake."
+            )
         yield LocalGrant.of(grant)

@@ -74,6 +74,8 @@ def ssh(
             async with way_in as (current, local):
                 if current is not access:
                     session = Session(current, chosen, preferences, print_notice)
+                if access.is_asleep:
+                    session.expect_boot()
                 session.use_grant(local)
                 async with session.ssh(flags, remote) as process:
                     status = await exit_status(process)

@@ -89,6 +89,8 @@ def tunnel(
             current, own_grant = await stack.enter_async_context(way_in)
             if current is not access:
                 forward = route(current, preferences=preferences, notify=print_notice)
+            if access.is_asleep:
+                forward.session.expect_boot()
             forward.session.use_grant(own_grant)
             process = await stack.enter_async_context(forward.open(local))
             where = "the API server" if api or not chosen else f"{chosen.name}:{forward.port}"

@@ -29,6 +29,8 @@ class ClusterAccess:
     warnings: list[Finding] = field(default_factory=list)
     rules: AccessSpec = field(default_factory=AccessSpec.model_construct)
     on_demand: bool = False
+    # Whether it is on demand, and has no host until a grant has woken one.
+    is_asleep: bool = False
 
     @classmethod
     async def read(cls, kube: Kube, owner: ClusterKey, *, will_wake: bool = False) -> Self:
@@ -63,11 +65,8 @@ class ClusterAccess:
         # A change of strategy can list VMs beside an Azure Bastion host. They are reached in
         # different ways, so we use the kind that is ready.
         alike = [e for e in endpoints if bool(e.resource_id) == bool(endpoints[0].resource_id)]
-        return cls(owner, alike, targets, warnings, access_rules(bastion), on_demand)
-
-    @property
-    def is_asleep(self) -> bool:
-        return self.on_demand and not self.endpoints[0].ready
+        is_asleep = on_demand and not alike[0].ready
+        return cls(owner, alike, targets, warnings, access_rules(bastion), on_demand, is_asleep)
 
     @property
     def azure_bastion(self) -> Endpoint | None:

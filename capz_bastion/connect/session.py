@@ -1,7 +1,9 @@
 """One connection: finding a route that answers, and running ssh or az over it."""
 
+import asyncio
 import re
 import shlex
+import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
@@ -36,6 +38,8 @@ _PROBE_OPTIONS = (
     "ClearAllForwardings=yes",
 )
 _SSHD_ANSWERED = re.compile(r"Permission denied \(|Host key verification failed")
+# Azure reports a VM as running before cloud-init has started its sshd.
+_BOOT_SECONDS = 90
 
 
 class Session:
@@ -51,7 +55,7 @@ class Session:
         self._preferences, self._notify = preferences, notify
         self._state = state_directory(access.owner)
         self._bastion = access.azure_bastion
-        self._access, self._target = access, target
+        self._access, self._target, self._is_booting = access, target, False
         preferences.lines()  # Raises if an option is invalid.
         if self._bastion:
             azure_bastion.check_native_client(self._bastion)
@@ -94,6 +98,10 @@ class Session:
         """Log in with the grant's certificate, if it has one."""
         if local and local.has_key:
             self.use_certificates(lambda *_: CertificateLogin(local.folder))
+
+    def expect_boot(self) -> None:
+        """The jump VMs have just woken, so wait a while for one to answer."""
+        self._is_booting = not self._bastion
 
     def check_programs(self) -> None:
         require("az" if self._bastion else "ssh")
@@ -154,11 +162,23 @@ class Session:
 
         A wrong host key counts as an answer, so that ssh fails on it and the user sees that.
         """
+        deadline = time.monotonic() + _BOOT_SECONDS
+        if self._is_booting:
+            self._notify(f"Waiting up to {_BOOT_SECONDS} seconds for the jump VM's sshd.")
+        while self._is_booting and time.monotonic() < deadline:
+            for route in self._routes:
+                if await self._probe(config, route) is None:
+                    return route
+            await asyncio.sleep(2)
         for route in self._routes[:-1]:
-            probe = self._command(config, route[:1], [f"-o{o}" for o in _PROBE_OPTIONS], ["exit"])
-            async with running(probe, stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE) as ssh:
-                stderr = (await ssh.communicate())[1].decode(errors="replace").strip()
-            if ssh.returncode == 0 or _SSHD_ANSWERED.search(stderr):
+            if (silence := await self._probe(config, route)) is None:
                 return route
-            self._notify(f"{route[0].alias} doesn't answer, trying the next: {stderr}")
+            self._notify(f"{route[0].alias} doesn't answer, trying the next: {silence}")
         return self._routes[-1]
+
+    async def _probe(self, config: Path, route: list[SshHost]) -> str | None:
+        """What ssh says if the route's first hop doesn't answer."""
+        probe = self._command(config, route[:1], [f"-o{o}" for o in _PROBE_OPTIONS], ["exit"])
+        async with running(probe, stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE) as ssh:
+            stderr = (await ssh.communicate())[1].decode(errors="replace").strip()
+        return None if ssh.returncode == 0 or _SSHD_ANSWERED.search(stderr) else stderr

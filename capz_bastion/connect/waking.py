@@ -49,7 +49,7 @@ class GrantTime:
         self, kube: Kube, grant: BastionGrant, notify: Callable[[str], None]
     ) -> BastionGrant:
         """Call this once the grant is usable. Returns it with the end that it has then."""
-        if not (grant.status.starts_at or self.reserve):
+        if not (grant.has_waited or self.reserve):
             return grant
         end = self._end_of(grant)
         grant = await _set_end(kube, grant, min(end, grant.ends_at) if grant.approved_by else end)
@@ -59,7 +59,7 @@ class GrantTime:
 
     def _end_of(self, grant: BastionGrant) -> datetime:
         now = datetime.now(UTC)
-        start = min(moment_of(grant.status.starts_at) or now, now)
+        start = min(moment_of(grant.status.starts_at) or now, now) if grant.has_waited else now
         ceiling = datetime.fromisoformat(grant.created_at) + LONGEST_GRANT
         return min(start + self.duration, ceiling)
 

@@ -116,8 +116,3 @@ class Plan:
     usage: Usage | None = None
     # When time alone will change the plan: the hosts go to sleep, or a VM reaches its age.
     due_at: datetime | None = None
-
-    @property
-    def is_waking(self) -> bool:
-        """Whether a grant has to wait for the hosts of an on-demand bastion."""
-        return self.usage is not None and not any(endpoint.ready for endpoint in self.endpoints)

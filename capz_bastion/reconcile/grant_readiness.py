@@ -4,9 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.grant import LONGEST_WAKE, BastionGrant
 from capz_bastion.api.status import ConditionType
-from capz_bastion.errors import BastionError, Finding
+from capz_bastion.errors import BastionError, Finding, Transient
 from capz_bastion.model import ids
 from capz_bastion.model.azure import SecurityRule
 from capz_bastion.planner.closing import Closing
@@ -43,6 +44,10 @@ class Readiness:
         if failure := step_failure(grant.name, serving):
             return ConditionResult(False, as_finding(failure))
         error, before = serving.error, grant.status.condition(_READY)
+        if isinstance(error, Transient) and serving.bastion.is_asleep:
+            # Waiting helps, so the command that waits must neither give up nor connect.
+            reason = Reason.WAKING if grant.status.reason(_READY) in OPEN else Reason.OPENING
+            return condition_false(reason, f"a read is being retried: {error}")
         if serving.plan and (result := serving.plan.grants.get(grant.name)):
             is_current = before and before.observed_generation == grant.generation
             was_open = is_current and grant.status.reason(_READY) in OPEN
@@ -86,16 +91,18 @@ class Readiness:
 
 
 def start_of(
-    grant: BastionGrant, result: ConditionResult | None, now: datetime, *, is_waking: bool
+    grant: BastionGrant, result: ConditionResult | None, bastion: Bastion, now: datetime
 ) -> str:
-    """The grant's `status.startsAt`. Once it is set, it only ever moves to an earlier time."""
+    """An admitted grant's `status.startsAt`. Once it is set, it only moves to an earlier time."""
     before, reason = grant.status.starts_at, result and result.finding.reason
+    waits = bastion.is_asleep or reason == Reason.WAKING
     if before:
-        return min(before, timestamp(now)) if reason == Reason.IN_FORCE else before
-    waits = reason == Reason.WAKING or (is_waking and reason == Reason.OPENING)
+        return before if waits else min(before, timestamp(now))
+    if not bastion.is_on_demand:
+        return ""
     if waits and grant.status.reason(_READY) != Reason.IN_FORCE:
         return timestamp(datetime.fromisoformat(grant.created_at) + LONGEST_WAKE)
-    return ""
+    return grant.created_at
 
 
 def may_be_open(grant: BastionGrant, closing: Closing) -> bool:

@@ -87,7 +87,6 @@ class GrantReconciler:
         self._closing: Closing | None = None
         # The grants that had ended when closing ran.
         self._ended: list[str] = []
-        self._is_waking = False
 
     @property
     def grants(self) -> list[BastionGrant]:
@@ -188,7 +187,6 @@ class GrantReconciler:
         Their plans also decide for the ended grants that `review_closing` hasn't seen.
         """
         outcomes = [one for one in outcomes if not self.objects.is_duplicate(one.bastion)]
-        self._is_waking = any(one.plan and one.plan.is_waking for one in outcomes[:1])
         readiness = Readiness(self.review, self._closing, writes_in_flight)
 
         async def report(grant: BastionGrant) -> None:
@@ -197,7 +195,8 @@ class GrantReconciler:
                 obstacle = self._credentials.get(grant.name, Credentials()).obstacle
                 if obstacle and (result is None or result.finding.reason in OPEN):
                     result = ConditionResult(False, obstacle)
-                await self._write_status(grant, result)
+                start = start_of(grant, result, outcomes[0].bastion, self.now) if outcomes else ""
+                await self._write_status(grant, result, starts_at=start)
             elif grant.name not in self._ended:
                 left = [o for o in outcomes if writes_in_flight or may_have_rule(grant.name, o)]
                 obstacles = (step_failure(grant.name, one) or one.error for one in left)
@@ -266,6 +265,7 @@ class GrantReconciler:
         grant: BastionGrant,
         result: ConditionResult | None,
         overdue: ConditionResult | None = None,
+        starts_at: str = "",
     ) -> None:
         """Without a `result`, the conditions stand."""
         before = grant.status
@@ -285,7 +285,7 @@ class GrantReconciler:
             # A certificate that was handed out works until its end, whatever replaces it.
             certificate_expires_at=max(credentials.expires_at, before.certificate_expires_at),
             node_keys=credentials.node_keys,
-            starts_at=start_of(grant, result, self.now, is_waking=self._is_waking),
+            starts_at=starts_at or before.starts_at,
         )
         if status == before:
             return

@@ -12,7 +12,7 @@ from capz_bastion.errors import Finding, SpecError
 from capz_bastion.model.addresses import AddressSet, parse_range
 from capz_bastion.model.certificates import grant_key
 from capz_bastion.reasons import Reason
-from capz_bastion.text import duration_of
+from capz_bastion.text import duration_of, timestamp
 
 # A grant's expiry comes from the requester's clock, and its creation time from the API server's.
 _CLOCK_SKEW = timedelta(seconds=30)
@@ -61,7 +61,8 @@ def _broken_rules(bastion: Bastion, grant: BastionGrant) -> Iterator[Finding]:
     start = datetime.fromisoformat(grant.status.starts_at or grant.created_at)
     latest = start + _longest(access) + _CLOCK_SKEW
     if _longest(access) != LONGEST_GRANT and spec.expires_at > latest:
-        cause = f"allows {access.max_duration} from a grant's creation"
+        since = timestamp(start) if grant.has_waited else "a grant's creation"
+        cause = f"allows {access.max_duration} from {since}"
         yield denied("maxDuration", cause, "ask for a shorter time", "spec.expiresAt")
     if access.grantable_cidrs is not None:
         grantable = readable_ranges(access.grantable_cidrs)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from capz_bastion.api.inventory import Component, InventoryEntry
-from capz_bastion.api.raw import Json
+from capz_bastion.api.raw import Json, merged
 from capz_bastion.api.spec import AzureBastionSpec
 from capz_bastion.api.status import Endpoint
 from capz_bastion.errors import Finding, SpecError, Waiting
@@ -124,7 +124,9 @@ def _own_host(builder: BastionBuilder, spec: AzureBastionSpec) -> StrategyResult
         cause = "Azure can't change the public IP of a host"
         raise SpecError(Reason.IMMUTABLE, cause, _REBUILD, f"{at}.publicIP.name")
     settings = _sku_and_tunneling(builder, spec, live)
-    demand = Demand.of(builder.inputs, [*map(str.lower, (host_id, ip_id))], works=live.succeeded)
+    built_from = [host_id.lower(), ip_id.lower(), spec.sku, spec.enable_tunneling]
+    is_done = live.succeeded and merged(live, settings) == live
+    demand = Demand.of(builder.inputs, built_from, works=is_done)
     if demand.asleep:
         _delete_host(builder, host_id, live)
     else:

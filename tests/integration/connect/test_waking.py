@@ -78,6 +78,35 @@ def test_ssh_and_tunnel_wake_a_jump_vm_which_sleeps_again(site, on_call, public)
     sleeps(site)
 
 
+def test_ssh_waits_for_an_sshd_that_starts_after_its_vm(site, on_call):
+    site.write(spec_for("azureMachine", sshPublicKeys=[on_call.key], **ON_DEMAND))
+    sleeps(site)
+    jump, booted = on_call.jump_host("jump", JUMP), on_call.home / "booted"
+    on_call.route({JUMP: jump})
+    # The real ssh, except that the first two connections find no sshd.
+    refuse = f'echo >>{booted}; [ "$(wc -l <{booted})" -gt 2 ] || exit 255'
+    wrapper, ssh = on_call.home / "bin/ssh", site.lab.sandbox.binaries.path("ssh")
+    wrapper.write_text(f'#!/bin/sh\n{refuse}\nexec {ssh} "$@"\n')
+    wrapper.chmod(0o700)
+
+    assert reached(on_call.cli("ssh", *WHERE)) == "jump"
+
+
+@pytest.mark.parametrize("obstacle", ["a pause", "no controller"])
+def test_a_static_key_gets_in_to_one_that_is_awake_if_no_grant_can_be_had(site, on_call, obstacle):
+    site.converge(spec_for("azureMachine", sshPublicKeys=[on_call.key], onDemand={}))
+    on_call.route({JUMP: on_call.jump_host("jump", JUMP)})
+    if obstacle == "a pause":
+        site.patch("Cluster", "demo", {"spec": {"paused": True}})
+    else:
+        site.lab.stop_controller()
+
+    result = on_call.cli("ssh", *WHERE)
+
+    assert reached(result) == "jump" and "You hold no grant" in result.stderr
+    assert not any("deletionTimestamp" not in g["metadata"] for g in site.all("BastionGrant"))
+
+
 def test_ssh_wakes_an_azure_bastion_and_says_first_how_long_that_takes(site, on_call):
     site.write(spec_for("azureBastion", **ON_DEMAND))
     sleeps(site)

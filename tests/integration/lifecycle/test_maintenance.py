@@ -17,7 +17,7 @@ def run(site, *words, status=0):
 
 
 def each(site, field):
-    return [endpoint[field] for endpoint in site.get("Bastion")["status"]["endpoints"]]
+    return [endpoint.get(field) for endpoint in site.get("Bastion")["status"]["endpoints"]]
 
 
 def test_restart_and_rotate_return_once_every_vm_is_new(site):

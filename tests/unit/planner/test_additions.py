@@ -80,7 +80,7 @@ def test_our_own_settings_stay_and_nothing_of_the_users_runs_before_sshd():
     assert config["runcmd"] == [["systemctl", "enable", "--now", "--no-block", additions.UNIT]]
     assert config["ca_certs"] == {"trusted": [certificate()]}
     motd = config["write_files"][-1]
-    assert (motd["defer"], motd["permissions"], motd["owner"]) == (True, "0640", "capi")
+    assert (motd["defer"], motd["permissions"]) == (True, "0640")
 
 
 @settings(seeded, max_examples=30)
@@ -90,7 +90,7 @@ def test_any_text_arrives_as_it_was_written(text):
     assert files["/a"] == files[f"{additions.FOLDER}/command-00"] == text.encode()
 
 
-def run_on_a_vm(tmp_path, added, *, updates_that_fail=0):
+def run_on_a_vm(tmp_path, added, *, calls_without_route=0, broken="no-such-package"):
     """Run the service's script with a stand-in for apt-get. Returns its status and what it did."""
     for path, content in files_of(planned(added)).items():
         (tmp_path / Path(path).name).write_bytes(content)
@@ -98,9 +98,10 @@ def run_on_a_vm(tmp_path, added, *, updates_that_fail=0):
     programs.mkdir()
     scripts = {
         "sleep": "",
+        "chown": 'echo "$1" "$2" >>"$LOG"',
         "apt-get": f"""for last; do :; done
             echo "$last" >>"$LOG"
-            [ "$last" != no-such-package ] && [ "$(wc -l <"$LOG")" -gt {updates_that_fail} ]""",
+            [ "$last" != {broken} ] && [ "$(wc -l <"$LOG")" -gt {calls_without_route} ]""",
     }
     for name, text in scripts.items():
         (programs / name).write_text(f"#!/bin/sh\n{text}\n")
@@ -116,9 +117,11 @@ def run_on_a_vm(tmp_path, added, *, updates_that_fail=0):
 def test_packages_wait_for_a_route_out_and_commands_for_the_packages(tmp_path):
     commands = [f'echo {number} >>"${{LOG}}"' for number in range(11)]
 
-    result = run_on_a_vm(tmp_path, {"packages": ["jq"], "commands": commands}, updates_that_fail=3)
+    result = run_on_a_vm(
+        tmp_path, {"packages": ["jq"], "commands": commands}, calls_without_route=4
+    )
 
-    assert result == (0, [*["update"] * 4, "jq", *map(str, range(11))])
+    assert result == (0, [*["update", "jq"] * 3, *map(str, range(11))])
 
 
 def test_an_addition_that_fails_is_reported_and_stops_no_other(tmp_path):
@@ -127,6 +130,12 @@ def test_an_addition_that_fails_is_reported_and_stops_no_other(tmp_path):
         "commands": ["exit 1", '"', 'echo last >>"$LOG"'],
     }
     assert run_on_a_vm(tmp_path, added) == (1, ["update", "no-such-package", "jq", "last"])
+
+
+def test_a_broken_repository_holds_up_nothing_and_owners_are_set_after_the_packages(tmp_path):
+    added = {"packages": ["nginx"], **file_at("/srv/page", owner="www-data")}
+    result = run_on_a_vm(tmp_path, added, broken="update")
+    assert result == (0, ["update", "nginx", "www-data", "/srv/page"])
 
 
 def test_commands_alone_wait_for_no_route(tmp_path):
@@ -184,6 +193,7 @@ def file_at(*paths, **fields):
         (file_at("/etc/ssh/sshd_config.d/0.conf"), "InvalidValue", ".files[0].path"),
         (file_at("/etc/../etc/ssh/sshd_config"), "InvalidValue", ".files[0].path"),
         (file_at("//etc/ssh/sshd_config"), "InvalidValue", ".files[0].path"),
+        (file_at("/etc/passwdqc.conf", "/run/nologin"), "InvalidValue", ".files[1].path"),
         (file_at("/a", "/a"), "InvalidValue", ".files[1].path"),
         (file_at("/a", permissions=420), "InvalidValue", ".files[0].permissions"),
         ({"files": [{"path": "/a"}]}, "MissingField", ".files[0]"),

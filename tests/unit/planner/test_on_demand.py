@@ -3,11 +3,12 @@
 import pytest
 
 from capz_bastion.api import marks
+from capz_bastion.api.grant import BastionGrant
 from tests.support.keys import KEY, OTHER_KEY
 from tests.support.memory.cluster import JUMP_NSG, azure_bastion, jump_vm, network_id
 from tests.support.memory.people import ask, install_policy, message_of, status_of, with_access
 from tests.support.objects import condition_of
-from tests.support.site import HOME, IN_OFFICE
+from tests.support.site import HOME, IN_OFFICE, STRANGER
 
 ON_DEMAND = {"onDemand": {"idleAfter": "30m"}}
 each_kind = pytest.mark.parametrize(
@@ -272,6 +273,57 @@ def test_a_grant_on_a_bastion_that_is_awake_gets_no_more_than_max_duration(clust
     cluster.converge().extend("g", minutes=25)
 
     assert cluster.converge().grant_reason("g") == "DeniedByPolicy"
+
+
+def test_a_grant_in_use_gains_no_time_from_the_replacement_of_its_vm(cluster):
+    cluster.start(with_access(jump_vm(**ON_DEMAND), maxDuration="20m")).grant("g", HOME, minutes=20)
+    cluster.converge().hold_new_vms()
+    cluster.annotate("Bastion", {marks.RESTART: cluster.our_names("Machine")[0]})
+    cluster.settle()
+    assert cluster.grant_reason("g") == "Waking"
+
+    cluster.extend("g", minutes=25)
+    cluster.settle()
+
+    assert cluster.grant_reason("g") == "DeniedByPolicy"
+
+
+def test_the_wait_ends_with_a_ready_host_also_for_a_grant_that_is_partly_blocked(cluster):
+    idle(cluster, with_access(jump_vm(**ON_DEMAND), maxDuration="10m"))
+    cluster.add_rule("theirs", 100, JUMP_NSG, access="Deny", sourceAddressPrefix=STRANGER)
+    ask(cluster, minutes=10, cidrs=[HOME, STRANGER], publicKey=None)
+    assert cluster.converge().grant_reason("g") == "Blocked"
+
+    cluster.extend("g", minutes=15)
+
+    assert cluster.converge().grant_reason("g") == "DeniedByPolicy"
+
+
+@pytest.mark.parametrize(("path", "status"), [("virtualNetworks", 503), ("publicIPAddresses", 429)])
+@pytest.mark.parametrize("passes_before", [0, 2])
+def test_a_read_that_fails_leaves_a_grant_worth_waiting_for(cluster, path, status, passes_before):
+    release = idle(cluster, jump_vm(**ON_DEMAND)).hold_new_vms()
+    cluster.grant("g", HOME, hours=1)
+    for _ in range(passes_before):
+        cluster.settle()
+    lift = cluster.azure.fault(path, method="GET", status=status)
+
+    cluster.reconcile()
+    grant = BastionGrant(cluster.get("BastionGrant", "g"))
+    assert grant.status.starts_at > grant.created_at
+    assert cluster.grant_reason("g") == ("Waking" if passes_before else "Opening")
+
+    lift()
+    release()
+    assert cluster.converge().grant_reason("g") == "InForce"
+
+
+def test_a_new_sku_is_tried_while_it_is_idle(cluster):
+    idle(cluster, azure_bastion(sku="Basic", **ON_DEMAND)).azure.writes.clear()
+
+    cluster.converge(azure_bastion(sku="Standard", **ON_DEMAND))
+
+    assert [w.method for w in cluster.writes() if "bastionHosts" in w.id] == ["PUT", "DELETE"]
 
 
 def test_a_host_that_someone_else_built_is_never_put_to_sleep(cluster):

@@ -10,7 +10,13 @@ from collections.abc import Iterator, Mapping
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from capz_bastion.api import marks
-from capz_bastion.api.cloud_init import MOST_BYTES, RESERVED_PATHS, CloudInit, SecretKeyRef
+from capz_bastion.api.cloud_init import (
+    MOST_BYTES,
+    RESERVED_FILES,
+    RESERVED_PREFIXES,
+    CloudInit,
+    SecretKeyRef,
+)
 from capz_bastion.api.parse import indexed
 from capz_bastion.api.raw import Json
 from capz_bastion.errors import Finding, SpecError
@@ -41,14 +47,21 @@ if [ -s packages ]; then
     refresh=true
     install=false
   fi
-  until $refresh </dev/null; do
-    echo "waiting for a route to the package repositories"
+  while true; do
+    $refresh </dev/null && refreshed=1 || refreshed=0
+    # One repository that is broken must not keep the others' packages away.
+    failed=0
+    while read -r name; do
+      $install "$name" </dev/null || { echo "package $name failed"; failed=1; }
+    done <packages
+    [ $failed = 0 ] || [ $refreshed = 1 ] && break
+    echo "a package repository can't be reached; is there a route out?"
     sleep 10
   done
-  while read -r name; do
-    $install "$name" </dev/null || { echo "package $name failed"; failed=1; }
-  done <packages
 fi
+while read -r owner path; do
+  chown "$owner" "$path" || failed=1
+done <owners
 for file in "$PWD"/command-*; do
   [ -f "$file" ] || continue
   (cd / && sh "$file" </dev/null) || { echo "$file failed"; failed=1; }
@@ -75,7 +88,7 @@ def addition_errors(added: CloudInit, at: str) -> Iterator[Finding]:
     """The mistakes that show in the spec alone. `at` is the field `cloudInit`."""
     errors, seen = [], set[str]()
     for field, path in indexed(f"{at}.files", (file.path for file in added.files)).items():
-        if path.startswith(RESERVED_PATHS):
+        if path in RESERVED_FILES or path.startswith(RESERVED_PREFIXES):
             cause = f"{path} decides who may log in, or is ours"
             fix = "choose another path, or bring a whole cloud-init in bootstrapDataSecretName"
             errors.append(Finding(Reason.INVALID_VALUE, cause, fix, f"{field}.path"))
@@ -132,15 +145,14 @@ def _read(source: SecretKeyRef, observed: Observed, at: str) -> str:
 
 
 def _config(added: CloudInit, from_secrets: Mapping[str, str]) -> Json:
-    files = [*_service_files(added)]
+    has_service = added.packages or added.commands or any(file.owner for file in added.files)
+    files = [*_service_files(added)] if has_service else []
     for file in added.files:
         content = from_secrets.get(file.path) or encode_base64(file.content or "")
         mode = (file.permissions or ("0600" if file.content_from else "0644")).zfill(4)
         # Deferred files are written apart from ours, so one that fails costs no hardening.
-        options = {"owner": file.owner or "root:root", "defer": True}
-        files.append(_file(file.path, content, mode) | options)
+        files.append(_file(file.path, content, mode) | {"defer": True})
     trusted = [pem for text in added.ca_certs for pem in _certificates(text)]
-    has_service = added.packages or added.commands
     config = {
         "write_files": files,
         "ca_certs": {"trusted": list(dict.fromkeys(trusted))} if trusted else None,
@@ -150,10 +162,10 @@ def _config(added: CloudInit, from_secrets: Mapping[str, str]) -> Json:
 
 
 def _service_files(added: CloudInit) -> Iterator[Json]:
-    if not (added.packages or added.commands):
-        return
     texts = {
         "packages": "".join(f"{name}\n" for name in dict.fromkeys(added.packages)),
+        # cloud-init skips all later files if an owner is unknown, and a package may add that user.
+        "owners": "".join(f"{file.owner} {file.path}\n" for file in added.files if file.owner),
         **{f"command-{index:02}": text for index, text in enumerate(added.commands)},
     }
     yield from (_file(path, encode_base64(text), "0644") for path, text in _OUR_FILES.items())
