@@ -130,6 +130,7 @@ async def way_in(
     from capz_bastion.connect import reuse
 
     owner, rules, local = access.owner, access.rules, None
+    has_formalities = rules.require_approval or (rules.require_reason and not reason)
     is_implied = access.on_demand and not sources
     is_implied = is_implied and not reuse.usable_for(await reuse.own_grants(kube, owner), need)
     granted = optional_grant(
@@ -139,7 +140,7 @@ async def way_in(
         if is_implied and not access.is_asleep:
             # A static key needs no grant, so one that can't be had must not stop the user.
             try:
-                if not (rules.require_approval or (rules.require_reason and not reason)):
+                if not has_formalities:
                     async with asyncio.timeout(None if need.run_command else _IMPLIED_SECONDS):
                         local = await stack.enter_async_context(granted)
             except (BastionError, TimeoutError) as error:
@@ -180,9 +181,7 @@ async def optional_grant(
         patience = grants.patience_for(need.run_command, found.grant.targets)
         granted = grants.using(kube, found.grant, found.local, patience, print_notice)
     elif sources:
-        what = (
-            f"Getting a certificate for {owner}" if need.uses_ca else f"Getting a grant for {owner}"
-        )
+        what = f"Getting a {'certificate' if need.uses_ca else 'grant'} for {owner}"
         what = f"Opening {owner} to {', '.join(cidrs)}" if cidrs else what
         print_notice(f"{what} until this command ends.")
         granted = grants.temporary_grant(

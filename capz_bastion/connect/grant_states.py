@@ -7,14 +7,13 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import TypeVar
 
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
-
 from capz_bastion.api.grant import BastionGrant
 from capz_bastion.api.status import ConditionType
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import GRANT
-from capz_bastion.errors import BastionError, Finding, Transient, Waiting
+from capz_bastion.errors import BastionError, Finding, Waiting
 from capz_bastion.reasons import Reason
+from capz_bastion.reconcile.backoff import polling
 
 T = TypeVar("T")
 Notify = Callable[[str], None]
@@ -100,9 +99,7 @@ def _may_open(grant: BastionGrant) -> bool:
 
 
 async def retry(seconds: float, call: Callable[[], Awaitable[T]]) -> T:
-    retryable, deadline = retry_if_exception_type((Waiting, Transient)), stop_after_delay(seconds)
-    attempts = AsyncRetrying(retry=retryable, wait=wait_fixed(0.2), stop=deadline, reraise=True)
-    async for attempt in attempts:
+    async for attempt in polling(seconds, every=0.2):
         with attempt:
             result = await call()
     return result

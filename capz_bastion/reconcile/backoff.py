@@ -2,6 +2,8 @@
 
 import random
 
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
 from capz_bastion.errors import BastionError, Stale, Transient, Waiting
 
 # In seconds: the first pause, the longest, and the most jitter. The first type that fits counts.
@@ -19,6 +21,12 @@ def pause_after(error: BastionError, attempts: int) -> float:
     first, longest, jitter = next(v for kind, v in _PAUSES.items() if isinstance(error, kind))
     pause = min(first * 2.0 ** min(attempts - 1, 20) + random.uniform(0, jitter), longest)
     return max(pause, error.retry_after if isinstance(error, Transient) else 0)
+
+
+def polling(seconds: float, every: float = 0.5) -> AsyncRetrying:
+    """Attempts for a command that waits. When the time is up, the last error is raised."""
+    retryable, deadline = retry_if_exception_type((Waiting, Transient)), stop_after_delay(seconds)
+    return AsyncRetrying(retry=retryable, wait=wait_fixed(every), stop=deadline, reraise=True)
 
 
 def shortened_for_closing(pause: float, error: BastionError) -> float:

@@ -7,17 +7,16 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
-
 from capz_bastion.api import marks
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.raw import dig
 from capz_bastion.api.status import ConditionType
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import BASTION, MACHINE
-from capz_bastion.errors import BastionError, Transient, Waiting
+from capz_bastion.errors import BastionError, Waiting
 from capz_bastion.model.keys import parse_keys
 from capz_bastion.reasons import Reason
+from capz_bastion.reconcile.backoff import polling
 
 
 @dataclass(frozen=True)
@@ -85,12 +84,7 @@ async def wait_until_done(
 ) -> None:
     """`notify` gets each new state. Raises with the last one when the time is up."""
     said = ""
-    async for attempt in AsyncRetrying(
-        retry=retry_if_exception_type((Waiting, Transient)),
-        wait=wait_fixed(0.5),
-        stop=stop_after_delay(seconds),
-        reraise=True,
-    ):
+    async for attempt in polling(seconds):
         with attempt:
             if (live := await kube.get(BASTION, bastion.namespace, bastion.name)) is None:
                 raise BastionError(Reason.NO_BASTION, f"Bastion {bastion.name} was deleted")

@@ -2,15 +2,14 @@
 
 import asyncio
 
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
-
 from capz_bastion.api import marks
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.status import ConditionType
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import BASTION, MACHINE, MACHINE_DEPLOYMENT
-from capz_bastion.errors import Transient, Waiting
+from capz_bastion.errors import Waiting
 from capz_bastion.reasons import Reason
+from capz_bastion.reconcile.backoff import polling
 
 
 async def request_suspension(kube: Kube, bastion: Bastion, suspended: bool) -> bool:
@@ -27,12 +26,7 @@ async def wait_until_applied(
 ) -> None:
     """Raises what is still outstanding when the time is up."""
     outstanding = [b for b in bastions if suspended or "azureMachine" in b.raw_spec]
-    async for attempt in AsyncRetrying(
-        retry=retry_if_exception_type((Waiting, Transient)),
-        wait=wait_fixed(0.5),
-        stop=stop_after_delay(seconds),
-        reraise=True,
-    ):
+    async for attempt in polling(seconds):
         with attempt:
             while outstanding:
                 await _check(kube, outstanding[-1], suspended)
