@@ -161,7 +161,7 @@ async def _create(
 ) -> tuple[BastionGrant, LocalGrant, float, GrantTime]:
     """The grant, its folder, which we have joined, and how long it may take to open and last."""
     owner = request.owner
-    bastion = await serving_bastion(kube, owner)
+    bastion = Bastion(await serving_bastion(kube, owner))
     rules, time = access_rules(bastion), request.time(bastion)
     spec = request.spec(bastion, time.duration + time.reserve)
     key = new_key() if rules.uses_ca and request.with_key else None

@@ -186,6 +186,7 @@ def test_metrics_and_logs_show_what_the_alerts_need(site, start):
 
     served = controller.get(controller.metrics, "/metrics").text
     used = set(re.findall(r"capz_bastion_\w+", ALERTS.read_text()))
+    used.remove("capz_bastion_sets")  # It has a sample only with a set: see test_fleet.py.
     assert used <= set(re.findall(r"^capz_bastion_\w+", served, re.MULTILINE))
     lines = [json.loads(line) for line in controller.log.read_text().splitlines()]
     calls = [line for line in lines if ": PUT " in line["message"]]

@@ -95,6 +95,8 @@ def test_one_short_set_serves_a_fleet_and_paces_its_rollouts(tmp_path):
         lab.stop_controller(grace=0)
         lab.start_controller()
         eventually(lambda: 'state="up_to_date"} 5.0' in metrics_at(address))
+        alerted = 'capz_bastion_sets{set="production",state="RolloutHalted"} 1.0'
+        eventually(lambda: alerted in metrics_at(address))
         sites[0].quiet()
         status = status_once(lab, lambda s: s["upToDate"] == BATCH)
         down = set().union(*outages(log_since(start)))

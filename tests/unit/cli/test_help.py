@@ -31,4 +31,4 @@ def test_the_shell_completes_commands():
     env = os.environ | words | {"_CAPZ_BASTION_COMPLETE": "complete_bash"}
     program = f"{sys.prefix}/bin/capz-bastion"
     completed = subprocess.run([program], env=env, capture_output=True, text=True, check=True)
-    assert sorted(completed.stdout.split()) == ["resume", "revoke"]
+    assert sorted(completed.stdout.split()) == ["restart", "resume", "revoke"]

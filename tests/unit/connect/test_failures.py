@@ -127,7 +127,7 @@ def test_only_a_direct_hop_gets_the_short_connect_timeout(tmp_path):
 
 
 def test_a_target_after_the_dashes_is_not_run_on_the_bastion(monkeypatch, capsys):
-    async def read_access(*_):
+    async def read_access(*_, **__):
         return access_with(JUMP_VM)
 
     monkeypatch.setattr(connect_options, "read_access", read_access)
