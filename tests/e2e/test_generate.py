@@ -177,6 +177,7 @@ def test_the_release_is_an_addon_provider(clusterctl, tmp_path, image):
         "bastiongrantrecords.bastion.cluster.x-k8s.io",
         "bastiongrants.bastion.cluster.x-k8s.io",
         "bastions.bastion.cluster.x-k8s.io",
+        "bastionsets.bastion.cluster.x-k8s.io",
     ]
     assert {labels_of(obj)["cluster.x-k8s.io/provider"] for obj in objects} == {
         "addon-capz-bastion"
