@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from capz_bastion.api.parse import indexed
 from capz_bastion.api.raw import dig, merged
 from capz_bastion.api.spec import STRATEGIES
 from capz_bastion.doctor.commands import az
 from capz_bastion.doctor.inputs import PathInput, VnetHost
 from capz_bastion.doctor.report import Check, Hop
+from capz_bastion.errors import SpecError
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import AddressSet
 from capz_bastion.model.azure import SecurityGroup, SecurityRule, VirtualNetwork
@@ -18,6 +20,7 @@ from capz_bastion.network.nsg import Flow
 from capz_bastion.planner.access.rules import readable_ranges
 from capz_bastion.planner.nsg import priorities
 from capz_bastion.planner.nsg.grants import GrantReview
+from capz_bastion.planner.nsg.rules import RuleSide
 from capz_bastion.reasons import Reason
 
 
@@ -159,7 +162,10 @@ def _explain_missing_rule(inputs: PathInput, denied: Check, client: AddressSet) 
 def _allowed_sources(inputs: PathInput) -> AddressSet:
     """The sources that the spec and the valid grants ask us to admit."""
     listed = [cidr for name in STRATEGIES for cidr in dig(inputs.spec, name, "allowedCIDRs") or []]
-    allowed = readable_ranges(listed)
+    try:
+        allowed = RuleSide.parse(indexed("sources", listed)).known  # It may list tags too.
+    except SpecError:
+        allowed = AddressSet()  # `check_conditions` reports the invalid spec.
     for grant in GrantReview.of(inputs.objects, inputs.now).active:
         allowed |= grant.sources
     return allowed

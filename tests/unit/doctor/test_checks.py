@@ -4,6 +4,7 @@ import asyncio
 import shlex
 import socket
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 import typer
@@ -17,10 +18,12 @@ from capz_bastion.cli.doctor import doctor
 from capz_bastion.doctor.commands import FixCommands, az
 from capz_bastion.doctor.controller import overdue_work
 from capz_bastion.doctor.identity import permits
+from capz_bastion.doctor.nsgs import _allowed_sources
 from capz_bastion.doctor.policy import check_policy
 from capz_bastion.doctor.probe import probe_ssh
 from capz_bastion.doctor.report import Hop
 from capz_bastion.install.manifests import Install
+from capz_bastion.model.addresses import AddressSet
 from capz_bastion.model.capi import Cluster
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.cluster_objects import ClusterObjects
@@ -130,3 +133,12 @@ async def test_a_policy_that_is_stored_but_not_enforced_shows_in_the_newest_gran
 
     assert check.mark == mark
     assert verified_since or (check.fix, check.commands) == (NOT_ENFORCED.fix, ())
+
+
+@pytest.mark.parametrize("source", ["Internet", "*", "8.8.8.0/24"])
+def test_a_tag_in_allowed_cidrs_counts_as_the_addresses_that_it_stands_for(source):
+    objects = ClusterObjects(ClusterKey("default", "demo"), None, None, [], [])
+    spec = {"azureMachine": {"allowedCIDRs": [source]}}
+    inputs = SimpleNamespace(spec=spec, objects=objects, now=datetime.now(UTC))
+
+    assert AddressSet.of(["8.8.8.8"]) <= _allowed_sources(inputs)
