@@ -170,6 +170,7 @@ class Reason(StrEnum):
 
     # Kubernetes
     NO_KUBECONFIG = "NoKubeconfig"
+    KUBERNETES_LOGIN_FAILED = "KubernetesLoginFailed"
     NOT_INSTALLED = "NotInstalled"
     KUBERNETES_FORBIDDEN = "KubernetesForbidden"
     KUBERNETES_REFUSED = "KubernetesRefused"
@@ -188,6 +189,7 @@ class Reason(StrEnum):
     PORT_TAKEN = "PortTaken"
     TUNNEL_FAILED = "TunnelFailed"
     TUNNEL_CLOSED = "TunnelClosed"
+    NO_BOOT_LOG = "NoBootLog"
     UNWRITABLE = "Unwritable"
     LEFTOVERS_INCOMPLETE = "LeftoversIncomplete"
     ECHO_FAILED = "EchoFailed"

@@ -53,7 +53,11 @@ def run_until_signalled(work: Coroutine[Any, Any, int]) -> int:
 
 @asynccontextmanager
 async def running(
-    command: Sequence[str], *, detached: bool = False, **streams: Any
+    command: Sequence[str],
+    *,
+    detached: bool = False,
+    stop_signal: int = signal.SIGTERM,
+    **streams: Any,
 ) -> AsyncIterator[Process]:
     """A detached process can't use the terminal, and its children are stopped with it."""
     require(command[0])
@@ -69,7 +73,7 @@ async def running(
     try:
         yield process
     finally:
-        send(signal.SIGTERM)
+        send(stop_signal)
         try:
             with suppress(TimeoutError):
                 await asyncio.wait_for(process.wait(), 5)
