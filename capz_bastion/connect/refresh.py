@@ -1,6 +1,7 @@
 """The program that plain ssh runs before a login, to fetch the certificate of the user's grant.
 
 It fails if there is none, or if the management cluster doesn't answer. ssh then uses static keys.
+It never prompts: ssh may be running for an editor or a script, where nobody would see that.
 """
 
 import argparse
@@ -11,14 +12,17 @@ import sys
 from pathlib import Path
 
 from capz_bastion.clients.kube.client import Kube
+from capz_bastion.clients.kube.plugin import LOG_IN_AGAIN
 from capz_bastion.connect.endpoints import ClusterAccess
 from capz_bastion.connect.local_grants import LocalGrant, login_link, state_home
 from capz_bastion.connect.needs import Need
+from capz_bastion.connect.processes import run_until_signalled
 from capz_bastion.connect.reuse import own_grants, usable_for
 from capz_bastion.connect.routes import Logins
 from capz_bastion.connect.ssh_config import CertificateLogin
 from capz_bastion.errors import BastionError
 from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.reasons import Reason
 from capz_bastion.text import printable
 
 TIMEOUT_SECONDS = 8
@@ -69,9 +73,11 @@ def main(words: list[str]) -> int:
     os.environ.update(KUBECONFIG=given.kubeconfig, XDG_STATE_HOME=given.state)
     owner = ClusterKey(given.namespace, given.cluster)
 
-    async def run() -> bool:
-        async with Kube.connect(None, given.context) as kube:
-            return await refresh(kube, owner, given.machine, is_hop=given.hop)
+    async def run() -> int:
+        async with Kube.connect(None, given.context, interactive=False) as kube:
+            await _log_in(kube)
+            signal.alarm(TIMEOUT_SECONDS)
+            return 0 if await refresh(kube, owner, given.machine, is_hop=given.hop) else 1
 
     def give_up(*_: object) -> None:
         _say(f"the management cluster didn't answer within {TIMEOUT_SECONDS} seconds")
@@ -80,14 +86,21 @@ def main(words: list[str]) -> int:
     if not LocalGrant.all_of(owner):
         return 1
     signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(TIMEOUT_SECONDS)
     try:
-        return 0 if asyncio.run(run()) else 1
+        return run_until_signalled(run())
     except (BastionError, OSError) as error:
         _say(str(error))
         return 1
     finally:
         signal.alarm(0)
+
+
+async def _log_in(kube: Kube) -> None:
+    try:
+        await asyncio.wait_for(kube.log_in(), TIMEOUT_SECONDS)
+    except TimeoutError:
+        cause = "the kubeconfig's login plugin didn't answer, and may be waiting for you"
+        raise BastionError(Reason.KUBERNETES_LOGIN_FAILED, cause, LOG_IN_AGAIN) from None
 
 
 def _say(why: str) -> None:

@@ -13,6 +13,7 @@ from capz_bastion.api.meta import KubeObject
 from capz_bastion.api.raw import Json, dig
 from capz_bastion.clients.kube.connection import Connection, load_config
 from capz_bastion.clients.kube.kinds import GRANT_RECORD, SELF_SUBJECT_REVIEW, K, Kind
+from capz_bastion.clients.kube.plugin import LOG_IN_AGAIN
 from capz_bastion.errors import BastionError, Stale, Transient
 from capz_bastion.reasons import Reason
 
@@ -34,10 +35,10 @@ class Refused(BastionError):
 
 
 class Kube:
-    def __init__(self, config: SingleConfig) -> None:
+    def __init__(self, config: SingleConfig, *, interactive: bool = True) -> None:
         self.config = config
         self.namespace = config.namespace
-        self._connection = Connection(config)
+        self._connection = Connection(config, interactive=interactive)
         # Called before every write. It raises when we may no longer write.
         self.fence: Callable[[], None] = lambda: None
         # Whether to drop `managedFields`, often half of an object. A write without them keeps them.
@@ -46,14 +47,33 @@ class Kube:
         self._user_name: str | None = None
 
     @classmethod
-    def connect(cls, kubeconfig: Path | None = None, context: str | None = None) -> Self:
-        return cls(load_config(kubeconfig, context))
+    def connect(
+        cls,
+        kubeconfig: Path | None = None,
+        context: str | None = None,
+        *,
+        interactive: bool = True,
+        long_running: bool = False,
+    ) -> Self:
+        """Unless `interactive`, a login plugin can neither prompt nor print.
+
+        A failed login ends a command. For a `long_running` program it is Transient.
+        """
+        config = load_config(kubeconfig, context)
+        # A subclass may have a constructor that takes only the config.
+        kube = cls(config) if interactive else cls(config, interactive=False)
+        kube._connection.keeper.long_running = long_running
+        return kube
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._connection.close()
+
+    async def log_in(self) -> None:
+        """Requests do this themselves. Call it before a timer starts: it may wait for a person."""
+        await self._connection.log_in()
 
     async def credentials(self) -> tuple[ssl.SSLContext | bool, dict[str, str]]:
         """The TLS settings and current login headers, for a client other than this one."""
@@ -67,7 +87,9 @@ class Kube:
             body = {"apiVersion": f"{kind.group}/{kind.version}", "kind": kind.name, "metadata": {}}
             try:
                 review = await self.create(kind, body)
-            except (NotFound, Forbidden, Refused):
+            except (NotFound, Forbidden, Refused) as error:
+                if error.reason == Reason.KUBERNETES_LOGIN_FAILED:
+                    raise
                 return ""
             self._user_name = dig(review, "status", "userInfo", "username") or ""
         return self._user_name
@@ -274,7 +296,10 @@ def _translate(code: int, status: Json) -> BastionError:
             return NotFound(Reason.NOT_FOUND if named else Reason.NOT_INSTALLED, message)
         case 409:
             return Stale(Reason.OBJECT_CHANGED, message)
-        case 401 | 403:
+        case 401:
+            cause = f"the API server refused the kubeconfig's credentials: {message}"
+            return Forbidden(Reason.KUBERNETES_LOGIN_FAILED, cause, LOG_IN_AGAIN)
+        case 403:
             fix = "log in, or grant that permission"
             return Forbidden(Reason.KUBERNETES_FORBIDDEN, message, fix)
         case 400 | 422:
