@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from aiohttp import web
 
+from .boot_logs import BLOB_PATH
 from .faults import Fault, Faults
 from .identity import Directory, openid_configuration
 from .manager import ResourceManager
@@ -66,6 +67,7 @@ class Gateway:
         return [
             web.get("/{tenant}/v2.0/.well-known/openid-configuration", self._discovery),
             web.post("/{tenant}/oauth2/v2.0/token", self._token),
+            web.get(BLOB_PATH, self._blob),
             web.route("*", "/{path:.*}", self._arm),
         ]
 
@@ -78,6 +80,15 @@ class Gateway:
         entry = LogEntry(request.method, request.path, form.get("client_id", ""))
         tenant = request.match_info["tenant"]
         return await self._serve(request, entry, lambda: self.directory.grant(tenant, form))
+
+    async def _blob(self, request: web.Request) -> web.Response:
+        entry = LogEntry(request.method, request.path, time=time.time())
+        self.log.append(entry)
+        if (failure := await self._inject("before", request, entry)) is not None:
+            return failure
+        response = self.manager.boot_logs.serve(request)
+        entry.status, entry.code = response.status, response.headers.get("x-ms-error-code")
+        return response
 
     async def _arm(self, request: web.Request) -> web.Response:
         # SDK calls that take a scope put a second slash before it.

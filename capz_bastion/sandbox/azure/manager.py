@@ -1,7 +1,9 @@
 """Resource Manager's routing: finds what a path names, authorises, and dispatches."""
 
 import re
+from dataclasses import replace
 
+from .boot_logs import BootLogs
 from .faults import Faults
 from .groups import Groups, show_group
 from .identity import Directory
@@ -9,7 +11,7 @@ from .ids import GROUP, ResourceId
 from .kinds import canonical, show
 from .kinds.machines import POWER_AFTER, instance_view
 from .kinds.sizes import list_skus
-from .kinds.types import VM
+from .kinds.types import INSTANCE, VM
 from .locks import LOCK, LOCK_PATH, Locks
 from .operations import Operation, Operations
 from .paging import page
@@ -42,6 +44,7 @@ class ResourceManager:
             store, self._groups, admission, self._operations, page_size, settings
         )
         self.run_commands = RunCommands(store, self._groups, self._resources, self._operations)
+        self.boot_logs = BootLogs(store, self._groups, self._resources)
 
     def stop(self) -> None:
         self._operations.stop()
@@ -80,6 +83,11 @@ class ResourceManager:
             case "POST", "microsoft.compute", "virtualmachines", _, "runcommand":
                 self._authorize(call, f"{VM}/runCommand", id.root)
                 return self.run_commands.handle(call, id.root)
+            case "POST", "microsoft.compute", *_, "retrievebootdiagnosticsdata":
+                vm = canonical(replace(id, path=id.path[:-1]))
+                if vm.type in (VM, INSTANCE):
+                    self._authorize(call, f"{vm.type}/retrieveBootDiagnosticsData", vm)
+                    return self.boot_logs.sign(call, vm)
         id = canonical(id)
         self._authorize(call, id.type, id)
         return self._resources.handle(call, id)

@@ -31,6 +31,10 @@ class FakeAzure:
         """Give a VM's Run Commands to `run_script`. Without one, its agent never answers."""
         self._gateway.manager.run_commands.attach(vm_id, run_script)
 
+    def set_boot_log(self, resource_id: str, data: bytes, *, blob_size: int = 0) -> None:
+        """What a VM has written to its serial port. NULs pad it, to at least `blob_size`."""
+        self._gateway.manager.boot_logs.write(resource_id, data, blob_size)
+
     async def start(self) -> None:
         app = web.Application(client_max_size=4 * 2**20)  # ARM's limit
         app.add_subapp("/_fake", control_app(self._gateway))

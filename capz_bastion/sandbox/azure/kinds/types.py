@@ -28,5 +28,7 @@ BASTION = "Microsoft.Network/bastionHosts"
 BASTION_IP = f"{BASTION}/ipConfigurations"
 
 VM = "Microsoft.Compute/virtualMachines"
+SCALE_SET = "Microsoft.Compute/virtualMachineScaleSets"
+INSTANCE = f"{SCALE_SET}/virtualMachines"
 
 IP_CONFIGURATIONS = (NIC_IP, FRONTEND, BASTION_IP)

@@ -131,7 +131,7 @@ class VirtualMachine:
             "enableIPForwarding": self._spec.get("enableIPForwarding", False),
             "ipConfigurations": configurations,
         }
-        return self.site.body(properties, tags=self._spec.get("additionalTags", {}))
+        return self.site.body_at_the_edge(properties, tags=self._spec.get("additionalTags", {}))
 
     def _ways_out(self, subnet_name: str) -> Json:
         """The public IP, or the load balancer pools and NAT rule, of the first NIC."""
@@ -181,6 +181,7 @@ class VirtualMachine:
                     "ssh": {"publicKeys": [key]},
                 },
             },
+            "diagnosticsProfile": {"bootDiagnostics": _boot_diagnostics(spec)},
             "networkProfile": {
                 "networkInterfaces": [
                     {"id": nic_id, "properties": {"primary": index == 0}}
@@ -189,9 +190,18 @@ class VirtualMachine:
             },
         }
         zone = machine_spec.get("failureDomain") or spec.get("failureDomain")
-        return self.site.body(
+        return self.site.body_at_the_edge(
             properties, tags=spec.get("additionalTags", {}), zones=[zone] if zone else None
         )
+
+
+def _boot_diagnostics(spec: Json) -> Json:
+    """CAPZ's webhook defaults to storage that Azure manages."""
+    boot = dig(spec, "diagnostics", "boot") or {}
+    storage = boot.get("storageAccountType", "Managed")
+    if storage == "UserManaged":
+        return {"enabled": True, "storageUri": dig(boot, "userManaged", "storageAccountURI")}
+    return {"enabled": storage != "Disabled"}
 
 
 def _image(image: Json | None, kubernetes_version: str | None) -> Json:
