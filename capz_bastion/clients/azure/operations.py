@@ -135,6 +135,12 @@ class Operations:
         url = self._url(f"{vm_id}/runCommand")
         return self.request("POST", url, call and partial(call, body), json=body)
 
+    def boot_diagnostics(self, vm_id: str, minutes: int) -> SdkRequest:
+        """Asks for signed links to a VM's boot diagnostics, which work for so many minutes."""
+        verb, query = "retrieve_boot_diagnostics_data", f"&sasUriExpirationTimeInMinutes={minutes}"
+        call = self._find(vm_id, verb, sas_uri_expiration_time_in_minutes=minutes)
+        return self.request("POST", self._url(f"{vm_id}/retrieveBootDiagnosticsData", query), call)
+
     async def pages(self, path: str, query: str, send: _Call) -> AsyncIterator[Json]:
         """Each page as JSON. `send` may retry a page, so every attempt gets a new pager."""
         call, url, link = self._find(path, "list", query), self._url(path, query), None
