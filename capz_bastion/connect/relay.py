@@ -4,9 +4,12 @@ az offers only a local port, and ssh expects standard input and output, so we co
 """
 
 import asyncio
+import os
 import sys
-from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
 
+from capz_bastion.connect.az_front import copy
 from capz_bastion.connect.azure_bastion import tunnel
 from capz_bastion.connect.processes import LOOPBACK, free_port, run_until_signalled
 from capz_bastion.errors import BastionError
@@ -17,20 +20,20 @@ async def relay(arguments: list[str]) -> int:
     await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(from_ssh), sys.stdin)
     # Nothing is read here. The protocol makes `drain` wait while ssh is slow to read.
     flow_control = asyncio.StreamReaderProtocol(asyncio.StreamReader())
-    pipe = await loop.connect_write_pipe(lambda: flow_control, sys.stdout)
+    pipe = await loop.connect_write_pipe(lambda: flow_control, _take_stdout())
     to_ssh = asyncio.StreamWriter(*pipe, None, loop)
     async with tunnel(arguments, port):
         from_host, to_host = await asyncio.open_connection(LOOPBACK, port)
-        await asyncio.gather(_copy(from_ssh, to_host), _copy(from_host, to_ssh))
+        await asyncio.gather(copy(from_ssh, to_host), copy(from_host, to_ssh))
     return 0
 
 
-async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
-    with suppress(ConnectionError):
-        while data := await source.read(65536):
-            sink.write(data)
-            await sink.drain()
-    sink.close()
+def _take_stdout() -> BinaryIO:
+    """Standard output as a file whose closing ssh sees. Closing `sys.stdout` leaves it open."""
+    taken = os.dup(sys.stdout.fileno())
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
+    return os.fdopen(taken, "wb", buffering=0)
 
 
 if __name__ == "__main__":

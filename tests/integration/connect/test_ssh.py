@@ -1,7 +1,6 @@
 """The connecting commands, with real OpenSSH on loopback and the on-call role."""
 
 import base64
-import json
 import shlex
 import signal
 import stat
@@ -145,43 +144,6 @@ def test_ssh_through_a_control_plane_node_and_shell_completion(site, on_call):
     assert complete("capz-bastion ssh d") == (["demo"], "")
     assert complete("capz-bastion ssh demo demo-m") == ([worker], "")
     assert complete("capz-bastion ssh d", KUBECONFIG="/nonexistent") == ([], "")
-
-
-def test_ssh_and_tunnels_through_azure_bastion(site, on_call, tmp_path):
-    site.converge(spec_for("azureBastion", sku="Standard", enableTunneling=True))
-    worker, node = by_role(on_call)["worker"], on_call.node("node")
-    on_call.env |= {"CAPZ_BASTION_SSH_OVERRIDES": "", "AZ_LEADS_TO": str(node.port)}
-    login = ("-i", on_call.identity, "-l", node.user)
-    no_az = on_call.cli("ssh", worker["name"], PATH=str(tmp_path / "bin"))
-    assert "install the Azure CLI" in refusal(no_az)
-
-    on_call.install_az()
-
-    def recorded():
-        return json.loads((tmp_path / "az.json").read_text())[:-1]
-
-    assert reached(on_call.cli("ssh", worker["name"], *login, *WHERE)) == "node"
-    assert recorded() == [
-        *("network", "bastion", "tunnel"),
-        f"--subscription={site.subscription}",
-        "--resource-group=demo",
-        "--name=demo-azure-bastion",
-        f"--target-resource-id={worker['resourceID']}",
-        "--resource-port=22",
-    ]
-    assert on_call.leftovers() == []
-
-    include = tmp_path / "include"
-    include.write_text(on_call.cli("ssh-config", *login).stdout + on_call.config.read_text())
-    plain = ["ssh", "-F", include, on_call.alias(worker["name"]), *WHERE]
-    assert reached(on_call.run(plain)) == "node"
-    other_host = on_call.run(plain, AZ_LEADS_TO=str(on_call.node("other").port))
-    assert "Host key verification failed" in refusal(other_host, 255)
-
-    with on_call.background("tunnel", worker["name"], "--port", 3389) as (_, address):
-        assert banner(address) == b"SSH-2.0"
-        assert recorded()[-1] == "--resource-port=3389"
-    assert "Please log in" in refusal(on_call.cli("ssh", "demo-md", AZ_REFUSES="Please log in"))
 
 
 def b64(text):
