@@ -9,9 +9,20 @@ import sys
 
 from capz_bastion.errors import BastionError
 
+_CONNECTION_FLAGS = ("--kubeconfig", "--context", "--namespace", "-n")
+
+
+def _command_first(words: list[str]) -> list[str]:
+    """kubectl takes these flags before the command too, and people's aliases put them there."""
+    at = 0
+    while at < len(words) and words[at].partition("=")[0] in _CONNECTION_FLAGS:
+        at += 1 if "=" in words[at] else 2
+    return [*words[at : at + 1], *words[:at], *words[at + 1 :]]
+
 
 def main() -> None:
-    command = sys.argv[1] if len(sys.argv) > 1 else None
+    words = _command_first(sys.argv[1:])
+    command = words[0] if words else None
     if command == "plan":
         # `plan` is short and makes few reference cycles, so garbage collection only slows it.
         gc.set_threshold(200_000)
@@ -21,7 +32,7 @@ def main() -> None:
     from capz_bastion.cli.output import print_findings
 
     try:
-        build_app(command)()
+        build_app(command)(words)
     except BastionError as error:
         print_findings("error", error.findings)
         sys.exit(1)

@@ -8,6 +8,7 @@ import typer
 from capz_bastion.cli.connect_options import ClusterName, complete_cluster, complete_target
 from capz_bastion.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace, Output
 from capz_bastion.cli.output import print_findings, print_json, print_notice, scope_text
+from capz_bastion.cli.picker import pick_target
 from capz_bastion.errors import Finding
 from capz_bastion.reasons import Reason
 from capz_bastion.text import duration_of, printable, timestamp
@@ -82,7 +83,6 @@ def grant(
     from capz_bastion.connect.needs import targets_to_name
     from capz_bastion.connect.own_address import resolve_sources
     from capz_bastion.connect.processes import run_until_signalled
-    from capz_bastion.connect.targets import choose_target
     from capz_bastion.model.cluster_key import ClusterKey
 
     async def main() -> int:
@@ -90,7 +90,7 @@ def grant(
             owner, names = ClusterKey(namespace or kube.namespace, cluster), []
             if targets:
                 access = await ClusterAccess.read(kube, owner, will_wake=True)
-                names = targets_to_name(access, [choose_target(access.targets, t) for t in targets])
+                names = targets_to_name(access, [pick_target(access.targets, t) for t in targets])
             cidrs = await resolve_sources(sources or [])
             opened = await open_grant(
                 kube, owner, cidrs, duration, reason, timeout, targets=names, notify=print_notice

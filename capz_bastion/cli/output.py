@@ -4,11 +4,13 @@ import csv
 import io
 import json
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import typer
 
+from capz_bastion.cli.hints import runnable
 from capz_bastion.errors import Finding
 from capz_bastion.text import printable
 
@@ -17,22 +19,27 @@ _COLOURS = {"error": "red", "warning": "yellow"}
 _FORMULA = re.compile(r"""(^|;)(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
 
 
+def is_interactive() -> bool:
+    """Whether a person can see a question and answer it."""
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
 def print_json(document: Any) -> None:
     typer.echo(json.dumps(document, indent=2))
 
 
 def print_notice(text: str) -> None:
     """For people, so it goes to standard error and stays out of a pipe."""
-    typer.echo(printable(text), err=True)
+    typer.echo(printable(runnable(text)), err=True)
 
 
 def print_findings(level: str, findings: Iterable[Finding], *, err: bool = True) -> None:
     for finding in findings:
         label = typer.style(f"{level}: {finding.reason}", fg=_COLOURS[level], bold=True)
         where = f"{finding.field}: " if finding.field else ""
-        typer.echo(f"{label}: {printable(where + finding.cause)}", err=err)
+        typer.echo(f"{label}: {printable(runnable(where + finding.cause))}", err=err)
         if finding.fix:
-            typer.echo(f"  fix: {printable(finding.fix)}", err=err)
+            typer.echo(f"  fix: {printable(runnable(finding.fix))}", err=err)
 
 
 def person(name: str, *, verified: bool) -> str:
@@ -52,10 +59,12 @@ def scope_text(namespace: str | None, cluster: str | None) -> str:
     return f"for cluster {cluster} in {where}" if cluster else f"in {where}"
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "", *, err: bool = False
+) -> None:
     """Columns as kubectl prints them: never wrapped, so that grep and awk work."""
     cells = [[printable(cell) or "-" for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         padded = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        typer.echo(indent + "   ".join(padded).rstrip())
+        typer.echo(indent + "   ".join(padded).rstrip(), err=err)

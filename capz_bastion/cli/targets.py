@@ -3,8 +3,6 @@
 from capz_bastion.cli.connect_options import ClusterName
 from capz_bastion.cli.options import Context, Format, Kubeconfig, Namespace, Output
 from capz_bastion.cli.output import print_json, print_notice, print_table
-from capz_bastion.errors import BastionError
-from capz_bastion.reasons import Reason
 
 _COLUMNS = ("name", "address", "role", "os", "zone", "phase")
 
@@ -23,27 +21,22 @@ def targets(
     import asyncio
 
     from capz_bastion.clients.kube.client import Kube
-    from capz_bastion.clients.kube.kinds import CLUSTER
-    from capz_bastion.connect.targets import Target, read_targets
+    from capz_bastion.connect.targets import Target, require_targets
     from capz_bastion.model.cluster_key import ClusterKey
 
     async def read() -> list[Target]:
         async with Kube.connect(kubeconfig, context) as kube:
-            owner = ClusterKey(namespace or kube.namespace, cluster)
-            found = await read_targets(kube, owner)
-            if not found and not await kube.get(CLUSTER, owner.namespace, cluster):
-                cause = f"there is no cluster {owner}"
-                raise BastionError(Reason.NO_CLUSTER, cause, "check the name and -n")
-            return found
+            return await require_targets(kube, ClusterKey(namespace or kube.namespace, cluster))
 
     rows = [
         {column: getattr(target, column) for column in _COLUMNS}
-        | {"resourceID": target.resource_id}
+        | {"resourceID": target.resource_id, "failure": target.failure}
         for target in asyncio.run(read())
     ]
     if output is Format.JSON:
         print_json({"version": 1, "targets": rows})
     elif rows:
-        print_table([c.upper() for c in _COLUMNS], ([row[c] for c in _COLUMNS] for row in rows))
+        shown = (*_COLUMNS, "failure") if any(row["failure"] for row in rows) else _COLUMNS
+        print_table([c.upper() for c in shown], ([row[c] for c in shown] for row in rows))
     else:
         print_notice(f"{cluster} has no machines yet.")

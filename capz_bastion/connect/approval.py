@@ -4,6 +4,7 @@ from capz_bastion.api.grant import BastionGrant
 from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.kinds import GRANT
 from capz_bastion.connect.grant_states import CHECK_CONTROLLER, has_ended, retry, state_of
+from capz_bastion.connect.lookup import elsewhere
 from capz_bastion.errors import BastionError, Waiting
 from capz_bastion.reasons import Reason
 
@@ -31,7 +32,8 @@ async def approve(kube: Kube, shown: BastionGrant) -> None:
 
 async def _read(kube: Kube, namespace: str, name: str) -> BastionGrant:
     if not (grant := await kube.get(GRANT, namespace, name)):
-        fix = "check the name and -n; `capz-bastion grants -A` lists them"
+        fix = await elsewhere(kube.list(GRANT, None, fields={"metadata.name": name}), name)
+        fix = fix or "check the name and -n; `capz-bastion grants -A` lists them"
         raise BastionError(Reason.NOT_FOUND, f"namespace {namespace} has no grant {name}", fix)
     if has_ended(grant):
         reason, how = (

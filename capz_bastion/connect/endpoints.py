@@ -12,6 +12,7 @@ from capz_bastion.clients.kube.client import Kube
 from capz_bastion.clients.kube.cluster_objects import read_cluster_objects
 from capz_bastion.clients.kube.kinds import BASTION, CLUSTER
 from capz_bastion.connect import sanitize
+from capz_bastion.connect.lookup import no_bastion
 from capz_bastion.connect.targets import Target, read_targets
 from capz_bastion.errors import BastionError, Finding, SpecError
 from capz_bastion.model.capi import ADMIN_USER, Cluster
@@ -31,6 +32,8 @@ class ClusterAccess:
     on_demand: bool = False
     # Whether it is on demand, and has no host until a grant has woken one.
     is_asleep: bool = False
+    # Set if someone has taken its hosts away, so that connecting is of no use.
+    switched_off: Finding | None = None
 
     @classmethod
     async def read(cls, kube: Kube, owner: ClusterKey, *, will_wake: bool = False) -> Self:
@@ -40,8 +43,7 @@ class ClusterAccess:
             read_cluster_objects(kube, owner), read_targets(kube, owner)
         )
         if objects.serving is None:
-            fix = "check the name and -n; `capz-bastion status -A` lists all bastions"
-            raise BastionError(Reason.NO_BASTION, f"{owner} has no bastion", fix)
+            raise await no_bastion(kube, owner)
         return cls.of(owner, objects.serving, targets, will_wake=will_wake)
 
     @classmethod
@@ -66,7 +68,10 @@ class ClusterAccess:
         # different ways, so we use the kind that is ready.
         alike = [e for e in endpoints if bool(e.resource_id) == bool(endpoints[0].resource_id)]
         is_asleep = on_demand and not alike[0].ready
-        return cls(owner, alike, targets, warnings, access_rules(bastion), on_demand, is_asleep)
+        off = None if alike[0].ready else _switched_off(owner, bastion)
+        return cls(
+            owner, alike, targets, warnings, access_rules(bastion), on_demand, is_asleep, off
+        )
 
     @property
     def azure_bastion(self) -> Endpoint | None:
@@ -105,9 +110,10 @@ async def list_bastions(kube: Kube, namespace: str | None, cluster: str | None) 
     """None stands for all namespaces or all clusters. Raises if a named cluster has no Bastion."""
     found = [b for b in await kube.list(BASTION, namespace) if cluster in (None, b.cluster_name)]
     if cluster and not found:
-        where = f"namespace {namespace}" if namespace else "any namespace"
-        cause = f"no cluster {cluster} in {where} has a bastion"
-        raise BastionError(Reason.NO_BASTION, cause, "check the name and -n, or list all with -A")
+        if namespace:
+            raise await no_bastion(kube, ClusterKey(namespace, cluster))
+        cause = f"no cluster {cluster} in any namespace has a bastion"
+        raise BastionError(Reason.NO_BASTION, cause, "check the name")
     return found
 
 
@@ -124,19 +130,33 @@ async def clusters_without_bastion(
     ]
 
 
-def _no_endpoint(owner: ClusterKey, bastion: Json, warnings: list[Finding]) -> BastionError:
-    status = BastionStatus(conditions=dig(bastion, "status", "conditions") or [])
-    if status.reason(ConditionType.HOSTS_READY) == Reason.SCALED_TO_ZERO:
+def _conditions(bastion: Json) -> BastionStatus:
+    return BastionStatus(conditions=dig(bastion, "status", "conditions") or [])
+
+
+def _switched_off(owner: ClusterKey, bastion: Json) -> Finding | None:
+    reason = _conditions(bastion).reason(ConditionType.HOSTS_READY)
+    if reason == Reason.SCALED_TO_ZERO:
         cause = f"the bastion of {owner} is scaled to zero"
-        return BastionError(Reason.NO_ENDPOINT, cause, "set azureMachine.replicas to 1 or more")
+        return Finding(Reason.NO_ENDPOINT, cause, "set azureMachine.replicas to 1 or more")
+    if reason in (Reason.SUSPENDING, Reason.SUSPENDED):
+        cause = f"the bastion of {owner} is suspended, so it has no jump VM"
+        return Finding(Reason.SUSPENDED, cause, f"run `capz-bastion resume {owner} --wait`")
+    return None
+
+
+def _no_endpoint(owner: ClusterKey, bastion: Json, warnings: list[Finding]) -> BastionError:
+    status = _conditions(bastion)
+    if off := _switched_off(owner, bastion):
+        return BastionError(Reason.NO_ENDPOINT, off.cause, off.fix)
     if status.reason(ConditionType.HOSTS_READY) in IDLE_REASONS:
         cause = f"the bastion of {owner} is idle, and has an address only while it runs"
-        return BastionError(Reason.NO_ENDPOINT, cause, f"run `capz-bastion grant {owner.cluster}`")
+        return BastionError(Reason.NO_ENDPOINT, cause, f"run `capz-bastion grant {owner}`")
     why = "it has no status yet"
     if ready := status.condition(ConditionType.READY):
         why = "its status lists no address" if ready.status == "True" else ready.message
     cause = f"the bastion of {owner} has no usable endpoint: {' '.join(map(str, warnings)) or why}"
-    return BastionError(Reason.NO_ENDPOINT, cause, f"run `capz-bastion doctor {owner.cluster}`")
+    return BastionError(Reason.NO_ENDPOINT, cause, f"run `capz-bastion doctor {owner}`")
 
 
 def _sanitized(published: Json) -> Endpoint:

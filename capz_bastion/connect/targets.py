@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from capz_bastion.api import marks
-from capz_bastion.api.meta import KubeObject
-from capz_bastion.api.raw import Json, View, many, text
+from capz_bastion.api.meta import ConditionView, KubeObject
+from capz_bastion.api.raw import Json, View, dig, many, text
 from capz_bastion.clients.kube import kinds
-from capz_bastion.clients.kube.client import Kube
+from capz_bastion.clients.kube.client import Kube, Refused
 from capz_bastion.connect import sanitize
+from capz_bastion.connect.lookup import not_found
 from capz_bastion.errors import BastionError
 from capz_bastion.model.capi import Machine
 from capz_bastion.model.cluster_key import ClusterKey
@@ -36,6 +37,13 @@ class Target:
     uid: str = ""
     # Whether `name` is a Machine's, which is all that a grant can name.
     has_machine: bool = False
+    # Why CAPZ or Cluster API says that it has failed, if they do.
+    failure: str = ""
+
+    @property
+    def query(self) -> str:
+        """What to type for it. A bare address has only a name that we made up."""
+        return self.name if self.has_machine or self.machine else self.address or self.name
 
     @property
     def host_key_name(self) -> str:
@@ -53,6 +61,21 @@ class _AnyMachine(Machine):
     provisioning_state = text("status", "provisioningState")
     os_type = text("spec", "osDisk", "osType")
     pool_os_type = text("spec", "template", "osDisk", "osType")
+    failure_message = text("status", "failureMessage")
+    failure_reason = text("status", "failureReason")
+
+    @property
+    def failure(self) -> str:
+        """CAPZ reports an error that it will retry, such as a full quota, only in a condition."""
+        errors = [c for c in self.conditions if c.status == "False" and _is_error(c)]
+        told = next((c.message or c.reason for c in errors), "")
+        failed = "Failed" in (self.provisioning_state, dig(self, "status", "vmState"))
+        state = "the VM is in state Failed" if failed else ""
+        return self.failure_message or told or self.failure_reason or state
+
+
+def _is_error(condition: ConditionView) -> bool:
+    return condition.get("severity") == "Error" or "Failed" in condition.reason
 
 
 async def read_targets(kube: Kube, owner: ClusterKey) -> list[Target]:
@@ -68,6 +91,32 @@ async def read_targets(kube: Kube, owner: ClusterKey) -> list[Target]:
     # Not by label: a machine that is stuck early may not have been labelled yet.
     found = await asyncio.gather(*map(listed, wanted))
     return targets_among(owner.cluster, [obj for objects in found for obj in objects])
+
+
+async def require_targets(kube: Kube, owner: ClusterKey) -> list[Target]:
+    """Like `read_targets`, but it raises if there is no such cluster."""
+    found = await read_targets(kube, owner)
+    if not found and not await kube.get(kinds.CLUSTER, owner.namespace, owner.cluster):
+        raise await not_found(kube, owner)
+    return found
+
+
+async def select_targets(
+    kube: Kube, owner: ClusterKey, targets: Sequence[Target], selector: str
+) -> list[Target]:
+    """By the labels of the Machine, or else of the pool instance. The API server parses them."""
+
+    async def selected(kind: kinds.Kind[KubeObject]) -> set[str]:
+        try:
+            return {o.name for o in await kube.list(kind, owner.namespace, labels={selector: None})}
+        except Refused as error:
+            cause, fix = error.findings[0].cause, "write it as for kubectl, such as a=b,c!=d"
+            raise BastionError(Reason.INVALID_VALUE, cause, fix, "--selector") from None
+
+    machines, instances = await selected(kinds.MACHINE), set[str]()
+    if not all(target.has_machine for target in targets):
+        instances = await selected(kinds.AZURE_MACHINE_POOL_MACHINE)
+    return [t for t in targets if t.name in (machines if t.has_machine else instances)]
 
 
 def targets_among(cluster: str, objects: Iterable[Json]) -> list[Target]:
@@ -95,23 +144,28 @@ def targets_among(cluster: str, objects: Iterable[Json]) -> list[Target]:
     return sorted(targets, key=lambda found: found.name)
 
 
-def choose_target(targets: Sequence[Target], query: str) -> Target:
-    """By name or address, else by a unique prefix. An unknown IP address is a target too."""
+def matching_targets(targets: Sequence[Target], query: str) -> list[Target]:
+    """By name or address, else by prefix, else by any part. An unknown IP address is one too."""
     is_ip = sanitize.is_ip(query)
     query = sanitize.address(query) if is_ip else query
     named = [t for t in targets if query and t.name == query]
     found = named or [t for t in targets if query and query in (t.machine, t.address)]
     if is_ip and not found:
-        return Target("ip-" + re.sub(r"[.:]", "-", query), query)
+        return [Target("ip-" + re.sub(r"[.:]", "-", query), query)]
     found = found or [t for t in targets if query and t.name.startswith(query)]
-    if len(found) == 1:
+    return found or [t for t in targets if query and query in t.name]
+
+
+def choose_target(targets: Sequence[Target], query: str) -> Target:
+    """Raises unless exactly one matches."""
+    if len(found := matching_targets(targets, query)) == 1:
         return found[0]
     choices = ", ".join(t.name for t in found or targets)
     if found:
         cause = f"{query} could be: {choices}"
         raise BastionError(Reason.AMBIGUOUS, cause, "write more of the name")
     fix = f"give an IP address, or one of: {choices}" if choices else "give an IP address"
-    raise BastionError(Reason.NO_TARGET, f"no machine's name starts with {query!r}", fix)
+    raise BastionError(Reason.NO_TARGET, f"no machine's name has {query!r} in it", fix)
 
 
 def _target(machine: _AnyMachine, azure: _AnyMachine, pool: _AnyMachine) -> Target:
@@ -140,6 +194,7 @@ def _target(machine: _AnyMachine, azure: _AnyMachine, pool: _AnyMachine) -> Targ
         resource_id=resource_id,
         uid=_first_valid(sanitize.name, [azure.uid, machine.uid]),
         has_machine=bool(machine),
+        failure=azure.failure or machine.failure,
     )
 
 

@@ -160,7 +160,8 @@ def test_ready_endpoints_come_first_and_the_others_are_still_tried():
     [
         ("True", "ScaledToZero", "is scaled to zero. Fix: set azureMachine.replicas to 1 or more"),
         ("True", "Ready", "no usable endpoint: its status lists no address"),
-        ("False", "Suspended", "no usable endpoint: the message of Ready"),
+        ("False", "Suspended", "is suspended, so it has no jump VM. Fix: run `capz-bastion resume"),
+        ("False", "HostFailed", "no usable endpoint: the message of Ready"),
     ],
 )
 def test_a_bastion_without_endpoints_says_why(ready, hosts_reason, expected):
