@@ -41,13 +41,11 @@ def boot_log(
     """
     from capz_bastion.cli.picker import pick_target
     from capz_bastion.clients.azure.clouds import CloudUrls
-    from capz_bastion.clients.kube.kinds import CLUSTER
     from capz_bastion.connect.boot_log import read_boot_log_tail
     from capz_bastion.connect.console_text import console_lines
-    from capz_bastion.connect.lookup import not_found
     from capz_bastion.connect.masking import mask
     from capz_bastion.connect.processes import run_until_signalled
-    from capz_bastion.connect.targets import read_targets
+    from capz_bastion.connect.targets import require_targets
     from capz_bastion.model.cluster_key import ClusterKey
     from capz_bastion.reconcile.reader import open_reader
 
@@ -57,10 +55,7 @@ def boot_log(
             kubeconfig, context, endpoints, use_cluster_identity=use_cluster_identity
         ) as live:
             owner = ClusterKey(namespace or live.kube.namespace, cluster)
-            targets = await read_targets(live.kube, owner)
-            if not targets and not await live.kube.get(CLUSTER, owner.namespace, owner.cluster):
-                raise await not_found(live.kube, owner)
-            chosen = pick_target(targets, target)
+            chosen = pick_target(await require_targets(live.kube, owner), target)
             log = await read_boot_log_tail(live, owner, chosen, most_bytes=limit_bytes)
         # Masking comes after the escape codes, which may split a token, and before the last lines.
         lines = mask("\n".join(console_lines(log.data))).splitlines()

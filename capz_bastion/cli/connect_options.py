@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,13 +10,17 @@ import typer
 from typer import Argument, Option
 
 from capz_bastion.cli.output import print_findings, print_notice
+from capz_bastion.cli.parsing import split_namespace
 from capz_bastion.errors import BastionError
 
 if TYPE_CHECKING:
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.connect.endpoints import ClusterAccess
+    from capz_bastion.connect.entry import Entry
     from capz_bastion.connect.local_grants import LocalGrant
     from capz_bastion.connect.needs import Need
+    from capz_bastion.connect.ssh_config import Preferences
+    from capz_bastion.connect.targets import Target
     from capz_bastion.model.cluster_key import ClusterKey
 
 # How long a command that may get in without a grant waits for one.
@@ -41,12 +46,16 @@ def _complete(ctx: typer.Context, incomplete: str, *, machines: bool) -> list[st
     async def read() -> list[str]:
         path = ctx.params.get("kubeconfig")
         kubeconfig = Path(path).expanduser() if path else None
-        async with asyncio.timeout(5), Kube.connect(kubeconfig, ctx.params.get("context")) as kube:
-            namespace = ctx.params.get("namespace") or kube.namespace
+        connection = Kube.connect(kubeconfig, ctx.params.get("context"), interactive=False)
+        async with asyncio.timeout(5), connection as kube:
+            namespace = ctx.params.get("namespace")
             if machines:
-                owner = ClusterKey(namespace, ctx.params["cluster"])
+                namespace, cluster = split_namespace(ctx.params["cluster"], namespace)
+                owner = ClusterKey(namespace or kube.namespace, cluster)
                 return [target.name for target in await read_targets(kube, owner)]
-            return [cluster.name for cluster in await kube.list(CLUSTER, namespace)]
+            written = incomplete.rpartition("/")[0]
+            found = await kube.list(CLUSTER, written or namespace or kube.namespace)
+            return [f"{written}/{cluster.name}" if written else cluster.name for cluster in found]
 
     try:
         return [name for name in asyncio.run(read()) if name.startswith(incomplete)]
@@ -55,10 +64,15 @@ def _complete(ctx: typer.Context, incomplete: str, *, machines: bool) -> list[st
         return []
 
 
-ClusterName = Annotated[str, Argument(help="The cluster's name.", autocompletion=complete_cluster)]
+ClusterName = Annotated[
+    str, Argument(help="The cluster, as NAME or NAMESPACE/NAME.", autocompletion=complete_cluster)
+]
 TargetName = Annotated[
     str | None,
-    Argument(help="A machine's name or prefix, or an IP address.", autocompletion=complete_target),
+    Argument(
+        help="Any unique part of a machine's name, or an IP address.",
+        autocompletion=complete_target,
+    ),
 ]
 Via = Annotated[str | None, Option(metavar="ENDPOINT", help="Use this endpoint and no other.")]
 User = Annotated[str | None, Option("--user", "-l", help="The user on the target, if not capi.")]
@@ -93,6 +107,10 @@ GrantSources = Annotated[
         "`none` asks only for a certificate, and is the default on an on-demand bastion.",
     ),
 ]
+Parallel = Annotated[
+    int | None,
+    Option(min=1, help="How many machines at a time. By default 20, or 5 with Azure Bastion."),
+]
 GrantReason = Annotated[str, Option(help="Why the grant is needed.")]
 
 
@@ -105,11 +123,40 @@ async def read_access(
     owner = ClusterKey(namespace or kube.namespace, cluster)
     access = await ClusterAccess.read(kube, owner, will_wake=will_wake)
     print_findings("warning", access.warnings)
-    if access.is_asleep and not will_wake:
+    if off := access.switched_off:
+        if will_wake:
+            raise BastionError(off.reason, off.cause, off.fix)
+        print_findings("warning", [off])
+    elif access.is_asleep and not will_wake:
         print_notice(
-            f"The bastion is idle. `capz-bastion grant {cluster}` wakes it; plain ssh can't."
+            f"The bastion is idle. `capz-bastion grant {owner}` wakes it; plain ssh can't."
         )
     return access.only(via) if via else access
+
+
+@asynccontextmanager
+async def enter(
+    kube: "Kube",
+    access: "ClusterAccess",
+    need: "Need",
+    preferences: "Preferences",
+    via: str | None,
+    sources: list[str] | None,
+    reason: str,
+    until: datetime | None = None,
+) -> AsyncIterator["Entry"]:
+    from capz_bastion.connect.entry import Entry
+
+    way = way_in(kube, access, via, sources, reason, need, until=until)
+    async with way as (current, local):
+        yield Entry(kube, current, local, preferences, print_notice, has_woken=access.is_asleep)
+
+
+def explain_failed_login(entry: "Entry", need: "Need", target: "Target | None") -> None:
+    if need.uses_ca and not entry.local:
+        print_notice("You had no certificate. `--grant auto` or `none` asks for one.")
+    what = f"{entry.access.owner} {target.query}" if target else entry.access.owner
+    print_notice(f"If ssh couldn't connect, `capz-bastion doctor {what}` says why.")
 
 
 @asynccontextmanager
@@ -120,6 +167,8 @@ async def way_in(
     sources: list[str] | None,
     reason: str,
     need: "Need",
+    *,
+    until: datetime | None = None,
 ) -> AsyncIterator[tuple["ClusterAccess", "LocalGrant | None"]]:
     """Like `optional_grant`, but it also keeps an on-demand bastion awake.
 
@@ -133,8 +182,9 @@ async def way_in(
     has_formalities = rules.require_approval or (rules.require_reason and not reason)
     is_implied = access.on_demand and not sources
     is_implied = is_implied and not reuse.usable_for(await reuse.own_grants(kube, owner), need)
+    sources = ["none"] if is_implied else sources
     granted = optional_grant(
-        kube, owner, ["none"] if is_implied else sources, reason, need, on_demand=access.on_demand
+        kube, owner, sources, reason, need, on_demand=access.on_demand, until=until
     )
     async with AsyncExitStack() as stack:
         if is_implied and not access.is_asleep:
@@ -165,6 +215,7 @@ async def optional_grant(
     need: "Need | None" = None,
     *,
     on_demand: bool = False,
+    until: datetime | None = None,
 ) -> AsyncIterator["LocalGrant | None"]:
     """The user's own grant if it will do, else a new one if there are sources, else none."""
     from capz_bastion.connect import grants, reuse
@@ -192,6 +243,7 @@ async def optional_grant(
             targets=need.targets,
             notify=print_notice,
             with_key=need.uses_ca,
+            until=until,
         )
     else:
         for unfit in own if need.uses_ca else ():
@@ -203,6 +255,6 @@ async def optional_grant(
         if on_demand:
             print_notice(
                 f"Your grant ends at {grant.expires_at}. The bastion then goes to sleep and cuts "
-                f"this connection, unless `capz-bastion grant {owner.cluster}` holds it awake."
+                f"this connection, unless `capz-bastion grant {owner}` holds it awake."
             )
         yield LocalGrant.of(grant)

@@ -1,6 +1,5 @@
 """`ssh`: a shell or a command on a machine, through the bastion."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -8,6 +7,7 @@ import typer
 from capz_bastion.cli import connect_options
 from capz_bastion.cli.options import Context, Kubeconfig, Namespace
 from capz_bastion.cli.output import print_notice
+from capz_bastion.cli.picker import pick_target
 
 
 def ssh(
@@ -39,18 +39,14 @@ def ssh(
     if only_print and grant:
         raise typer.BadParameter("--print doesn't connect, so it can't go with --grant")
     remote = command or []
-    # The parser drops `--`, and so takes the first word of `CLUSTER -- uptime` for a target.
-    after_dashes = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
-    if target is not None and len(after_dashes) == len(remote) + 1:
-        remote, target = [target, *remote], None
 
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.connect.needs import Need
     from capz_bastion.connect.processes import exit_status, run_until_signalled
     from capz_bastion.connect.refresh import refreshing_logins
+    from capz_bastion.connect.remote import SSH_FAILED
     from capz_bastion.connect.session import Session
     from capz_bastion.connect.ssh_config import Preferences
-    from capz_bastion.connect.targets import choose_target
 
     preferences = Preferences(config, overrides, options or (), identities or (), user)
     flags = ["-t"] if tty else []
@@ -60,7 +56,7 @@ def ssh(
             access = await connect_options.read_access(
                 kube, namespace, cluster, via, will_wake=not only_print
             )
-            chosen = None if target is None else choose_target(access.targets, target)
+            chosen = None if target is None else pick_target(access.targets, target)
             session = Session(access, chosen, preferences, print_notice)
             session.check_shell()
             if only_print:
@@ -68,23 +64,15 @@ def ssh(
                     session.use_certificates(refreshing_logins(access, kube, kubeconfig))
                 typer.echo(session.script(flags, remote))
                 return 0
-            session.check_programs()
+            await session.check_connection()
             need = Need() if session.ends_on_jump_vm else Need.to_log_in(access, [chosen])
-            way_in = connect_options.way_in(kube, access, via, grant, reason, need)
-            async with way_in as (current, local):
-                if current is not access:
-                    session = Session(current, chosen, preferences, print_notice)
-                if access.is_asleep:
-                    session.expect_boot()
-                session.use_grant(local)
-                async with session.ssh(flags, remote) as process:
-                    status = await exit_status(process)
-            if status == 255:
+            entering = connect_options.enter(kube, access, need, preferences, via, grant, reason)
+            async with entering as entry, entry.session(chosen).ssh(flags, remote) as process:
+                status = await exit_status(process)
+            if status == SSH_FAILED:
                 if session.ends_on_jump_vm:
                     print_notice("A shell on a jump VM takes a static key, not a certificate.")
-                elif need.uses_ca and not local:
-                    print_notice("You had no certificate. `--grant auto` or `none` asks for one.")
-                print_notice(f"If ssh couldn't connect, `capz-bastion doctor {cluster}` says why.")
+                connect_options.explain_failed_login(entry, need, chosen)
             return status
 
     raise typer.Exit(run_until_signalled(main()))

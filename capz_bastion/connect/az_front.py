@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from capz_bastion.connect.az_log import AzLog
-from capz_bastion.connect.az_process import NOT_ADMITTED, az_failure
+from capz_bastion.connect.az_process import NoAnswer, az_failure
 from capz_bastion.connect.processes import LOOPBACK
 from capz_bastion.errors import BastionError, Transient
 from capz_bastion.reasons import Reason
@@ -131,7 +131,7 @@ class Front:
                 failure = await self._log.outcome_after(attempts)
         except TimeoutError:
             cause = f"az got no answer from Azure Bastion in {_CONNECT_SECONDS} seconds"
-            raise Transient(Reason.TUNNEL_FAILED, cause, NOT_ADMITTED) from None
+            raise NoAnswer(cause) from None
         if failure is not None:
             raise az_failure("az couldn't connect through Azure Bastion", failure)
 

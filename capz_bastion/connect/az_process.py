@@ -23,7 +23,6 @@ _SETTINGS = {
     "AZURE_CORE_NO_COLOR": "true",
 }
 _NEEDS_READER = "you need Reader on the host, the VM, its NIC and its vnet"
-NOT_ADMITTED = "check that the host admits your address on port 443, or pass `--grant auto`"
 _NETWORK_ERRORS = ("Max retries exceeded", "timed out", "Connection aborted", "Connection reset")
 # By what az says. The first that fits is taken.
 _FIXES = {
@@ -38,11 +37,19 @@ _FIXES = {
 }
 
 
+class NoAnswer(Transient):
+    """az didn't reach the Azure Bastion host, as when its NSG doesn't admit us yet."""
+
+    def __init__(self, cause: str) -> None:
+        fix = "check that the host admits your address on port 443, or pass `--grant auto`"
+        super().__init__(Reason.TUNNEL_FAILED, cause, fix)
+
+
 def az_failure(what: str, words: str) -> BastionError:
     """The error for az's own words. It is transient if the network failed."""
     cause = f"{what}: {words or 'it gave no reason'}"
     if any(sign in words for sign in _NETWORK_ERRORS):
-        return Transient(Reason.TUNNEL_FAILED, cause, NOT_ADMITTED)
+        return NoAnswer(cause)
     usual = f"check that the VM runs and `az login` is current; {_NEEDS_READER}"
     fix = next((fix for sign, fix in _FIXES.items() if sign in words), usual)
     return BastionError(Reason.TUNNEL_FAILED, cause, fix)

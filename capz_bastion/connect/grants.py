@@ -19,6 +19,7 @@ from capz_bastion.connect import grant_states, revoking
 from capz_bastion.connect.endpoints import access_rules, list_bastions
 from capz_bastion.connect.grant_states import Notify, has_ended, retry, wait_until_usable
 from capz_bastion.connect.local_grants import LocalGrant, new_key
+from capz_bastion.connect.lookup import no_bastion
 from capz_bastion.connect.reuse import own_grants
 from capz_bastion.connect.waking import GrantTime, wake_notice
 from capz_bastion.errors import BastionError, SpecError
@@ -41,6 +42,8 @@ class _Request:
     targets: Sequence[str]
     # False if the command can't use a certificate. One would be good for every node.
     with_key: bool = True
+    # If set, the grant ends then at the latest, whatever it has to wait for.
+    until: datetime | None = None
 
     def time(self, bastion: Bastion) -> GrantTime:
         longest = duration_of(access_rules(bastion).max_duration) or USUAL_DURATION
@@ -61,12 +64,13 @@ class _Request:
             cause = f"the bastion of {self.owner} gives no certificates, so a grant needs a source"
             raise SpecError(Reason.INVALID_CIDR, cause, "give an address, or `auto`")
         grant_sources(self.cidrs, "--from")
+        # Rounded up, because the rule's description holds whole seconds.
+        end = datetime.now(UTC) + duration + timedelta(seconds=0.999)
         spec = {
             "clusterName": self.owner.cluster,
             # Not merged: two neighbouring /24s would become one range that is too wide.
             "cidrs": list(dict.fromkeys(str(parse_range(text, "--from")) for text in self.cidrs)),
-            # Rounded up, because the rule's description holds whole seconds.
-            "expiresAt": timestamp(datetime.now(UTC) + duration + timedelta(seconds=0.999)),
+            "expiresAt": timestamp(min(end, self.until or end)),
             "reason": self.reason,
             **({"targets": list(self.targets)} if self.targets else {}),
             **({"wakeOnly": True} if wake_only else {}),
@@ -119,11 +123,12 @@ async def temporary_grant(
     targets: Sequence[str] = (),
     notify: Notify = _silent,
     with_key: bool = True,
+    until: datetime | None = None,
 ) -> AsyncIterator[BastionGrant]:
     """A new grant, which ends with this block, or with the last command that has joined it."""
-    request = _Request(owner, cidrs, duration, reason, targets, with_key)
+    request = _Request(owner, cidrs, duration, reason, targets, with_key, until)
     grant, local, patience, time = await _create(kube, request, notify, temporary=True)
-    async with using(kube, grant, local, patience, notify, time) as usable:
+    async with using(kube, grant, local, patience, notify, None if until else time) as usable:
         yield usable
 
 
@@ -227,7 +232,7 @@ async def serving_bastion(kube: Kube, owner: ClusterKey) -> Bastion:
 
 async def _bastions(kube: Kube, owner: ClusterKey) -> list[Bastion]:
     if not (found := await list_for_cluster(kube, BASTION, owner)):
-        raise BastionError(Reason.NO_BASTION, f"{owner} has no bastion", "check the name and -n")
+        raise await no_bastion(kube, owner)
     return found
 
 

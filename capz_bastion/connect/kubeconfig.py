@@ -10,10 +10,11 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from capz_bastion.api.raw import Json
+from capz_bastion.api.raw import Json, dig
 from capz_bastion.clients.kube.client import Forbidden, Kube
-from capz_bastion.clients.kube.kinds import SECRET
+from capz_bastion.clients.kube.kinds import CLUSTER, SECRET
 from capz_bastion.connect import sanitize
+from capz_bastion.connect.own_login import OwnKubeconfig
 from capz_bastion.connect.processes import LOOPBACK
 from capz_bastion.errors import BastionError
 from capz_bastion.model.capi import Secret
@@ -30,7 +31,41 @@ class ApiServer:
     port: int
     tls_name: str
     ca_data: str
-    login: dict[str, str] = field(repr=False)
+    login: Json = field(repr=False)
+    namespace: str = ""
+    # The user's own context that it is from, or "" if it is from the cluster's admin Secret.
+    own_context: str = ""
+
+    @classmethod
+    async def find(cls, kube: Kube, owner: ClusterKey, files: list[Path]) -> Self:
+        """From the admin Secret, or if the user may not read that, from their own kubeconfig."""
+        try:
+            return await cls.read(kube, owner)
+        except Forbidden:
+            cluster, own = (
+                await kube.get(CLUSTER, owner.namespace, owner.cluster),
+                OwnKubeconfig(files),
+            )
+            endpoint = dig(cluster or {}, "spec", "controlPlaneEndpoint") or {}
+            names = list(own.contexts_for(endpoint.get("host", ""), endpoint.get("port", 6443)))
+            if not names:
+                raise
+        if len(names) > 1:
+            cause = f"several of your contexts lead to {owner}: {', '.join(names)}"
+            raise BastionError(Reason.AMBIGUOUS, cause, "name one", "--workload-context")
+        return cls.of_own(own, names[0])
+
+    @classmethod
+    def of_own(cls, own: OwnKubeconfig, context: str) -> Self:
+        """The login is the user's own, so it is copied whole, with any plugin that it runs."""
+        cluster, user, namespace = own.resolve(context)
+        try:
+            address, port, tls_name = _locate(cluster)
+        except (KeyError, ValueError, BastionError):
+            cause, fix = f"context {context!r} has no HTTPS server", "correct its cluster"
+            raise BastionError(Reason.NO_KUBECONFIG, cause, fix, "--workload-context") from None
+        ca_data = cluster.get("certificate-authority-data") or ""
+        return cls(address, port, tls_name, ca_data, user, namespace, context)
 
     @classmethod
     async def read(cls, kube: Kube, owner: ClusterKey) -> Self:
@@ -39,7 +74,7 @@ class ApiServer:
             secret = await kube.get(SECRET, owner.namespace, name)
         except Forbidden:
             cause = f"--api needs to read Secret {name}, which the on-call role doesn't allow"
-            fix = "ask for `get` on it, or tunnel to a control plane machine with --port 6443"
+            fix = "name your own credentials with --workload-context or --workload-kubeconfig"
             raise Forbidden(Reason.KUBERNETES_FORBIDDEN, cause, fix) from None
         if secret is None:
             cause = f"there is no Secret {name} in namespace {owner.namespace}"
@@ -54,13 +89,9 @@ class ApiServer:
             context = _named(config, "context", config["current-context"])
             cluster = _named(config, "cluster", context["cluster"])
             user = _named(config, "user", context["user"])
-            url = urlsplit(cluster["server"])
-            address = sanitize.address(url.hostname)
-            tls_name = sanitize.address(cluster.get("tls-server-name") or address)
             login = {key: str(user[key]) for key in _INLINE_CREDENTIALS if key in user}
-            if login and url.scheme == "https":
-                ca_data = str(cluster["certificate-authority-data"])
-                return cls(address, url.port or 443, tls_name, ca_data, login)
+            if login:
+                return cls(*_locate(cluster), str(cluster["certificate-authority-data"]), login)
         except (LookupError, TypeError, ValueError, AttributeError, yaml.YAMLError):
             pass  # Never show this error: its text may quote a private key.
         cause = "the cluster's kubeconfig Secret lacks an HTTPS server, a CA or an inline login"
@@ -73,14 +104,16 @@ class ApiServer:
         cluster = {
             "server": f"https://{LOOPBACK}:{local_port}",
             "tls-server-name": self.tls_name,
-            "certificate-authority-data": self.ca_data,
+            **({"certificate-authority-data": self.ca_data} if self.ca_data else {}),
         }
+        context = {"cluster": name, "user": name}
+        context |= {"namespace": self.namespace} if self.namespace else {}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": name, "cluster": cluster}],
             "users": [{"name": name, "user": self.login}],
-            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            "contexts": [{"name": name, "context": context}],
             "current-context": name,
         }
         try:
@@ -94,6 +127,15 @@ class ApiServer:
             yield
         finally:
             path.unlink(missing_ok=True)
+
+
+def _locate(cluster: Json) -> tuple[str, int, str]:
+    """The server's address and port, and the name in its certificate."""
+    url = urlsplit(cluster["server"])
+    if url.scheme != "https":
+        raise ValueError("not HTTPS")
+    address = sanitize.address(url.hostname)
+    return address, url.port or 443, sanitize.address(cluster.get("tls-server-name") or address)
 
 
 def _named(config: Json, kind: str, name: str) -> Json:

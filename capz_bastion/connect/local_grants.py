@@ -46,13 +46,17 @@ def new_key() -> HostKey:
 class LocalGrant:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        # The grant as it was last read, if this was made from one.
+        self.grant: BastionGrant | None = None
         self._lock: int | None = None
 
     @classmethod
     def of(cls, grant: BastionGrant) -> Self:
         """The folder need not exist."""
         owner = ClusterKey(grant.namespace, grant.cluster_name)
-        return cls(state_path(owner) / "grants" / sanitize.name(grant.uid))
+        local = cls(state_path(owner) / "grants" / sanitize.name(grant.uid))
+        local.grant = grant
+        return local
 
     @classmethod
     def all_of(cls, owner: ClusterKey) -> list[Self]:

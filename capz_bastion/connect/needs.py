@@ -1,10 +1,10 @@
 """Which machines a grant has to name for a command, and whether an open grant does."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
-from capz_bastion.api.grant import BastionGrant
+from capz_bastion.api.grant import MOST_TARGETS, BastionGrant
 from capz_bastion.connect.endpoints import ClusterAccess
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
@@ -32,6 +32,23 @@ class Need:
         nodes = [target for target in found if target.role != "bastion"]
         names = [node.name if node.has_machine else UNKNOWN_MACHINE for node in nodes]
         return cls._of(access, names, any(not access.endpoint_on(node) for node in nodes))
+
+    @classmethod
+    def to_log_in_to_many(cls, access: ClusterAccess, targets: Sequence[Target]) -> Self:
+        """It leaves out the machines for whose sake the controller would refuse the whole grant."""
+        nodes = [target for target in targets if target.role != "bastion"]
+        if not _runs_commands(access):
+            need = cls.to_log_in(access, nodes)
+            has_vms = all(node.resource_id or node.role != "pool" for node in nodes)
+            is_nameable = has_vms and len(need.targets) <= MOST_TARGETS
+            return need if is_nameable else replace(need, machines=(UNKNOWN_MACHINE,))
+        if not (named := [node for node in nodes if takes_run_command(node)]):
+            return cls._of(access, [UNKNOWN_MACHINE], True) if nodes else cls()
+        if len((need := cls.to_log_in(access, named)).targets) > MOST_TARGETS:
+            cause = f"a grant opens at most {MOST_TARGETS} machines with Run Command, hops included"
+            fix = f"choose fewer than these {len(named)}"
+            raise BastionError(Reason.UNSUPPORTED_TARGET, cause, fix)
+        return need
 
     @classmethod
     def to_forward(cls, access: ClusterAccess, through: Target | None, to: Target | None) -> Self:
@@ -84,6 +101,11 @@ def targets_to_name(access: ClusterAccess, targets: Sequence[Target]) -> list[st
             fix = "name a machine behind it"
             raise BastionError(Reason.UNSUPPORTED_TARGET, cause, fix, "--target")
     return Need.to_log_in(access, targets).targets
+
+
+def takes_run_command(target: Target) -> bool:
+    is_linux_vm = target.role != "pool" and target.os != "windows"
+    return is_linux_vm and target.has_machine and bool(target.resource_id)
 
 
 def _entry_nodes(access: ClusterAccess) -> list[Target]:

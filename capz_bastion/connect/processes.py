@@ -16,6 +16,7 @@ from capz_bastion.reasons import Reason
 LOOPBACK = "127.0.0.1"
 _HOW_TO_INSTALL = {
     "ssh": "install the OpenSSH client",
+    "scp": "install the OpenSSH client",
     "az": "install the Azure CLI, then run `az login` and `az extension add --name bastion`",
 }
 
@@ -76,10 +77,28 @@ async def running(
         send(stop_signal)
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(process.wait(), 5)
+                await asyncio.wait_for(_ended(process), 5)
         finally:
             send(signal.SIGKILL)
-            await process.wait()
+            await _ended(process)
+
+
+async def _ended(process: Process) -> None:
+    """`wait` also waits for the pipes to close, and one that is full never does."""
+    for stream in (process.stdout, process.stderr):
+        with suppress(RuntimeError):  # Another task is reading it.
+            while stream and await stream.read(65536):
+                pass
+    await process.wait()
+
+
+async def cancel(tasks: Sequence["asyncio.Future[Any]"]) -> None:
+    """Cancel the tasks, and wait for them to end."""
+    for task in tasks:
+        # A second cancellation would interrupt the task while it stops its processes.
+        if not (isinstance(task, asyncio.Task) and task.cancelling()):
+            task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def exit_status(process: Process) -> int:

@@ -1,19 +1,19 @@
 """One connection: finding a route that answers, and running ssh or az over it."""
 
-import asyncio
-import re
 import shlex
-import time
-from asyncio.subprocess import DEVNULL, PIPE, Process
+from asyncio.subprocess import Process
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from capz_bastion.connect import azure_bastion
+from capz_bastion.connect.az_process import NoAnswer
 from capz_bastion.connect.endpoints import ClusterAccess
+from capz_bastion.connect.link import Link
 from capz_bastion.connect.local_grants import LocalGrant
+from capz_bastion.connect.patience import Patience
 from capz_bastion.connect.processes import LOOPBACK, free_port, require, running, wait_for_port
 from capz_bastion.connect.routes import Logins, as_user, routes_to, with_certificates
 from capz_bastion.connect.ssh_config import (
@@ -25,21 +25,20 @@ from capz_bastion.connect.ssh_config import (
 )
 from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
-from capz_bastion.model.certificates import JUMP_USER
 from capz_bastion.reasons import Reason
 
-# A probe offers no key and saves no host key, so it never prompts or uses a hardware token.
-_PROBE_OPTIONS = (
-    "BatchMode=yes",
-    "PreferredAuthentications=none",
-    "StrictHostKeyChecking=yes",
-    "LogLevel=ERROR",
-    "RemoteCommand=none",
-    "ClearAllForwardings=yes",
-)
-_SSHD_ANSWERED = re.compile(r"Permission denied \(|Host key verification failed")
 # Azure reports a VM as running before cloud-init has started its sshd.
 _BOOT_SECONDS = 90
+# For a login that can't prompt.
+_UNATTENDED_CONNECT_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class SharedHop:
+    """An open connection to an endpoint, which other logins jump through."""
+
+    alias: str
+    socket: Path
 
 
 class Session:
@@ -55,12 +54,13 @@ class Session:
         self._preferences, self._notify = preferences, notify
         self._state = state_directory(access.owner)
         self._bastion = access.azure_bastion
-        self._access, self._target, self._is_booting = access, target, False
+        self._access, self._target = access, target
+        self._patience = Patience(notify)
         preferences.lines()  # Raises if an option is invalid.
         if self._bastion:
             azure_bastion.check_native_client(self._bastion)
             if target is None:
-                fix = f"name a machine; `capz-bastion targets {access.owner.cluster}` lists them"
+                fix = f"name a machine; `capz-bastion targets {access.owner}` lists them"
                 cause = "an Azure Bastion host has no shell of its own"
                 raise BastionError(Reason.NO_TARGET, cause, fix)
             self._az_port = free_port()
@@ -87,8 +87,8 @@ class Session:
         vms = [e for e in self._access.endpoints if self._access.alias(e.name) in last]
         if vms and all(vm.user_cas and not vm.key_fingerprints for vm in vms):
             cause = "a certificate gives no shell on a jump VM, and this one has no static key"
-            cluster = self._access.owner.cluster
-            fix = f"name a machine behind it; `capz-bastion targets {cluster}` lists them"
+            owner = self._access.owner
+            fix = f"name a machine behind it; `capz-bastion targets {owner}` lists them"
             raise BastionError(Reason.UNSUPPORTED_TARGET, cause, fix)
 
     def use_certificates(self, logins: Logins) -> None:
@@ -101,29 +101,73 @@ class Session:
 
     def expect_boot(self) -> None:
         """The jump VMs have just woken, so wait a while for one to answer."""
-        self._is_booting = not self._bastion
+        self.keep_trying(_BOOT_SECONDS, "Waiting for the jump VM's sshd.")
+
+    def keep_trying(self, seconds: float, why: str) -> None:
+        """For this long from now, wait for an endpoint that doesn't answer."""
+        self._patience.extend(seconds, why)
+
+    def run_unattended(self, hop: SharedHop | None) -> None:
+        """Give up soon on a host that is down, and jump only through `hop`, if there is one."""
+        routes = []
+        for *hops, last in self._routes:
+            if hops or self._bastion:
+                last = replace(last, connect_timeout=_UNATTENDED_CONNECT_SECONDS)
+            if hops and hop and hop.alias == last.jump:
+                routes.append([*hops, replace(last, jump_socket=hop.socket)])
+            elif not (hops and hop):
+                routes.append([*hops, last])
+        self._routes = routes
+
+    @property
+    def needs_hop(self) -> bool:
+        return len(self._routes[0]) > 1
+
+    @property
+    def doctor_hint(self) -> str:
+        words = [self._access.owner, *([self._target.query] if self._target else [])]
+        return f"`capz-bastion doctor {' '.join(map(str, words))}`"
 
     def check_programs(self) -> None:
         require("az" if self._bastion else "ssh")
 
+    async def check_connection(self, port: int = 22) -> None:
+        """The last checks before a grant is opened: the programs, and that az takes the target."""
+        self.check_programs()
+        if self._bastion and self._target:
+            await azure_bastion.check_ip_target(self._bastion, self._target, port)
+
     def script(self, options: Sequence[str], command: Sequence[str]) -> str:
         """The shell commands for the best route. The next call overwrites their config file."""
-        ssh = self._command(self._state / "printed.conf", self._routes[0], options, command)
+        ssh = self._link(self._state / "printed.conf", self._routes[0]).ssh(options, command)
         if not self._az:
             return shlex.join(ssh)
         az = shlex.join(azure_bastion.tunnel_command(self._az, self._az_port))
         return f"{az} &\n# Once the tunnel is ready:\n{shlex.join(ssh)}"
 
     @asynccontextmanager
-    async def ssh(
-        self, options: Sequence[str], command: Sequence[str] = ()
-    ) -> AsyncIterator[Process]:
+    async def link(self) -> AsyncIterator[Link]:
         async with AsyncExitStack() as stack:
             config = Path(stack.enter_context(TemporaryDirectory(prefix="capz-")), "ssh.conf")
             if self._az:
-                await stack.enter_async_context(azure_bastion.tunnel(self._az, self._az_port))
-            ssh = self._command(config, await self._reachable_route(config), options, command)
-            yield await stack.enter_async_context(running(ssh))
+                await stack.enter_async_context(self._az_tunnel(self._az, self._az_port))
+            yield self._link(config, await self._reachable_route(config))
+
+    @asynccontextmanager
+    async def ssh(
+        self, options: Sequence[str], command: Sequence[str] = ()
+    ) -> AsyncIterator[Process]:
+        async with self.link() as link, running(link.ssh(options, command)) as process:
+            yield process
+
+    async def silence(self) -> str | None:
+        """Why no endpoint answers, or None if one may. An Azure Bastion host isn't probed."""
+        silence = None
+        with TemporaryDirectory(prefix="capz-") as folder:
+            for route in () if self._bastion else self._routes:
+                if (silence := await self._silence(Path(folder, "ssh.conf"), route)) is None:
+                    break
+        return silence
 
     @asynccontextmanager
     async def forward(self, local_port: int, address: str, port: int) -> AsyncIterator[Process]:
@@ -133,52 +177,50 @@ class Session:
         async with self.ssh(options) as ssh:
             if not await wait_for_port(ssh, local_port):
                 cause = f"ssh ended with status {ssh.returncode} before the tunnel was open"
-                fix = "see above, or run `capz-bastion doctor`"
+                fix = f"see above, or run {self.doctor_hint}"
                 raise BastionError(Reason.TUNNEL_FAILED, cause, fix)
             yield ssh
 
     def forward_to_host(self, local_port: int, port: int) -> AbstractAsyncContextManager[Process]:
         """Forward a local port to a port of this session's host."""
         if arguments := self._az_arguments(port):
-            return azure_bastion.tunnel(arguments, local_port)
+            return self._az_tunnel(arguments, local_port)
         return self.forward(local_port, LOOPBACK, port)
+
+    @asynccontextmanager
+    async def _az_tunnel(self, arguments: list[str], local_port: int) -> AsyncIterator[Process]:
+        async with AsyncExitStack() as stack:
+            while True:
+                try:
+                    tunnel = azure_bastion.tunnel(arguments, local_port, notify=self._notify)
+                    az = await stack.enter_async_context(tunnel)
+                    break
+                except NoAnswer as error:
+                    if not await self._patience.pause(error.findings[0].cause):
+                        raise
+            yield az
 
     def _az_arguments(self, port: int) -> list[str]:
         if self._bastion and self._target:
             return azure_bastion.tunnel_arguments(self._bastion, self._target, port)
         return []
 
-    def _command(
-        self, config: Path, route: list[SshHost], options: Sequence[str], command: Sequence[str]
-    ) -> list[str]:
+    def _link(self, config: Path, route: list[SshHost]) -> Link:
         write_config(config, route, self._preferences, self._state)
-        last, only_forwards = route[-1], "-N" in options
-        if only_forwards and last.login and last.has_jump_account and not self._preferences.user:
-            options = [*options, "-l", JUMP_USER]
-        return ["ssh", "-F", str(config), *options, "--", route[-1].alias, *command]
+        return Link(config, route[-1], bool(self._preferences.user))
 
     async def _reachable_route(self, config: Path) -> list[SshHost]:
-        """Probe before connecting: a failed command can't be retried, since it may have run.
-
-        A wrong host key counts as an answer, so that ssh fails on it and the user sees that.
-        """
-        deadline = time.monotonic() + _BOOT_SECONDS
-        if self._is_booting:
-            self._notify(f"Waiting up to {_BOOT_SECONDS} seconds for the jump VM's sshd.")
-        while self._is_booting and time.monotonic() < deadline:
+        """Probe before connecting: a failed command can't be retried, since it may have run."""
+        while self._patience.remains and not self._bastion:
             for route in self._routes:
-                if await self._probe(config, route) is None:
+                if (silence := await self._silence(config, route)) is None:
                     return route
-            await asyncio.sleep(2)
+            await self._patience.pause(silence or "")
         for route in self._routes[:-1]:
-            if (silence := await self._probe(config, route)) is None:
+            if (silence := await self._silence(config, route)) is None:
                 return route
             self._notify(f"{route[0].alias} doesn't answer, trying the next: {silence}")
         return self._routes[-1]
 
-    async def _probe(self, config: Path, route: list[SshHost]) -> str | None:
-        """What ssh says if the route's first hop doesn't answer."""
-        probe = self._command(config, route[:1], [f"-o{o}" for o in _PROBE_OPTIONS], ["exit"])
-        async with running(probe, stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE) as ssh:
-            stderr = (await ssh.communicate())[1].decode(errors="replace").strip()
-        return None if ssh.returncode == 0 or _SSHD_ANSWERED.search(stderr) else stderr
+    async def _silence(self, config: Path, route: list[SshHost]) -> str | None:
+        return None if route[-1].jump_socket else await self._link(config, route[:1]).silence()

@@ -87,6 +87,10 @@ class SshHost:
     login: CertificateLogin | None = None
     # Whether a certificate opens only the account that forwards, as on our jump VMs.
     has_jump_account: bool = False
+    # The control socket of an open connection to `jump`, to use in place of a new login.
+    jump_socket: Path | None = None
+    # In seconds. None leaves time for a person to type a passphrase.
+    connect_timeout: int | None = None
 
     @classmethod
     def for_endpoint(cls, access: ClusterAccess, endpoint: Endpoint) -> Self:
@@ -142,7 +146,7 @@ def _render(hosts: list[SshHost], preferences: Preferences, state: Path, path: P
         if host.login:
             lines = _certificate_lines(host.login, preferences)
             if host.jump in jump_vms:
-                lines += _lines(_jump_settings(f"{JUMP_USER}@{host.jump}", path))
+                lines += _lines(_jump_settings(f"{JUMP_USER}@{host.jump}", path, host.jump_socket))
             blocks.append(_block(_certificate_match(host, host.login), lines))
     blocks += [_block(f"Host {host.alias}", _lines(_route_settings(host, path))) for host in hosts]
     # `Match all` ends our last Host block, so that any text after ours applies to every host.
@@ -186,19 +190,21 @@ def _route_settings(host: SshHost, path: Path | None) -> dict[str, str]:
     route = {"HostName": host.address, "Port": str(host.port), "User": host.user}
     # The timeout includes the time in which the previous hop asks for a passphrase, or az starts.
     indirect = host.jump or host.proxy or host.address == LOOPBACK
-    route["ConnectTimeout"] = "120" if indirect else "10"
+    route["ConnectTimeout"] = str(host.connect_timeout or (120 if indirect else 10))
     if host.proxy:
         return route | {"ProxyCommand": shlex.join(host.proxy).replace("%", "%%")}
     if not host.jump:
         # This also disables a user's ProxyJump. In OpenSSH 10, the reverse doesn't hold.
         return route | {"ProxyCommand": "none"}
-    return route | _jump_settings(host.jump, path)
+    return route | _jump_settings(host.jump, path, host.jump_socket)
 
 
-def _jump_settings(jump: str, path: Path | None) -> dict[str, str]:
-    if path and shlex.quote(str(path)) != str(path):
-        # ProxyJump hands the path of -F to a shell without quoting it.
-        return {"ProxyCommand": shlex.join(("ssh", "-F", str(path), "-W", "[%h]:%p", jump))}
+def _jump_settings(jump: str, path: Path | None, socket: Path | None) -> dict[str, str]:
+    # ProxyJump takes no socket, and hands the path of -F to a shell without quoting it.
+    if path and (socket or shlex.quote(str(path)) != str(path)):
+        shared = ("-S", str(socket)) if socket else ()
+        command = ("ssh", "-F", str(path), *shared, "-W", "[%h]:%p", jump)
+        return {"ProxyCommand": shlex.join(command)}
     return {"ProxyJump": jump}
 
 

@@ -154,7 +154,8 @@ async def _serve(binaries: Binaries, directory: Path, machine: _Machine) -> Asyn
         f"AuthorizedKeysFile {_pattern(directory / '.ssh/authorized_keys')}",
         "StrictModes no",  # It refuses any file below /tmp.
         "PermitUserRC no",  # This and HOME keep a login from running the user's own dotfiles.
-        f"SetEnv {_quoted(f'HOME={directory}')}",
+        # A script in its own `bin` can stand in for a program that a real machine has.
+        f"SetEnv {_quoted(f'HOME={directory}')} {_quoted(f'PATH={directory}/bin:{os.defpath}')}",
     ]
     config = _write_private(directory / "sshd_config", _text(lines))
     if await _has_penalties(program, config):

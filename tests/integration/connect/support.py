@@ -7,7 +7,9 @@ import shlex
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import yaml
@@ -15,11 +17,15 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from capz_bastion.install.manifests import ON_CALL
+from capz_bastion.sandbox.examples import TENANT_ID
 from capz_bastion.sandbox.processes import free_port
 from capz_bastion.sandbox.sshd import Sshd, loopback_config, write_identity
 from capz_bastion.sandbox.standin.kinds import Kind
+from tests.support.terminal import Terminal
 
 RBAC = "rbac.authorization.k8s.io"
+AZURE_LOGIN = {"AZURE_TENANT_ID": TENANT_ID, "AZURE_CLIENT_ID": "me", "AZURE_CLIENT_SECRET": "x"}
+CONNECTING = ("ssh", "exec", "cp", "collect", "tunnel")
 WHERE = ("--", "echo", "$HOME")
 
 # Each of these settings would break or weaken a connection if it overrode ours.
@@ -80,7 +86,50 @@ def banner(address):
         return connection.recv(7)
 
 
+def processes_with(variable):
+    """The command lines of the processes that have NAME=VALUE in their environment."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            if f"\0{variable}\0".encode() in b"\0" + (process / "environ").read_bytes():
+                found.append((process / "cmdline").read_text())
+        except OSError:
+            continue
+    return found
+
+
+def install(sshd, name, script):
+    """Give a machine a program."""
+    path = sshd.config.parent / "bin" / name
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o700)
+
+
+def give_logs(sshd, cloud_init, journal="echo journal of $5"):
+    """Stand-ins for what `collect` runs. This sudo moves /var into the machine's own folder."""
+    log = sshd.config.parent / "var/log/cloud-init-output.log"
+    log.parent.mkdir(parents=True, exist_ok=True)
+    log.write_text(cloud_init)
+    moved = 'for a; do shift; case $a in /var/*) a=$HOME$a;; esac; set -- "$@" "$a"; done'
+    install(sshd, "sudo", f'[ "$1" = -n ] && shift; {moved}; exec "$@"')
+    install(sshd, "cloud-init", "echo 'status: error'; exit 1")
+    install(sshd, "journalctl", journal)
+
+
+def _echo_of(user):
+    class Echo(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(user.address.encode())
+
+    return Echo
+
+
 class OnCallUser(ExitStack):
+    address = None
+
     def __init__(self, site, home):
         super().__init__()
         self.site, self.lab, self.home = site, site.lab, home
@@ -137,7 +186,7 @@ class OnCallUser(ExitStack):
         return started
 
     def command(self, name, *arguments):
-        own = ["-F", self.config] if name in ("ssh", "tunnel") else []
+        own = ["-F", self.config] if name in CONNECTING else []
         words = [name, self.site.name, "-n", self.site.namespace, *own, *arguments]
         return [sys.executable, "-m", "capz_bastion", *map(str, words)]
 
@@ -147,6 +196,18 @@ class OnCallUser(ExitStack):
 
     def cli(self, *arguments, **env):
         return self.run(self.command(*arguments), **env)
+
+    def terminal(self, *arguments, **env):
+        return Terminal(self.command(*arguments), self.env | env)
+
+    def move_to(self, address):
+        """Make `auto` give this address, from a service on loopback."""
+        if self.address is None:
+            server = self.enter_context(HTTPServer(("127.0.0.1", 0), _echo_of(self)))
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            self.callback(server.shutdown)
+            self.env["CAPZ_BASTION_ECHO_URL"] = f"http://127.0.0.1:{server.server_port}"
+        self.address = address
 
     @contextmanager
     def background(self, *arguments, **env):
@@ -162,14 +223,7 @@ class OnCallUser(ExitStack):
 
     def leftovers(self):
         """The processes that were started with this user's environment."""
-        mark, found = f"XDG_STATE_HOME={self.env['XDG_STATE_HOME']}\0".encode(), []
-        for process in Path("/proc").glob("[0-9]*"):
-            try:
-                if mark in (process / "environ").read_bytes():
-                    found.append((process / "cmdline").read_text())
-            except OSError:
-                continue
-        return found
+        return processes_with(f"XDG_STATE_HOME={self.env['XDG_STATE_HOME']}")
 
 
 class Person(OnCallUser):

@@ -6,9 +6,10 @@ import subprocess
 
 import pytest
 
+from capz_bastion.sandbox.processes import free_port
 from tests.integration.connect.support import WHERE, OnCallUser, banner, by_role, reached, refusal
 from tests.support.lab import eventually
-from tests.support.site import spec_for
+from tests.support.site import HOME, spec_for
 
 
 @pytest.fixture
@@ -84,3 +85,31 @@ def test_a_refusal_that_az_only_logs_reaches_the_user_and_nothing_hangs(site, on
             tunnel.send_signal(signal.SIGTERM)
         assert denial in tunnel.stderr.read()
     assert list(tmp_path.glob("az-sessions/*")) == []
+
+
+def test_the_toolkit_works_through_az_and_waits_for_a_new_rule(site, on_call, tmp_path):
+    site.converge(spec_for("azureBastion", sku="Standard", enableTunneling=True))
+    targets, node = by_role(on_call), on_call.node("node")
+    worker, dead = targets["worker"], targets["control-plane"]
+    on_call.install_az()
+    routes = {worker["resourceID"]: node.port, dead["resourceID"]: free_port()}
+    on_call.env |= {"CAPZ_BASTION_SSH_OVERRIDES": "", "AZ_ROUTES": json.dumps(routes)}
+    login = ("-i", on_call.identity, "--user", node.user, "--grant", HOME)
+
+    for words in (["ssh", "10.9.9.9"], ["cp", "10.9.9.9:a", "."], ["tunnel", "10.9.9.9"]):
+        assert "IP connect off" in refusal(on_call.cli(*words, *login))
+    assert "IP connect off" in refusal(on_call.cli("exec", "10.9.9.9", *login, "--", "true"))
+    assert "22 and 3389" in refusal(on_call.cli("tunnel", "10.9.9.9", "--port", 80, *login))
+    assert site.all("BastionGrantRecord") == []
+
+    (tmp_path / "az-denies").write_text("Max retries exceeded with url: /api/tokens")
+    with on_call.terminal("exec", *login, "--", "echo", "in") as terminal:
+        terminal.expect("Trying for .* Max retries exceeded")
+        (tmp_path / "az-denies").unlink()
+        terminal.expect(f"{worker['name']}: in")
+        assert terminal.wait() == 1
+    assert f"Failed on 1 of 2: {dead['name']}" in terminal.screen
+
+    assert on_call.cli("cp", *login, on_call.config, "md-0:copied").returncode == 0
+    assert (tmp_path / "node/copied").read_text() == on_call.config.read_text()
+    assert (site.all("BastionGrant"), list((tmp_path / "az-sessions").iterdir())) == ([], [])
