@@ -6,7 +6,7 @@ from copy import copy
 from functools import partial
 from json import JSONDecodeError
 from typing import Protocol, Self, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from azure.core.credentials_async import AsyncTokenCredential
 from azure.core.exceptions import AzureError, ClientAuthenticationError
@@ -196,10 +196,9 @@ class Arm:
 
     def _check_host(self, url: str, about: str) -> None:
         """Requests carry our token, so follow a link only to Resource Manager or its subdomains."""
-        home, link = urlsplit(self._cloud.endpoint).netloc, urlsplit(url)
-        host = link.netloc.removesuffix(":443")
-        if link.scheme != "https" or not f".{host}".endswith(f".{home}"):
-            raise BastionError(Reason.AZURE_REFUSED, f"{about}: Azure pointed us to {link.netloc}")
+        if not self._cloud.is_home_of(url):
+            host = url.partition("//")[2].partition("/")[0].partition("?")[0]
+            raise BastionError(Reason.AZURE_REFUSED, f"{about}: Azure pointed us to {host}")
 
 
 def _subscription(url: str) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from capz_bastion.errors import BastionError, SpecError
 from capz_bastion.model.capi import PUBLIC_CLOUD
@@ -19,6 +20,22 @@ class Cloud:
     ca_file: Path | None = None
     # Whether Resource Manager counts requests by the hour (see budget.py).
     hourly_limits: bool = False
+
+    def is_home_of(self, url: str) -> bool:
+        """Whether the URL leads to Resource Manager or a subdomain of it, on the same port."""
+        home, link = _https_origin(self.endpoint), _https_origin(url)
+        return bool(home and link and link[1] == home[1] and f".{link[0]}".endswith(f".{home[0]}"))
+
+
+def _https_origin(url: str) -> tuple[str, int] | None:
+    """The host and the port, however they are spelt. None for anything but a plain HTTPS URL."""
+    try:
+        parts = urlsplit(url)
+        port = 443 if parts.port is None else parts.port
+    except ValueError:
+        return None
+    is_plain = parts.scheme == "https" and not {"@", "\\"} & set(parts.netloc)
+    return (parts.hostname, port) if is_plain and parts.hostname else None
 
 
 CLOUDS = {
@@ -57,6 +74,9 @@ class CloudUrls:
             if url and not url.startswith("https://"):
                 cause = "tokens may travel only over HTTPS"
                 raise BastionError(Reason.INVALID_VALUE, cause, "start the URL with https://", flag)
+            if url and not _https_origin(url):
+                cause, fix = "this URL's host or port is not valid", "write https://HOST[:PORT]"
+                raise BastionError(Reason.INVALID_VALUE, cause, fix, flag)
 
     def cloud(self, environment: str) -> Cloud:
         if (known := CLOUDS.get(environment)) is None:
