@@ -68,6 +68,19 @@ spec:
                 type: array
                 description: 'Up to 8 addresses or ranges, none wider than /24 (IPv6: /56). With a publicKey
                   it may be empty, for an address that is already allowed.'
+                x-kubernetes-validations:
+                - rule: oldSelf.hasValue() || self.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))
+                  optionalOldSelf: true
+                  message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                - rule: self == oldSelf || self.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})')
+                    || s in oldSelf)
+                  message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                - rule: oldSelf.hasValue() || self.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))
+                  optionalOldSelf: true
+                  message: each number in an IPv4 address is at most 255
+                - rule: self == oldSelf || self.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)')
+                    || s in oldSelf)
+                  message: each number in an IPv4 address is at most 255
               expiresAt:
                 format: date-time
                 type: string

@@ -75,6 +75,19 @@ spec:
                         maxItems: 2
                         type: array
                         description: A /26 or larger. Defaults to a free block at the top of the vnet.
+                        x-kubernetes-validations:
+                        - rule: oldSelf.hasValue() || self.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))
+                          optionalOldSelf: true
+                          message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                        - rule: self == oldSelf || self.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})')
+                            || s in oldSelf)
+                          message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                        - rule: oldSelf.hasValue() || self.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))
+                          optionalOldSelf: true
+                          message: each number in an IPv4 address is at most 255
+                        - rule: self == oldSelf || self.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)')
+                            || s in oldSelf)
+                          message: each number in an IPv4 address is at most 255
                       securityGroup:
                         properties:
                           name:
@@ -116,6 +129,19 @@ spec:
                     type: array
                     description: Who may reach the host's port 443, behind which Azure asks for a login.
                       Defaults to the internet.
+                    x-kubernetes-validations:
+                    - rule: oldSelf.hasValue() || self.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))
+                      optionalOldSelf: true
+                      message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                    - rule: self == oldSelf || self.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})')
+                        || s in oldSelf)
+                      message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                    - rule: oldSelf.hasValue() || self.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))
+                      optionalOldSelf: true
+                      message: each number in an IPv4 address is at most 255
+                    - rule: self == oldSelf || self.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)')
+                        || s in oldSelf)
+                      message: each number in an IPv4 address is at most 255
                   existing:
                     properties:
                       id:
@@ -162,6 +188,19 @@ spec:
                     description: 'Who may reach port 22: addresses, CIDR ranges, VirtualNetwork, Internet
                       or *. With neither this nor an ingress rule, the port is closed until a grant opens
                       it.'
+                    x-kubernetes-validations:
+                    - rule: oldSelf.hasValue() || self.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))
+                      optionalOldSelf: true
+                      message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                    - rule: self == oldSelf || self.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})')
+                        || s in oldSelf)
+                      message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                    - rule: oldSelf.hasValue() || self.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))
+                      optionalOldSelf: true
+                      message: each number in an IPv4 address is at most 255
+                    - rule: self == oldSelf || self.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)')
+                        || s in oldSelf)
+                      message: each number in an IPv4 address is at most 255
                   securityGroup:
                     properties:
                       name:
@@ -240,6 +279,24 @@ spec:
                         type: array
                         description: Rules in CAPZ's form, for what allowedCIDRs can't say.
                         x-kubernetes-validations:
+                        - rule: oldSelf.hasValue() || self.all(r, (!has(r.source) || !r.source.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))
+                            && (!has(r.destination) || !r.destination.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))
+                            && (!has(r.sources) || r.sources.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))))
+                          optionalOldSelf: true
+                          message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                        - rule: self == oldSelf || self.all(r, r in oldSelf || (!has(r.source) || !r.source.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))
+                            && (!has(r.destination) || !r.destination.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))
+                            && (!has(r.sources) || r.sources.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))))
+                          message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                        - rule: oldSelf.hasValue() || self.all(r, (!has(r.source) || !r.source.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))
+                            && (!has(r.destination) || !r.destination.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))
+                            && (!has(r.sources) || r.sources.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))))
+                          optionalOldSelf: true
+                          message: each number in an IPv4 address is at most 255
+                        - rule: self == oldSelf || self.all(r, r in oldSelf || (!has(r.source) || !r.source.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))
+                            && (!has(r.destination) || !r.destination.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))
+                            && (!has(r.sources) || r.sources.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))))
+                          message: each number in an IPv4 address is at most 255
                         - rule: 'oldSelf.hasValue() || (size(self) == 0 ? 0 : self.map(i, has(i.sourcePorts)
                             && type(i.sourcePorts) == string ? size(i.sourcePorts) : 0).max()) <= 100'
                           optionalOldSelf: true
@@ -454,6 +511,19 @@ spec:
                         type: array
                         description: One range per IP family. Defaults to a free block at the top of the
                           vnet.
+                        x-kubernetes-validations:
+                        - rule: oldSelf.hasValue() || self.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))
+                          optionalOldSelf: true
+                          message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                        - rule: self == oldSelf || self.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})')
+                            || s in oldSelf)
+                          message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                        - rule: oldSelf.hasValue() || self.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))
+                          optionalOldSelf: true
+                          message: each number in an IPv4 address is at most 255
+                        - rule: self == oldSelf || self.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)')
+                            || s in oldSelf)
+                          message: each number in an IPv4 address is at most 255
                       routeTable:
                         properties:
                           name:
@@ -681,6 +751,19 @@ spec:
                     description: 'Who may reach port 22: addresses, CIDR ranges, VirtualNetwork, Internet
                       or *. With neither this nor an ingress rule, the port is closed until a grant opens
                       it.'
+                    x-kubernetes-validations:
+                    - rule: oldSelf.hasValue() || self.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))
+                      optionalOldSelf: true
+                      message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                    - rule: self == oldSelf || self.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})')
+                        || s in oldSelf)
+                      message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                    - rule: oldSelf.hasValue() || self.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))
+                      optionalOldSelf: true
+                      message: each number in an IPv4 address is at most 255
+                    - rule: self == oldSelf || self.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)')
+                        || s in oldSelf)
+                      message: each number in an IPv4 address is at most 255
                   securityGroup:
                     properties:
                       name:
@@ -759,6 +842,24 @@ spec:
                         type: array
                         description: Rules in CAPZ's form, for what allowedCIDRs can't say.
                         x-kubernetes-validations:
+                        - rule: oldSelf.hasValue() || self.all(r, (!has(r.source) || !r.source.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))
+                            && (!has(r.destination) || !r.destination.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))
+                            && (!has(r.sources) || r.sources.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))))
+                          optionalOldSelf: true
+                          message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                        - rule: self == oldSelf || self.all(r, r in oldSelf || (!has(r.source) || !r.source.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))
+                            && (!has(r.destination) || !r.destination.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))
+                            && (!has(r.sources) || r.sources.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))))
+                          message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                        - rule: oldSelf.hasValue() || self.all(r, (!has(r.source) || !r.source.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))
+                            && (!has(r.destination) || !r.destination.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))
+                            && (!has(r.sources) || r.sources.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))))
+                          optionalOldSelf: true
+                          message: each number in an IPv4 address is at most 255
+                        - rule: self == oldSelf || self.all(r, r in oldSelf || (!has(r.source) || !r.source.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))
+                            && (!has(r.destination) || !r.destination.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))
+                            && (!has(r.sources) || r.sources.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))))
+                          message: each number in an IPv4 address is at most 255
                         - rule: 'oldSelf.hasValue() || (size(self) == 0 ? 0 : self.map(i, has(i.sourcePorts)
                             && type(i.sourcePorts) == string ? size(i.sourcePorts) : 0).max()) <= 100'
                           optionalOldSelf: true
@@ -832,6 +933,19 @@ spec:
                     type: array
                     description: The ranges in which a grant's sources must lie. Defaults to any; an empty
                       list allows only grants without sources.
+                    x-kubernetes-validations:
+                    - rule: oldSelf.hasValue() || self.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})'))
+                      optionalOldSelf: true
+                      message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                    - rule: self == oldSelf || self.all(s, !s.matches(r'^[^:]*/0*(3[3-9]|[4-9]\d|1\d\d)|/0*(129|1[3-9]\d|[2-9]\d\d|1\d{3})')
+                        || s in oldSelf)
+                      message: a range ends in at most /32, or /128 for IPv6, as in 203.0.113.0/24
+                    - rule: oldSelf.hasValue() || self.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)'))
+                      optionalOldSelf: true
+                      message: each number in an IPv4 address is at most 255
+                    - rule: self == oldSelf || self.all(s, !s.matches(r'^[\s\d.]*(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4})[\d.]*(/|\s*$)')
+                        || s in oldSelf)
+                      message: each number in an IPv4 address is at most 255
                 type: object
                 description: How people log in, and the rules for grants.
               clusterName:

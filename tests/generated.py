@@ -135,7 +135,7 @@ def _about(field):
     rules = [
         r for s in (field, field.get("items", {})) for r in s.get("x-kubernetes-validations", ())
     ]
-    stated = (f"Rule: {rule['message']}." for rule in rules if not limits.is_limit(rule))
+    stated = dict.fromkeys(f"Rule: {r['message']}." for r in rules if not limits.is_limit(r))
     limited = ["It has a [size limit](#size-limits)."] if any(map(limits.is_limit, rules)) else []
     text = " ".join([field["description"], *stated, *limited])
     return "".join(f"\\{char}" if char in "<|*" else char for char in text)

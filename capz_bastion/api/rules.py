@@ -2,6 +2,7 @@
 
 from capz_bastion.api.cloud_init import MOST_BYTES, RESERVED_FILES, RESERVED_PREFIXES
 from capz_bastion.api.limits import add_limits
+from capz_bastion.api.ranges import add_range_rules
 from capz_bastion.api.raw import Json
 from capz_bastion.api.values import COUNT_OR_SHARE
 
@@ -69,11 +70,11 @@ _SET = {
 
 def add_config_rules(schema: Json) -> Json:
     """Add the rules and size limits to the schema of a Bastion's spec, in place."""
-    return add_limits(_add(schema, _CONFIG))
+    return add_limits(add_range_rules(_add(schema, _CONFIG)))
 
 
 def add_grant_rules(schema: Json) -> Json:
-    return _add(schema, _GRANT)
+    return add_range_rules(_add(schema, _GRANT))
 
 
 def add_set_rules(schema: Json) -> Json:
