@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from difflib import get_close_matches
+from itertools import islice
 from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
@@ -14,6 +16,9 @@ from capz_bastion.errors import Finding, SpecError
 from capz_bastion.reasons import Reason
 
 M = TypeVar("M", bound=Model)
+F = TypeVar("F", bound=Finding)
+
+MOST_ERRORS = 100
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)[^}]{0,200}\}")
 # In these fields `${NAME}` is the shell's own syntax.
@@ -42,16 +47,25 @@ _PATTERNS = {
 def parse(model: type[M], raw: Any, at: str) -> M:
     """Parse `raw`, which stands at the field path `at`. Raises SpecError."""
     raw = without_nulls(raw)
-    findings = list(unresolved_variables(raw, at))
+    findings = capped(unresolved_variables(raw, at))
     unresolved = {finding.field for finding in findings}
-    findings += _check_fields(model, raw, at)
+    findings += capped(_check_fields(model, raw, at))
     try:
         parsed = model.model_validate(raw, by_name=False, by_alias=True)
     except ValidationError as error:
         invalid = (_explain(detail, at) for detail in error.errors(include_input=False))
-        findings += [found for found in invalid if found and found.field not in unresolved]
-    SpecError.check(findings)
+        findings += capped(found for found in invalid if found and found.field not in unresolved)
+    SpecError.check(capped(findings))
     return parsed
+
+
+def capped(findings: Iterable[F]) -> list[F]:
+    """The first `MOST_ERRORS`, and if there are more, one that says so. It reads no further."""
+    kept = list(islice(findings, MOST_ERRORS + 1))
+    if len(kept) > MOST_ERRORS:
+        cause = f"there are more than {MOST_ERRORS} errors, and the rest are not listed"
+        kept[-1] = replace(kept[-1], cause=cause, fix="correct the others first")
+    return kept
 
 
 def indexed(field: str, texts: Iterable[str]) -> dict[str, str]:

@@ -12,7 +12,9 @@ from typing import Any
 
 import yaml
 
+from capz_bastion.api.parse import MOST_ERRORS
 from capz_bastion.model.keys import is_private
+from capz_bastion.preview.loading import pasting
 from capz_bastion.preview.loading.files import FileText
 from capz_bastion.preview.loading.lines import Located, Map, Seq
 from capz_bastion.reasons import Reason
@@ -21,6 +23,10 @@ DEEPEST = 100
 # Expanded aliases may add this many characters, plus this multiple of the text read so far.
 _ALIAS_ALLOWANCE, _ALIAS_FACTOR = 1 << 20, 20
 _NODE_SIZE = 8
+# No object that fits in etcd has a longer list or mapping.
+MOST_ENTRIES = 200_000
+# Bounds the memory of all files together. A list or a mapping takes as much as several scalars.
+MOST_VALUES, _COLLECTION_VALUES = 4_000_000, 3
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -62,6 +68,8 @@ class _Node:
     depth: int = 0
     # A scalar as it is written.
     text: str | None = None
+    # What it counts towards `MOST_VALUES`.
+    values: int = 1
     # In a mapping that is being read, the key whose value comes next.
     key: "_Node | None" = None
     is_merge: bool = False
@@ -73,12 +81,16 @@ class _Unreadable(Exception):
 
 
 class DocumentReader:
-    """Parses files and adds their errors to `errors`. All files share one limit on aliases."""
+    """Parses files and adds their errors to `errors`. All files share the limits."""
 
     def __init__(self, errors: list[Located]) -> None:
         self._errors = errors
         self._allowance = _ALIAS_ALLOWANCE
+        self._values_left = MOST_VALUES
         self._file = ""
+        # The line of the piece on which the parser's last event ended.
+        self._parsed_to = 0
+        self._may_be_fenced = True
         self._open: list[_Node] = []
         self._anchors: dict[str, _Node] = {}
 
@@ -86,35 +98,62 @@ class DocumentReader:
         """The documents that aren't empty and have no error."""
         self._file = text.file
         # Files that were joined with `cat` may each have brought a byte order mark.
-        for first_line, piece in _yaml_pieces(_BYTE_ORDER_MARK.sub("", text.content)):
-            self._open = []
+        content = text.content if text.content.isascii() else _BYTE_ORDER_MARK.sub("", text.content)
+        for first_line, piece in _yaml_pieces(content):
+            if self._values_left < 0 or len(self._errors) > MOST_ERRORS:
+                return
+            self._open, self._parsed_to, self._may_be_fenced = [], 0, True
             try:
                 yield from self._parse(piece, first_line)
             except yaml.MarkedYAMLError as error:
-                line = first_line + (error.problem_mark.line if error.problem_mark else 0)
-                if "nesting depth" in str(error.problem):  # libyaml's limit can precede ours.
-                    self._report_depth(line)
-                    return
-                cause = f"this is not valid YAML or JSON: {error.problem}"
-                self._report(Reason.INVALID_YAML, cause, "check its indentation and quotes", line)
+                self._report_syntax(error, piece, first_line)
             except yaml.reader.ReaderError as error:
                 line = first_line + piece.encode()[: error.position].count(b"\n")
                 self._report(Reason.INVALID_YAML, "found a control character", "remove it", line)
             except _Unreadable:
                 return
 
+    def _report_syntax(self, error: yaml.MarkedYAMLError, text: str, first_line: int) -> None:
+        mark, problem = error.problem_mark, str(error.problem)
+        line, column = (mark.line, mark.column) if mark else (0, 0)
+        if "nesting depth" in problem:  # libyaml's limit can precede ours.
+            self._report_depth(first_line + line)
+        elif damage := pasting.behind_error(text, problem, self._parsed_to, line, column):
+            self._report_damage(damage, first_line)
+        else:
+            cause, fix = (
+                f"this is not valid YAML or JSON: {problem}",
+                "check its indentation and quotes",
+            )
+            self._report(Reason.INVALID_YAML, cause, fix, first_line + line)
+
+    def _report_damage(self, damage: pasting.Damage, first_line: int) -> None:
+        place = "", self._file, first_line + damage.line
+        self._errors.append(Located(Reason.INVALID_YAML, damage.cause, damage.fix, *place))
+
     def _parse(self, text: str, first_line: int) -> Iterator[Document]:
         known_errors = len(self._errors)
         events: Iterator[Any] = yaml.parse(text, _Parser)
         for event in events:
             line = first_line + event.start_mark.line
+            self._parsed_to = event.end_mark.line
+            if len(self._errors) > MOST_ERRORS:
+                raise _Unreadable
             match event:
                 case yaml.ScalarEvent():
+                    if not (event.style or event.value.isascii()):
+                        self._check_spaces(event.value, line)
+                    if not (self._open or event.style):
+                        self._check_fence(text, self._parsed_to, first_line)
+                    self._count(1, line)
                     node = self._scalar(event, line)
                 case yaml.CollectionStartEvent():
                     self._check_depth(1, line)
                     value = Map() if isinstance(event, yaml.MappingStartEvent) else Seq()
-                    self._open.append(_Node(value, line, event.anchor, depth=1))
+                    self._count(_COLLECTION_VALUES, line)
+                    self._open.append(
+                        _Node(value, line, event.anchor, depth=1, values=_COLLECTION_VALUES)
+                    )
                     continue
                 case yaml.CollectionEndEvent():
                     node = _merged(self._open.pop())
@@ -149,7 +188,36 @@ class DocumentReader:
             self._report(Reason.INPUT_TOO_LARGE, cause, "use fewer aliases within aliases", line)
             raise _Unreadable
         self._allowance -= node.size
-        return _Node(node.value, line, None, node.size, node.depth, node.text)
+        self._count(node.values, line)
+        return _Node(node.value, line, None, node.size, node.depth, node.text, node.values)
+
+    def _check_fence(self, text: str, last_line: int, first_line: int) -> None:
+        """Prose and the fence after it parse as a document of text. Look only once in a piece."""
+        if self._may_be_fenced and (damage := pasting.fence_in(text, last_line)):
+            self._report_damage(damage, first_line)
+            raise _Unreadable
+        self._may_be_fenced = False
+
+    def _check_spaces(self, text: str, line: int) -> None:
+        parent = self._open[-1] if self._open else None
+        if parent and parent.key and parent.key.line == line:
+            return  # A field's text may hold any character.
+        is_key = parent is not None and isinstance(parent.value, Map) and parent.key is None
+        if damage := pasting.in_scalar(text, 0, is_key=is_key):
+            self._report_damage(damage, line)
+            raise _Unreadable
+
+    def _count(self, values: int, line: int) -> None:
+        self._values_left -= values
+        if self._values_left < 0:
+            cause, fix = "the input holds millions of values", "plan fewer objects at once"
+        elif self._open and len(self._open[-1].value) >= MOST_ENTRIES:
+            cause = f"this list or mapping has more than {MOST_ENTRIES:,} entries"
+            fix = "pass only the manifests of clusters"
+        else:
+            return
+        self._errors.append(Located(Reason.INPUT_TOO_LARGE, cause, fix, "", self._file, line))
+        raise _Unreadable
 
     def _check_depth(self, depth: int, line: int) -> None:
         if len(self._open) + depth > DEEPEST:
@@ -162,6 +230,7 @@ class DocumentReader:
 
     def _add(self, parent: _Node, node: _Node) -> None:
         parent.size += node.size
+        parent.values += node.values
         parent.depth = max(parent.depth, node.depth + 1)
         if isinstance(parent.value, Seq):
             parent.value.append(node.value)
@@ -226,9 +295,13 @@ def _resolve(text: str) -> Any:
 
 def _yaml_pieces(text: str) -> list[tuple[int, str]]:
     """Each piece with its first line. YAML can't read a JSON stream or escaped surrogate pairs."""
-    pieces, start, line = [], 0, 1
+    if sum(map(text.count, "[{,")) > MOST_VALUES:
+        return [(1, text)]  # `json` would build them all, where our own parser stops early.
+    pieces, start, line = list[tuple[int, str]](), 0, 1
     decoder = json.JSONDecoder(object_pairs_hook=lambda pairs: None)
     while (blank := _BLANK.match(text, start)) and blank.end() < len(text):
+        if len(pieces) == MOST_ENTRIES:
+            return [(1, text)]
         line += blank[0].count("\n")
         try:
             _, start = decoder.raw_decode(text, blank.end())

@@ -7,11 +7,12 @@ from typing import Any, Self
 from unicodedata import normalize
 
 from capz_bastion.api import marks
+from capz_bastion.api.parse import MOST_ERRORS, capped
 from capz_bastion.api.raw import Json, dig
 from capz_bastion.errors import Finding
 from capz_bastion.model.keys import is_private
-from capz_bastion.preview.loading import schemas
-from capz_bastion.preview.loading.documents import Document, DocumentReader
+from capz_bastion.preview.loading import pasting, schemas
+from capz_bastion.preview.loading.documents import MOST_ENTRIES, Document, DocumentReader
 from capz_bastion.preview.loading.files import read_texts
 from capz_bastion.preview.loading.lines import Located, Map, Seq, follow
 from capz_bastion.reasons import Reason
@@ -41,6 +42,13 @@ _CLUSTER_SCOPED = ("BastionSet", "Namespace")
 _KINDS = {kind.lower(): kind for kind in _VERSIONS}
 # Replaces a private key. `is_private` matches it too, so the field still gets the right error.
 _HIDDEN_KEY = "(a PRIVATE KEY)"
+# The errors that a character which nobody can see may be behind.
+_ABOUT_SPELLING = (
+    Reason.INVALID_VALUE,
+    Reason.INVALID_CIDR,
+    Reason.INVALID_SSH_KEY,
+    Reason.UNSUPPORTED_VERSION,
+)
 
 
 @dataclass(eq=False)
@@ -57,10 +65,7 @@ class Manifest:
         """The finding, at the line of its field or of the nearest field above that is written."""
         if isinstance(found, Located):
             return found
-        line = self.document.line
-        for container, key in follow(self.document.value, found.field):
-            line = container.lines[key]
-        return Located(found.reason, found.cause, found.fix, found.field, self.document.file, line)
+        return _located(found, self.document)
 
     def text(self, *path: str) -> str:
         """The string at a path, or "" if there is anything else."""
@@ -82,6 +87,7 @@ class Manifests:
                 for item in _objects(document, manifests.errors):
                     any_object = True
                     manifests._add(item, namespace)
+        manifests.errors = capped(manifests.errors)
         if not any_object and not manifests.errors:
             cause, fix = "there is no Kubernetes object", "pass the manifests of a cluster"
             files = ", ".join(arguments)
@@ -99,11 +105,18 @@ class Manifests:
         kind = document.value["kind"]
         if kind not in _VERSIONS or _is_other_projects(document.value):
             return
+        if _count_values(document.value) > MOST_ENTRIES:
+            # Validating it could take a kilobyte for each value that is wrong.
+            cause = f"this {kind} has more than {MOST_ENTRIES:,} values, so no API server takes it"
+            self.errors.append(
+                _located(Finding(Reason.INPUT_TOO_LARGE, cause, "shorten it"), document)
+            )
+            return
         body = _stored(document.value, hide_keys=kind != "Secret")
         namespace = _text(body, "metadata", "namespace") or namespace
         namespace = "" if kind in _CLUSTER_SCOPED else namespace
         new = Manifest(kind, namespace, _text(body, "metadata", "name"), body, document)
-        new.errors += map(new.locate, _validate(new))
+        new.errors += map(new.locate, capped(_validate(new)))
         if kind == "AzureMachineTemplate" and not new.name:
             self.errors += new.errors  # It is never looked up, so report its errors now.
         first = self._found.setdefault((kind, namespace, new.name), new)
@@ -111,13 +124,25 @@ class Manifests:
             place = f"{first.document.file}:{first.document.line}"
             cause = f"this {kind} is also at {place}, with different content"
             twice = Finding(Reason.DUPLICATE_OBJECT, cause, "keep one", "metadata.name")
-            first.errors += [*new.errors, new.locate(twice)]
+            first.errors = capped([*first.errors, *new.errors, new.locate(twice)])
+
+
+def _located(found: Finding, document: Document) -> Located:
+    line, value, cause = document.line, None, found.cause
+    for container, key in follow(document.value, found.field):
+        line, value = container.lines[key], container[key]
+    is_text = isinstance(value, str) and found.reason in _ABOUT_SPELLING
+    if is_text and (odd := pasting.odd_space_in(str(value))):
+        cause = f"{cause}; it has {odd} in it"
+    return Located(found.reason, cause, found.fix, found.field, document.file, line)
 
 
 def _objects(document: Document, errors: list[Located]) -> Iterator[Document]:
     """The objects in a document or its lists. Other tools' YAML, such as Helm values, has none."""
     value, file = document.value, document.file
     kind = _text(value, "kind")
+    if len(errors) > MOST_ERRORS:
+        return
     if isinstance(value, Seq):
         for item, line in zip(value, value.lines, strict=True):
             if isinstance(item, Map):
@@ -133,13 +158,18 @@ def _objects(document: Document, errors: list[Located]) -> Iterator[Document]:
                 item.lines |= dict.fromkeys(("kind", "apiVersion"), value.lines["kind"])
         yield from _objects(Document(file, document.line, items), errors)
     elif (meant := _KINDS.get(_letters(kind), kind)) != kind and "apiVersion" in value:
-        cause, line = "there is no such kind", value.lines["kind"]
-        errors.append(Located(Reason.INVALID_VALUE, cause, f"write {meant}", "kind", file, line))
+        typo = Finding(Reason.INVALID_VALUE, "there is no such kind", f"write {meant}", "kind")
+        errors.append(_located(typo, document))
     elif kind:
         yield document
     elif marks.CAPI_GROUP in _text(value, "apiVersion") or dig(value, "spec", "bastionSpec"):
         cause = "this object has no kind"
         errors.append(Located(Reason.MISSING_FIELD, cause, "add it", "kind", file, document.line))
+
+
+def _count_values(value: Any) -> int:
+    inside = value.values() if isinstance(value, Map) else value if isinstance(value, Seq) else ()
+    return 1 + sum(map(_count_values, inside))
 
 
 def _letters(kind: str) -> str:

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, StrictBool, StrictInt, StrictStr
 from pydantic_core import PydanticCustomError, ValidationError
 
 from capz_bastion.api import marks
-from capz_bastion.api.parse import unresolved_variables
+from capz_bastion.api.parse import capped, unresolved_variables
 from capz_bastion.api.values import AZURE_NAME, OBJECT_NAME
 from capz_bastion.errors import Finding
 from capz_bastion.model.addresses import is_range
@@ -29,7 +29,11 @@ _EXPECTED = {
 
 
 def check(value: Any, model: type[BaseModel], at: str = "") -> Iterator[Finding]:
-    """Every error in `value`, which is at the field path `at`. No message repeats a value."""
+    """The errors in `value`, which is at the field path `at`. No message repeats a value."""
+    yield from capped(_errors(value, model, at))
+
+
+def _errors(value: Any, model: type[BaseModel], at: str) -> Iterator[Finding]:
     try:
         model.model_validate(value)
     except ValidationError as failure:
