@@ -19,6 +19,7 @@ from capz_bastion.clients.azure.principal import CALLER
 from capz_bastion.clients.kube.client import Forbidden
 from capz_bastion.clients.kube.kinds import AZURE_CLUSTER, AZURE_MACHINE, CLUSTER
 from capz_bastion.clients.kube.object_index import ObjectIndex
+from capz_bastion.connect.lookup import not_found
 from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import ids
 from capz_bastion.model.azure import AzureResource, SecurityGroup
@@ -77,7 +78,11 @@ class Audit:
         where = f"namespace {scope.namespace}" if scope.namespace else "any namespace"
         which = f"Cluster {scope.cluster}" if scope.cluster else "Cluster"
         cause = f"nothing was audited: there is no {which} with an AzureCluster in {where}"
-        raise BastionError(Reason.CLUSTER_NOT_FOUND, cause, "check the name, -n and --context")
+        fix = "check the name, -n and --context"
+        if scope.namespace and scope.cluster and not found:
+            missing = await not_found(self._live.kube, ClusterKey(scope.namespace, scope.cluster))
+            fix = missing.findings[0].fix
+        raise BastionError(Reason.CLUSTER_NOT_FOUND, cause, fix)
 
     async def _try_audit(self, cluster: Cluster) -> ClusterAudit:
         owner, kind = ClusterKey(cluster.namespace, cluster.name), cluster.infrastructure_ref.kind

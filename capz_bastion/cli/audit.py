@@ -1,6 +1,5 @@
 """`audit`: who can reach SSH or RDP, who can log in, and which machines trust a key."""
 
-import re
 import sys
 from dataclasses import replace
 from enum import StrEnum
@@ -26,10 +25,12 @@ class AuditFormat(StrEnum):
 
 
 def _fingerprint(text: str) -> str:
-    if match := re.fullmatch(r"(?i:SHA256:)?([A-Za-z0-9+/]{43})=?", text.strip()):
-        return f"SHA256:{match[1]}"
-    # Don't repeat the text in the message: it may be a private key.
-    raise typer.BadParameter("give a SHA256 fingerprint, as `ssh-keygen -lf KEY.pub` prints it")
+    from capz_bastion.audit.wanted_key import fingerprint_of
+
+    try:
+        return fingerprint_of(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--key") from None
 
 
 def audit(
@@ -38,7 +39,12 @@ def audit(
     ] = None,
     key: Annotated[
         str | None,
-        typer.Option(metavar="FINGERPRINT", help="Find the machines that trust this key instead."),
+        typer.Option(
+            "--key",
+            metavar="KEY",
+            help="Find the machines that trust this key instead: a .pub file, the line in it, "
+            "or a SHA256 fingerprint.",
+        ),
     ] = None,
     subscription: Annotated[
         list[UUID] | None, typer.Option(help="Also search this subscription for leftovers.")
