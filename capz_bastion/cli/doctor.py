@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from capz_bastion.cli import options
+from capz_bastion.cli.hints import runnable
 from capz_bastion.cli.options import Format
 from capz_bastion.cli.output import print_json
 from capz_bastion.doctor.report import DoctorReport
@@ -69,6 +70,14 @@ def doctor(
     from capz_bastion.doctor.keys import Keyring
     from capz_bastion.reconcile.reader import open_reader
 
+    urls = {
+        "arm-endpoint": arm_endpoint,
+        "authority-host": authority_host,
+        "azure-ca-file": azure_ca_file,
+    }
+    azure_flags = ["--use-cluster-identity"] if use_cluster_identity else []
+    azure_flags += [f"--{flag}={value}" for flag, value in urls.items() if value]
+
     async def main() -> DoctorReport:
         endpoints = CloudUrls(arm_endpoint, authority_host, azure_ca_file)
         async with open_reader(
@@ -82,7 +91,7 @@ def doctor(
                 keyring=await Keyring.read() if cluster else Keyring(),
                 probe=probe,
                 controller_namespace=controller_namespace,
-                fixes=FixCommands(kubeconfig, context),
+                fixes=FixCommands(kubeconfig, context, azure_flags=tuple(azure_flags)),
             )
             return await diagnose(live, settings)
 
@@ -99,14 +108,23 @@ def _print(report: DoctorReport) -> None:
     for check in report.checks:
         word, colour = _MARKS[check.mark]
         mark = typer.style(word.ljust(4), fg=colour, bold=True)
-        typer.echo(f"{mark}  {check.hop.ljust(width)}  {printable(check.message)}")
+        typer.echo(f"{mark}  {check.hop.ljust(width)}  {_shown(check.message)}")
     typer.echo()
     if failure := report.failure:
         typer.secho(f"First failure: {failure.hop} ({printable(failure.reason)})", bold=True)
-        typer.echo(f"  cause: {printable(failure.message)}\n  fix:   {printable(failure.fix)}")
+        typer.echo(f"  cause: {_shown(failure.message)}\n  fix:   {_shown(failure.fix)}")
         for command in failure.commands:
             typer.echo(f"\n    {printable(command)}")
     else:
         unknown = sum(check.mark == "unknown" for check in report.checks)
         rest = f", but {unknown} of {len(report.checks)} checks couldn't be made" if unknown else ""
         typer.echo(f"No fault found{rest}.")
+    for check in report.checks:
+        # A boot log needs no way in, so it helps whichever hop fails first.
+        logs = [line for line in check.commands if line.startswith("capz-bastion boot-log ")]
+        if logs and check != failure:
+            typer.echo(f"\n{check.hop}: {_shown(check.fix)}\n\n    {printable(logs[0])}")
+
+
+def _shown(text: str) -> str:
+    return printable(runnable(text))

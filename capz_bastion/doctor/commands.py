@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.meta import KubeObject
 from capz_bastion.api.raw import Json
 from capz_bastion.model import ids
+from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.cluster_objects import ClusterObjects
 
 
@@ -20,12 +21,17 @@ class FixCommands:
 
     kubeconfig: Path | None = None
     context: str | None = None
+    # How the doctor was told to reach Azure, for a command of ours that does so too.
+    azure_flags: tuple[str, ...] = field(default=(), kw_only=True)
 
     def kubectl(self, *words: str) -> str:
         return self._line("kubectl", *words)
 
     def capz_bastion(self, *words: str) -> str:
         return self._line("capz-bastion", *words)
+
+    def boot_log(self, owner: ClusterKey, machine: str) -> str:
+        return self.capz_bastion("boot-log", str(owner), machine, *self.azure_flags)
 
     def apply_definitions(self) -> str:
         """Install our CRDs and the admission policy, also over an edited one."""

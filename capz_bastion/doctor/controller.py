@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from capz_bastion.api.meta import KubeObject
@@ -11,7 +12,7 @@ from capz_bastion.api.status import ConditionType
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import LEASE
 from capz_bastion.doctor.commands import FixCommands
-from capz_bastion.doctor.install import DEPLOYMENT, get_installed
+from capz_bastion.doctor.install import DEPLOYMENT, Deployment, get_installed
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.install.manifests import NAME, Install
 from capz_bastion.model.cluster_objects import ClusterObjects
@@ -30,30 +31,69 @@ class LeaseState(KubeObject):
         since = now - timedelta(seconds=self.seconds) - _GRACE
         return bool(self.holder and self.renewed) and datetime.fromisoformat(self.renewed) > since
 
+    def is_fresh(self, now: datetime) -> bool:
+        """Like `is_held`, but it doesn't allow for a wrong clock."""
+        return self.is_held(now + _GRACE)
+
+
+@dataclass(frozen=True)
+class Signs:
+    """What the controller's own namespace shows of it."""
+
+    namespace: str
+    # Empty if there is none, or the caller may not read it.
+    deployment: Deployment
+    # None if the caller may not list them.
+    leases: list[LeaseState] | None
+
+    def held(self, now: datetime) -> LeaseState | None:
+        held = (lease for lease in self.leases or () if lease.is_held(now))
+        return max(held, key=lambda lease: lease.renewed, default=None)
+
+    def why_down(self, now: datetime) -> str:
+        """Empty unless the Deployment or the Lease proves that it is down."""
+        deployment, about = self.deployment, f"Deployment {self.namespace}/{NAME}"
+        if self.held(now):
+            return ""
+        if deployment.scaled_to_zero:
+            return f"{about} is scaled to 0"
+        if self.leases:
+            return f"nobody renews Lease {self.namespace}/{self.leases[0].name}"
+        if deployment and not deployment.available:
+            refusals = (c.message for c in deployment.conditions if c.type == "ReplicaFailure")
+            return ": ".join([f"{about} has no Pod that runs", *refusals])
+        return ""
+
+
+async def read_signs(kube: Kube, install: Install) -> Signs:
+    namespace, leases = install.namespace, None
+    with suppress(Forbidden):
+        listed = map(LeaseState, await kube.list(LEASE, namespace))
+        leases = [lease for lease in listed if re.fullmatch(rf"{NAME}(-\w+)?", lease.name)]
+    return Signs(namespace, await get_installed(kube, DEPLOYMENT, namespace), leases)
+
 
 async def check_controller(
     kube: Kube, install: Install, clusters: list[ClusterObjects], fixes: FixCommands, now: datetime
 ) -> Check:
-    namespace, leases = install.namespace, []
-    with suppress(Forbidden):
-        listed = map(LeaseState, await kube.list(LEASE, namespace))
-        leases = [lease for lease in listed if re.fullmatch(rf"{NAME}(-\w+)?", lease.name)]
-    deployment = await get_installed(kube, DEPLOYMENT, namespace)
-    held = [lease for lease in leases if lease.is_held(now)]
-
-    if deployment.scaled_to_zero and not held:
-        cause = f"Deployment {namespace}/{NAME} is scaled to 0"
+    signs, namespace = await read_signs(kube, install), install.namespace
+    held, down = signs.held(now), signs.why_down(now)
+    if down and signs.deployment.scaled_to_zero:
         command = fixes.kubectl("scale", f"deployment/{NAME}", "-n", namespace, "--replicas=1")
-        return Hop.CONTROLLER.failed(Reason.CONTROLLER_DOWN, cause, "scale it up", command)
-    causes = [cause for objects in clusters for cause in overdue_work(objects, now)]
-    if leases and not held:
-        causes.insert(0, f"nobody renews Lease {namespace}/{leases[0].name}")
+        return Hop.CONTROLLER.failed(Reason.CONTROLLER_DOWN, down, "scale it up", command)
+    if down and not signs.leases:
+        # It has never led, so a restart would meet the same obstacle.
+        fix = "see what keeps its Pods from starting, such as the image, a quota or a Pod policy"
+        which = f"--selector=app.kubernetes.io/name={NAME}"
+        command = fixes.kubectl("describe", "replicasets,pods", "-n", namespace, which)
+        return Hop.CONTROLLER.failed(Reason.CONTROLLER_DOWN, down, fix, command)
+    causes = [down] if down else [c for objects in clusters for c in overdue_work(objects, now)]
     if causes:
         fix = "restart the controller; if that doesn't help, check its log and its watch filter"
         command = fixes.kubectl("rollout", "restart", f"deployment/{NAME}", "-n", namespace)
         return Hop.CONTROLLER.failed(Reason.CONTROLLER_DOWN, causes[0], fix, command)
     if held:
-        return Hop.CONTROLLER.ok(f"{held[0].holder} holds the Lease")
+        return Hop.CONTROLLER.ok(f"{held.holder} holds the Lease")
     if any(objects.bastions for objects in clusters):
         return Hop.CONTROLLER.ok("no Lease is visible, but no edit or expiry is overdue")
     return Hop.CONTROLLER.unknown("no Lease is visible, and there is no Bastion to show its work")
@@ -68,8 +108,9 @@ def overdue_work(objects: ClusterObjects, now: datetime) -> Iterator[str]:
             yield f"generation {bastion.generation} of Bastion {bastion.name} isn't reconciled"
     for grant in objects.grants:
         in_force = grant.is_true(ConditionType.READY)
-        if in_force and now > datetime.fromisoformat(grant.expires_at.upper()) + _GRACE:
-            yield f"grant {grant.name} expired at {grant.expires_at} and is still in force"
+        if in_force and now - _GRACE > grant.ends_at:
+            ended = grant.deleted_at or grant.expires_at
+            yield f"grant {grant.name} ended at {ended} and is still in force"
         elif not grant.status.condition(ConditionType.READY) and _is_old(grant, now):
             yield f"grant {grant.name} isn't reconciled"
 

@@ -6,12 +6,13 @@ from datetime import UTC, datetime
 
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.status import Endpoint
-from capz_bastion.clients.kube.client import Kube
+from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.cluster_objects import read_cluster_objects
 from capz_bastion.clients.kube.kinds import BASTION, CLUSTER
 from capz_bastion.clients.kube.object_index import read_node_objects
 from capz_bastion.connect.endpoints import ClusterAccess, access_rules
-from capz_bastion.connect.targets import choose_target, read_targets
+from capz_bastion.connect.lookup import not_found
+from capz_bastion.connect.targets import Target, choose_target, read_targets
 from capz_bastion.doctor import idle, install, sets
 from capz_bastion.doctor.commands import FixCommands, az
 from capz_bastion.doctor.conditions import check_conditions
@@ -20,11 +21,12 @@ from capz_bastion.doctor.grants import check_grants, read_person
 from capz_bastion.doctor.identity import check_identity
 from capz_bastion.doctor.inputs import PathInput, Person, UnvalidatedSpec
 from capz_bastion.doctor.keys import Keyring
+from capz_bastion.doctor.machines import check_machines
 from capz_bastion.doctor.path import check_path, endpoints_for
 from capz_bastion.doctor.policy import check_policy
 from capz_bastion.doctor.probe import probe_ssh
 from capz_bastion.doctor.report import Check, DoctorReport, Hop
-from capz_bastion.errors import BastionError
+from capz_bastion.errors import BastionError, Waiting
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.cluster_objects import ClusterObjects
@@ -69,14 +71,17 @@ async def diagnose(live: LiveReader, options: DoctorOptions) -> DoctorReport:
     )
     if options.cluster:
         objects, path = clusters[0], []
+        targets = await _read_targets(kube, objects, options)
+        target = choose_target(targets, options.target) if options.target else None
         if bastion := objects.serving:
             person = await read_person(kube, options.namespace)
             checks += check_grants(objects, bastion, person, fixes, options.now)
-            path = await _check_bastion(live, options, objects, bastion, person)
+            path = await _check_bastion(live, options, objects, bastion, person, targets, target)
         elif not installed.watch_namespace:
             checks += await sets.check_sets_of(kube, objects.owner)
         failed = any(c.mark == "failed" and c.hop in (Hop.HOST, Hop.PUBLIC_IP) for c in path)
         checks += [*check_conditions(objects, options.source, fixes, host_failed=failed), *path]
+        checks += check_machines(objects.owner, targets, target, fixes, path)
     return DoctorReport.of(checks)
 
 
@@ -87,6 +92,9 @@ def _uses_run_command(objects: ClusterObjects) -> bool:
 async def _read_clusters(kube: Kube, namespace: str, cluster: str | None) -> list[ClusterObjects]:
     if cluster:
         objects = await read_cluster_objects(kube, ClusterKey(namespace, cluster))
+        if objects.cluster is None:
+            missing = (await not_found(kube, objects.owner)).findings[0]
+            raise Waiting(Reason.CLUSTER_NOT_FOUND, missing.cause, missing.fix)
         objects.require_clusters()
         return [objects]
     names = {bastion.cluster_name for bastion in await kube.list(BASTION, namespace)}
@@ -95,17 +103,27 @@ async def _read_clusters(kube: Kube, namespace: str, cluster: str | None) -> lis
     return [await read_cluster_objects(kube, ClusterKey(namespace, name)) for name in sorted(names)]
 
 
+async def _read_targets(
+    kube: Kube, objects: ClusterObjects, options: DoctorOptions
+) -> list[Target]:
+    try:
+        return await read_targets(kube, objects.owner)
+    except Forbidden:
+        # An endpoint may be a node too, and then its Machine says whether it trusts the CA.
+        if options.target or (objects.serving and objects.serving.uses_ca):
+            raise
+        return []
+
+
 async def _check_bastion(
     live: LiveReader,
     options: DoctorOptions,
     objects: ClusterObjects,
     bastion: Bastion,
     person: Person,
+    targets: list[Target],
+    target: Target | None,
 ) -> list[Check]:
-    # An endpoint may be a node too, and then its Machine says whether it trusts the CA.
-    needs_targets = options.target or bastion.uses_ca
-    targets = await read_targets(live.kube, objects.owner) if needs_targets else []
-    target = choose_target(targets, options.target) if options.target else None
     cluster, azure_cluster = objects.require_clusters()
     try:
         will_wake = bastion.is_idle or idle.is_waking(bastion)
@@ -120,7 +138,7 @@ async def _check_bastion(
         return [Hop.HOST.failed(Reason.NO_REPLICAS, cause, fix, command)]
 
     to_probe = endpoints_for(endpoints, target) if options.probe else []
-    checks = await asyncio.gather(*(_probe(bastion, endpoint) for endpoint in to_probe))
+    checks = await asyncio.gather(*(_probe(bastion, e, endpoints, options.fixes) for e in to_probe))
     observer = live.observer(objects)
     try:
         await observer.run(lambda observed: observed.azure(info.vnet_id))
@@ -141,7 +159,12 @@ async def _check_bastion(
     return checks
 
 
-async def _probe(bastion: Bastion, endpoint: Endpoint) -> Check:
+async def _probe(
+    bastion: Bastion, endpoint: Endpoint, access: ClusterAccess, fixes: FixCommands
+) -> Check:
     if idle.is_asleep(bastion, endpoint):
         return Hop.PROBE.unknown(f"{endpoint.name} doesn't run now, so it isn't probed")
-    return await probe_ssh(endpoint)
+    check = await probe_ssh(endpoint)
+    if check.mark == "failed" and (machine := access.machine_of(endpoint)):
+        return replace(check, commands=(fixes.boot_log(access.owner, machine.name),))
+    return check

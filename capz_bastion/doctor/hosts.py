@@ -1,8 +1,10 @@
 """Whether a host is running, has its published address, and accepts native SSH clients."""
 
 from capz_bastion.api.status import Endpoint
+from capz_bastion.connect.targets import Target
 from capz_bastion.doctor.commands import az
 from capz_bastion.doctor.inputs import PathInput, VnetHost
+from capz_bastion.doctor.machines import with_cause
 from capz_bastion.doctor.report import Check, Hop
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import PUBLIC, AddressSet
@@ -12,7 +14,14 @@ from capz_bastion.network.reachability import frontends
 from capz_bastion.reasons import Reason
 
 
-def check_vm(inputs: PathInput, hop: Hop, machine: str, vm: VirtualMachine | None) -> Check:
+def check_vm(
+    inputs: PathInput,
+    hop: Hop,
+    machine: str,
+    vm: VirtualMachine | None,
+    *,
+    node: Target | None = None,
+) -> Check:
     if vm is None and not machine:
         fix = "have the controller rebuild it"
         return hop.failed(Reason.NO_VM, "a replica has no VM", fix, inputs.reconcile_command)
@@ -20,7 +29,9 @@ def check_vm(inputs: PathInput, hop: Hop, machine: str, vm: VirtualMachine | Non
         stale = inputs.observed.object(AzureMachine, machine) or inputs.bastion
         fix = "have CAPZ reconcile it; a jump VM is then replaced, and a node needs a new Machine"
         command = inputs.fixes.reconcile(stale, inputs.now)
-        return hop.failed(Reason.NO_VM, f"Azure has no VM {machine}", fix, command)
+        return hop.failed(
+            Reason.NO_VM, with_cause(f"Azure has no VM {machine}", node), fix, command
+        )
     if vm.power_state == "running":
         return hop.ok(f"VM {vm.name} is running")
     if not vm.power_state:
@@ -81,15 +92,20 @@ def check_sku(inputs: PathInput, host: BastionHost) -> Check:
     if can_tunnel and host.tunneling:
         return Hop.SKU.ok(f"{about} is {host.sku}, with tunneling")
     wanted = {"sku": host.sku if can_tunnel else "Standard", "enableTunneling": True}
-    if not ids.same(host.owner_tag, str(inputs.objects.owner)):
+    if wanted["sku"] == "Premium":
+        del wanted["sku"]  # A spec can't name it, and the host keeps it.
+    is_ours = ids.same(host.owner_tag, str(inputs.objects.owner))
+    if not is_ours:
         # Editing the spec wouldn't help: neither CAPZ nor we update a host that we didn't build.
-        flags = {"name": host.name, "location": host.location, "sku": f"name={wanted['sku']}"}
+        sku = host.sku if can_tunnel else "Standard"
+        flags = {"name": host.name, "location": host.location, "sku": f"name={sku}"}
         command = az("network bastion update", host.id, **flags, enable_tunneling="true")
     elif wanted.items() <= inputs.spec.azure_bastion.items():
         command = inputs.reconcile_command
     else:
         command = inputs.fixes.edit_spec(inputs.objects, inputs.bastion, {"azureBastion": wanted})
     why = "has tunneling off" if can_tunnel else f"is {host.sku}"
-    fix = "turn it on" if can_tunnel else "move to Standard, which costs more and can't be undone"
+    turn_on = "turn it on" if is_ours else "turn it on at that host, or ask its owner to"
+    fix = turn_on if can_tunnel else "move to Standard, which costs more and can't be undone"
     cause = f"{about} {why}, so it works only from the portal"
     return Hop.SKU.failed(Reason.PORTAL_ONLY, cause, fix, command)

@@ -76,10 +76,13 @@ async def _check_actions(
     if all(set(missing) <= set(RUN_COMMAND_ACTIONS) for missing in lacks.values()):
         verb, fix = "update", "add them to our role, or create it if the identity has another"
     role = manifests(f"--azure-role={subscription}", *["--run-command"] * bool(run_command_in))
-    write = f"{role} | {az(f'role definition {verb}', role_definition='@-')}"
+    write = az(f"role definition {verb}", subscription=subscription, role_definition="@-")
     flags = {"assignee": principal.client_id, "role": definition(subscription)["Name"]}
-    assign = (az("role assignment create", **flags, scope=group.id) for group in lacks)
-    return Hop.IDENTITY.failed(Reason.MISSING_ACTION, cause, fix, write, *assign)
+    assign = (
+        az("role assignment create", subscription=subscription, **flags, scope=group.id)
+        for group in lacks
+    )
+    return Hop.IDENTITY.failed(Reason.MISSING_ACTION, cause, fix, f"{role} | {write}", *assign)
 
 
 def permits(role: Json, action: str) -> bool:

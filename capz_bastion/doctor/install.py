@@ -7,7 +7,7 @@ from contextlib import suppress
 from capz_bastion.api import crds
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.meta import KubeObject
-from capz_bastion.api.raw import Attribute, Json, View, dig, many
+from capz_bastion.api.raw import Attribute, Json, View, dig, many, number
 from capz_bastion.clients.kube import kinds
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import K, Kind, kind_of, plain_kind
@@ -21,6 +21,7 @@ from capz_bastion.reasons import Reason
 
 class Deployment(KubeObject):
     scaled_to_zero = Attribute(lambda replicas: replicas == 0, "spec", "replicas")
+    available = number("status", "availableReplicas")
     containers = many(View, "spec", "template", "spec", "containers")
 
 

@@ -6,7 +6,7 @@ from capz_bastion.api.status import Endpoint
 from capz_bastion.connect import sanitize
 from capz_bastion.connect.endpoints import ClusterAccess
 from capz_bastion.connect.targets import Target
-from capz_bastion.doctor import hosts, idle, logins, nsgs, routing
+from capz_bastion.doctor import hosts, idle, logins, machines, nsgs, routing
 from capz_bastion.doctor.inputs import PathInput
 from capz_bastion.doctor.keys import Keyring
 from capz_bastion.doctor.report import Check, Hop
@@ -49,7 +49,7 @@ def _to_vm(
     inputs: PathInput, endpoint: Endpoint, node: Target | None, keyring: Keyring
 ) -> Iterator[Check]:
     vm = inputs.vm(endpoint.machine)
-    yield hosts.check_vm(inputs, Hop.HOST, endpoint.machine, vm)
+    yield hosts.check_vm(inputs, Hop.HOST, endpoint.machine, vm, node=node)
     if "azureMachine" in inputs.spec and not inputs.spec.has_machine_ref:
         published = next(e for e in inputs.bastion.status.endpoints if e.name == endpoint.name)
         yield logins.check_jump_login(inputs, keyring, published)
@@ -76,13 +76,14 @@ def _to_azure_bastion(inputs: PathInput, endpoint: Endpoint) -> Iterator[Check]:
 def _to_node(inputs: PathInput, via: Endpoint, target: Target, keyring: Keyring) -> Iterator[Check]:
     if ids.type_of(target.resource_id) == "virtualmachines":
         vm = inputs.observed.resource(VirtualMachine, target.resource_id)
-        yield hosts.check_vm(inputs, Hop.TARGET, target.machine, vm)
+        yield hosts.check_vm(inputs, Hop.TARGET, target.machine, vm, node=target)
         if vm and (login := logins.check_node_login(inputs, keyring, target, vm)):
             yield login
         node = inputs.locate_vm(target.name, vm)
     elif not target.address:
         fix = "wait for its VM; if that exists, give its IP address instead"
-        yield Hop.TARGET.failed(Reason.NO_ADDRESS, f"{target.name} has no address yet", fix)
+        cause = machines.with_cause(f"{target.name} has no address yet", target)
+        yield Hop.TARGET.failed(Reason.NO_ADDRESS, cause, fix)
         return
     else:
         yield Hop.TARGET.unknown(f"the power state, NIC and keys of {target.name} are unchecked")

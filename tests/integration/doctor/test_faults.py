@@ -190,7 +190,11 @@ def test_rbac_and_controller_faults_of_a_namespaced_install_are_found_and_fixed(
     deployment = manifests.deployment(install)
     deployment["spec"]["replicas"] = 0
     lab.run(lab.kube.create(deployment))
-    doctor.assert_fixes("controller", "ControllerDown", mentions="scaled to 0", **at)
+    doctor.run_fix(
+        doctor.assert_fails("controller", "ControllerDown", mentions="scaled to 0", **at)
+    )
+    # The sandbox starts no Pods.
+    doctor.assert_fails("controller", "ControllerDown", mentions="no Pod that runs", **at)
 
     now = datetime.now(UTC)
     held = {"holderIdentity": "pod-1", "leaseDurationSeconds": 15}
