@@ -19,31 +19,58 @@ def status(
         bool,
         typer.Option("--missing", help="List the Azure clusters that have no bastion instead."),
     ] = False,
+    wait: Annotated[
+        bool,
+        typer.Option(
+            "--wait", help="First wait until each is ready or idle, with its latest spec."
+        ),
+    ] = False,
+    timeout: Annotated[int, typer.Option(min=1, help="Seconds after which --wait gives up.")] = 900,
+    controller_namespace: Annotated[
+        str | None, typer.Option(help="Where the controller runs, if not in the usual place.")
+    ] = None,
 ) -> None:
-    """Show bastions and why any isn't ready.
+    """Show bastions, their open grants, and why any isn't ready.
 
     Example: capz-bastion status -A
     """
     if missing and cluster:
         raise typer.BadParameter("--missing lists clusters, so it takes no CLUSTER")
+    if missing and wait:
+        raise typer.BadParameter("--wait waits for bastions, so it can't be used with --missing")
     import asyncio
+    from datetime import UTC, datetime
 
-    from capz_bastion.cli.status_output import as_json, print_bastions, print_missing
+    from capz_bastion.cli.status_output import print_missing, print_standings, standing_as_json
+    from capz_bastion.cli.status_wait import wait_until_ready
     from capz_bastion.clients.kube.client import Kube
     from capz_bastion.connect.endpoints import clusters_without_bastion, list_bastions
+    from capz_bastion.doctor.standing import Standing, read_standings
 
     async def main() -> None:
         async with Kube.connect(kubeconfig, context) as kube:
             scope = None if all_namespaces else namespace or kube.namespace
-            bastions = await list_bastions(kube, scope, cluster)
             if missing:
+                bastions = await list_bastions(kube, scope, None)
                 print_missing(await clusters_without_bastion(kube, scope, bastions), scope, output)
                 return
+
+            async def read() -> list[Standing]:
+                found, now = await list_bastions(kube, scope, cluster), datetime.now(UTC)
+                return await read_standings(kube, found, scope, controller_namespace, now)
+
+            if wait:
+                await kube.log_in()  # The timeout is not for a person who is logging in.
+            standings, late = (
+                await wait_until_ready(read, timeout) if wait else (await read(), None)
+            )
         if output is Format.JSON:
-            print_json({"version": 1, "bastions": [as_json(bastion) for bastion in bastions]})
-        elif bastions:
-            print_bastions(bastions, in_full=cluster is not None)
-        else:
+            print_json({"version": 1, "bastions": list(map(standing_as_json, standings))})
+        elif standings:
+            print_standings(standings, in_full=cluster is not None)
+        elif not late:
             print_notice(f"No bastions in {f'namespace {scope}' if scope else 'any namespace'}.")
+        if late:
+            raise late
 
     asyncio.run(main())
