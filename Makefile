@@ -20,7 +20,8 @@ quick: .venv/installed  ## Run the tests that need no API server
 e2e: setup  ## Run against the real Cluster API controller and clusterctl
 	$(BIN)/pytest -q -m e2e tests/e2e
 
-bench: setup  ## Measure a fleet, and write bench.json. CLUSTERS=... is its size
+bench: setup  ## Measure exec and a fleet, and write bench.json. CLUSTERS=... is its size
+	$(BIN)/python -m benchmarks.exec
 	$(BIN)/python -m benchmarks.fleet --clusters $(CLUSTERS) --json bench.json
 
 lint: .venv/installed

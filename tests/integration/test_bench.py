@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from benchmarks import exec as exec_benchmark
 from benchmarks.fleet import burst, history, latency, sets, stalls, wake
 from benchmarks.fleet.method import Method
 from benchmarks.fleet.report import Report
@@ -156,3 +157,9 @@ async def test_history_is_timed_only_while_it_shows_every_record(tmp_path):
         await history.measure(rig, Report(method, tmp_path / "bench.json"))
 
     assert list(phases_in(tmp_path)) == ["history 0", "history 12", "history 120"]
+
+
+@pytest.mark.sandbox
+async def test_exec_is_timed_on_more_nodes_than_an_sshd_lets_log_in_at_once(tmp_path):
+    # It raises unless the command has succeeded on every node.
+    assert min(await exec_benchmark.measure(tmp_path, nodes=14, runs=1)) > 0
