@@ -63,7 +63,8 @@ async def _build(arm: Arm, cluster: Json, azure_cluster: Json) -> None:
             raise
         set_condition(azure_cluster, condition)
 
-    if zones := _zones(await vm_sizes(arm, site)):
+    zones = [] if site.spec.get("extendedLocation") else _zones(await vm_sizes(arm, site))
+    if zones:
         status["failureDomains"] = {zone: {"controlPlane": True} for zone in zones}
     api_port = dig(cluster, "spec", "clusterNetwork", "apiServerPort") or 6443
     has_control_plane = site.spec.get("controlPlaneEnabled", True)

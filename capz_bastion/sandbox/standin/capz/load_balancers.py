@@ -49,7 +49,7 @@ async def ensure(arm: Arm, site: Site, api_port: int) -> None:
                 "backendAddressPool": pool,
             }
             properties["loadBalancingRules"] = [{"name": "LBRuleHTTPS", "properties": https}]
-        body = site.body(properties, sku={"name": "Standard"})
+        body = site.body_at_the_edge(properties, sku={"name": "Standard"})
         await arm.ensure(site.id("loadBalancers", balancer["name"]), body)
 
 

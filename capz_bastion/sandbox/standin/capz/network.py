@@ -24,7 +24,7 @@ async def ensure_groups(arm: Arm, site: Site) -> None:
 async def ensure_vnet(arm: Arm, site: Site) -> None:
     vnet = site.network["vnet"]
     live = await arm.get(site.vnet) or await arm.put(
-        site.vnet, site.body({"addressSpace": {"addressPrefixes": vnet["cidrBlocks"]}})
+        site.vnet, site.body_at_the_edge({"addressSpace": {"addressPrefixes": vnet["cidrBlocks"]}})
     )
     vnet["id"] = live["id"]
     vnet["cidrBlocks"] = live["properties"]["addressSpace"]["addressPrefixes"]
@@ -47,7 +47,9 @@ async def ensure_public_ip(arm: Arm, site: Site, address: Json, zones: Sequence[
     properties: Json = {"publicIPAllocationMethod": "Static", "publicIPAddressVersion": "IPv4"}
     if dns_name := address.get("dnsName"):
         properties["dnsSettings"] = {"domainNameLabel": dns_name.partition(".")[0]}
-    body = site.body(properties, sku={"name": "Standard"}, zones=zones)
+    is_regional = site.bastion and address is site.bastion["publicIP"]
+    build = site.body if is_regional else site.body_at_the_edge
+    body = build(properties, sku={"name": "Standard"}, zones=zones)
     await arm.ensure(site.id("publicIPAddresses", address["name"]), body)
 
 

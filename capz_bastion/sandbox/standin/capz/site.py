@@ -72,6 +72,10 @@ class Site:
         given = {key: value for key, value in fields.items() if value}
         return {"location": self.spec["location"], "tags": tags, "properties": properties, **given}
 
+    def body_at_the_edge(self, properties: Json, **fields: Any) -> Json:
+        """For the kinds that CAPZ puts in the cluster's edge zone, if it has one."""
+        return self.body(properties, extendedLocation=self.spec.get("extendedLocation"), **fields)
+
     def owns(self, resource: Json) -> bool:
         return bool(dig(resource, "tags", self._tag) == "owned")
 
