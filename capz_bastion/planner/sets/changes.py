@@ -81,7 +81,7 @@ def _with_logins(spec: Json, current: Json, template: Json) -> Json:
         unchanged = _copied(spec, current, *_CERTIFICATES)
     ends_certificates = had_certificates and not gets_certificates
     tightened = spec if ends_certificates else unchanged
-    if not _uses_our_cloud_init(current):
+    if not uses_our_cloud_init(current):
         return tightened
     if not (ends_certificates or listed_fingerprints(current) - listed_fingerprints(template)):
         return unchanged
@@ -92,13 +92,13 @@ def _with_logins(spec: Json, current: Json, template: Json) -> Json:
     return unchanged if borrows else tightened
 
 
-def _uses_our_cloud_init(spec: Json) -> bool:
+def uses_our_cloud_init(spec: Json) -> bool:
     is_jump_vm = _kind_of_hosts(spec) == ("azureMachine", False, False)
     return is_jump_vm and not dig(spec, *_OWN_CLOUD_INIT)
 
 
 def _borrows_key(spec: Json) -> bool:
-    return _uses_our_cloud_init(spec) and not (dig(spec, *_KEYS) or dig(spec, *_CERTIFICATES))
+    return uses_our_cloud_init(spec) and not (dig(spec, *_KEYS) or dig(spec, *_CERTIFICATES))
 
 
 def _copied(spec: Json, source: Json, field: str, *below: str) -> Json:

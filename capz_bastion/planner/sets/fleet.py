@@ -104,8 +104,7 @@ class Fleet:
             self.being_removed.add(key)
         if bastion.deleting or key not in self.clusters:
             return
-        written = bastion.raw_spec if bastion.set_name else Json()
-        spec = {field: value for field, value in written.items() if field != "clusterName"}
+        spec = template_of(bastion) if bastion.set_name else Json()
         names_host = bastion.is_copy and "azureBastion" in bastion.raw_spec
         summary = BastionSummary(
             name=bastion.name,
@@ -150,3 +149,8 @@ def _problem(bastion: Bastion) -> Finding | None:
     if ready.status == "True":
         return None
     return Finding(Reason(ready.reason), ready.message[:_LONGEST_MESSAGE])
+
+
+def template_of(bastion: Bastion) -> Json:
+    """Its spec as a set's template has it."""
+    return {field: value for field, value in bastion.raw_spec.items() if field != "clusterName"}

@@ -9,7 +9,7 @@ from capz_bastion.clients.kube.kinds import BASTION_SET, NAMESPACE
 from capz_bastion.errors import BastionError, Finding, SpecError
 from capz_bastion.model.cluster_objects import ClusterObjects
 from capz_bastion.model.selectors import is_empty
-from capz_bastion.planner.sets.fleet import Fleet
+from capz_bastion.planner.sets.fleet import Fleet, template_of
 from capz_bastion.preview.edits import EditedCluster
 from capz_bastion.preview.loading.manifests import Manifests
 from capz_bastion.preview.report import SetReport
@@ -79,6 +79,6 @@ async def _sources(
 
 def _set_of(bastion: Bastion) -> BastionSet:
     """A set that would write this Bastion."""
-    template = {field: value for field, value in bastion.raw_spec.items() if field != "clusterName"}
+    template = template_of(bastion)
     spec = {"namespaceSelector": {}, "clusterSelector": {}, "template": {"spec": template}}
     return BastionSet(metadata={"name": bastion.set_name}, spec=spec)

@@ -12,7 +12,7 @@ from capz_bastion.api.raw import Json
 from capz_bastion.errors import Finding
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.sets import status
-from capz_bastion.planner.sets.changes import spec_before_turn
+from capz_bastion.planner.sets.changes import spec_before_turn, uses_our_cloud_init
 from capz_bastion.planner.sets.fleet import Fleet
 from capz_bastion.planner.sets.membership import Member
 from capz_bastion.planner.sets.planner import SetPlan, SetStep, plan_sets
@@ -123,13 +123,8 @@ def _member(plan: SetPlan, member: Member, final: Json, step: SetStep | None) ->
         at_once,
         paced,
         has_turn=(step is not None and step.spec == final) if paced else None,
-        replaces_at_once=changes_logins and _boots_with_logins(before_turn),
+        replaces_at_once=changes_logins and uses_our_cloud_init(before_turn),
     )
-
-
-def _boots_with_logins(spec: Json) -> bool:
-    machine = spec.get("azureMachine")
-    return machine is not None and not machine.keys() & {"machineRef", "bootstrapDataSecretName"}
 
 
 def _unmatched(plan: SetPlan, member: Member, step: SetStep | None) -> Reach:
