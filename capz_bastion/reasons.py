@@ -93,6 +93,8 @@ class Reason(StrEnum):
     NO_OUTBOUND_ACCESS = "NoOutboundAccess"
     NOT_PEERED = "NotPeered"
     PORTAL_ONLY = "PortalOnly"
+    ROUTE_TABLE_NOT_ALLOWED = "RouteTableNotAllowed"
+    WAY_IN_GOES_DOWN = "WayInGoesDown"
     BLOCKED = "Blocked"
     BLOCKS_MOVE = "BlocksMove"
     ON_DEMAND = "OnDemand"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from capz_bastion.api import crds, marks, policy
 from capz_bastion.api.raw import Json
+from capz_bastion.model import control_planes
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,10 @@ CONTROLLER = (
     Permission(marks.CAPI_GROUP, ("machinedeployments",), _MANAGE),
     # CAPZ never retries a failed Machine, so we delete it to get a new one.
     Permission(marks.CAPI_GROUP, ("machines",), (*_READ, "delete")),
-    Permission(f"controlplane.{marks.CAPI_GROUP}", ("kubeadmcontrolplanes",), _GET),
+    # To find the machine template whose key a jump VM borrows.
+    Permission(control_planes.GROUP, tuple(f"{k.lower()}s" for k in control_planes.ON_VMS), _GET),
+    # To tell whether anybody can log in to Windows nodes.
+    Permission(f"bootstrap.{marks.CAPI_GROUP}", ("kubeadmconfigtemplates",), _GET),
     Permission(marks.CAPZ_GROUP, ("azureclusters", "azuremachines"), _READ),
     Permission(marks.CAPZ_GROUP, ("azureclusteridentities", "azureclustertemplates"), _GET),
     Permission(marks.CAPZ_GROUP, ("azuremachinetemplates",), _MANAGE),

@@ -39,6 +39,7 @@ class AzureResource(View):
     name = text("name")
     etag = text("etag")
     location = text("location")
+    edge_zone = text("extendedLocation", "name")
     sku = text("sku", "name")
     tags = text_map("tags")
     _state = text("properties", "provisioningState")

@@ -1,10 +1,11 @@
 """Typed views of Cluster API's and CAPZ's objects, and of Secrets."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from capz_bastion.api import marks
-from capz_bastion.api.meta import KubeObject, Reference
+from capz_bastion.api.meta import ConditionView, KubeObject, Reference
 from capz_bastion.api.parse import without_nulls
 from capz_bastion.api.raw import (
     Attribute,
@@ -32,6 +33,22 @@ _CAPZ_ONLY = {
     ("subnet",): ("id", "role", "routeTable", "natGateway", "serviceEndpoints", "privateEndpoints"),
     ("subnet", "securityGroup"): ("id", "securityRules", "tags"),
 }
+
+# These conditions only repeat another's message, often cut short.
+_SUMMARIES = ("Ready", "NetworkInfrastructureReady")
+_LONGEST_CAUSE = 1000
+
+
+def _most_specific(conditions: Iterable[ConditionView]) -> str:
+    found = sorted((c for c in conditions if c.message), key=lambda c: c.type in _SUMMARIES)
+    # The Azure SDK spreads an error over many lines, between rows of dashes.
+    words = (word for first in found[:1] for word in first.message.split())
+    return " ".join(word for word in words if not word.startswith("-----"))[:_LONGEST_CAUSE]
+
+
+def capz_says(message: str) -> str:
+    """To append to a cause."""
+    return f" (CAPZ says: {message})" if message else ""
 
 
 class Secret(KubeObject):
@@ -108,12 +125,22 @@ class AzureCluster(KubeObject):
     has_node_outbound_lb = present("spec", "networkSpec", "nodeOutboundLB")
     bastion_spec = Attribute[Any](lambda spec: spec, "spec", "bastionSpec")
     has_azure_bastion = present("spec", "bastionSpec", "azureBastion")
+    azure_bastion_route_table = text(
+        "spec", "bastionSpec", "azureBastion", "subnet", "routeTable", "name"
+    )
+    edge_zone = text("spec", "extendedLocation", "name")
     ready = flag("status", "ready")
     zones = Attribute(lambda zones: sorted(map(str, zones or ())), "status", "failureDomains")
 
     @property
     def managed_by_capz(self) -> bool:
         return marks.MANAGED_BY not in self.annotations
+
+    @property
+    def failure(self) -> str:
+        """What CAPZ last failed to build, and why."""
+        failed = (c for c in self.conditions if (c.status, c.reason) == ("False", "Failed"))
+        return _most_specific(failed)
 
     @property
     def bastion_config(self) -> Any:
@@ -214,6 +241,17 @@ class AzureMachine(KubeObject):
         """Why CAPZ has given up on the machine, if it has."""
         failed = "the VM is in state Failed" if self.vm_state == "Failed" else ""
         return self._failure_message or self._failure_reason or failed
+
+    @property
+    def complaint(self) -> str:
+        """Azure's own refusals, such as a quota, show only in CAPZ's conditions."""
+        return _most_specific(c for c in self.conditions if c.status == "False")
+
+    @property
+    def failure_in_full(self) -> str:
+        """`failure` can be a single word, with the cause in a condition."""
+        is_brief = self.failure and not self._failure_message
+        return self.failure + capz_says(self.complaint if is_brief else "")
 
     @property
     def healthy(self) -> bool:

@@ -9,6 +9,7 @@ from capz_bastion.errors import SpecError
 from capz_bastion.model import ids
 from capz_bastion.model.azure import Subnet, VirtualNetwork, named
 from capz_bastion.model.capi import AzureCluster, AzureMachine, CapzSubnet, Cluster
+from capz_bastion.model.control_planes import HOSTED
 from capz_bastion.model.ids import ResourceGroup
 from capz_bastion.reasons import Reason
 
@@ -46,6 +47,26 @@ class AzureClusterInfo:
     # Whether CAPZ has created the resource groups, which it does before the network.
     groups_ready: bool
     has_node_outbound_lb: bool = False
+    # The name of the Azure edge zone that the cluster runs in, if any.
+    edge_zone: str = ""
+    # What CAPZ last failed to build, and why.
+    failure: str = ""
+    # The route table that the AzureCluster names for the subnet of CAPZ's Azure Bastion.
+    capz_bastion_route_table: str = ""
+
+    @property
+    def has_hosted_control_plane(self) -> bool:
+        return self.control_plane_ref.kind in HOSTED
+
+    @property
+    def has_control_plane_hosts(self) -> bool:
+        """Whether any VM runs in `control_plane_subnet`.
+
+        CAPZ defaults that subnet for a hosted control plane too. It stays empty, unless it is
+        the one subnet that the workers share.
+        """
+        subnet = self.control_plane_subnet
+        return bool(subnet and (subnet.role == "cluster" or not self.has_hosted_control_plane))
 
     @property
     def vnet_id(self) -> str:
@@ -105,6 +126,9 @@ class AzureClusterInfo:
             ready=azure_cluster.ready,
             groups_ready=azure_cluster.ready or azure_cluster.is_true("ResourceGroupReady"),
             has_node_outbound_lb=azure_cluster.has_node_outbound_lb,
+            edge_zone=azure_cluster.edge_zone,
+            failure=azure_cluster.failure,
+            capz_bastion_route_table=azure_cluster.azure_bastion_route_table,
         )
         if not (ids.is_id(info.vnet_id) and ids.is_id(group.id)):
             cause = "the subscription, a resource group or the vnet has a name that Azure refuses"

@@ -16,12 +16,12 @@ from capz_bastion.errors import BastionError, Finding
 from capz_bastion.model import node_trust
 from capz_bastion.model.capi import (
     Cluster,
-    KubeadmControlPlane,
     Machine,
     MachineDeployment,
     VmSpec,
 )
 from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.control_planes import HOSTED, ControlPlane
 from capz_bastion.reasons import Reason
 
 CONTROL_PLANE, POOL = "KubeadmControlPlane", "MachinePool"
@@ -113,6 +113,8 @@ class NodeGroup:
     vm: VmSpec = field(default_factory=VmSpec)
     # The nodes that exist, by the name of their Machine.
     machines: dict[str, CaTrust] = field(default_factory=dict)
+    # The cluster as NAMESPACE/NAME, for the commands that a fix names.
+    cluster: str = field(default="CLUSTER", compare=False, kw_only=True)
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}".strip()
@@ -135,12 +137,20 @@ class NodeGroup:
         or_run_command = "" if self.kind == POOL else ", or set access.nodeLogin: RunCommand"
         if self.new_nodes.state == "untrusted":
             cause = f"new nodes of {self} accept no certificate: {self.new_nodes.evidence}"
-            fix = f"add the patch that `capz-bastion trust` prints{or_run_command}"
+            fix = f"add the patch that `capz-bastion trust {self.cluster}` prints{or_run_command}"
             return Finding(Reason.CA_NOT_TRUSTED, cause, fix)
         if old := self.machines_that_are("untrusted"):
             cause = f"{len(old)} of the nodes of {self} booted without the CA, such as {old[0]}"
             return Finding(Reason.CA_NOT_TRUSTED, cause, f"replace them{or_run_command}")
         return None
+
+    def windows_without_login(self) -> Finding | None:
+        """CAPZ gives a Windows VM no key, so only its bootstrap data can let anyone in."""
+        if not (self.is_windows and self.config) or adds_login(self.config.body):
+            return None
+        cause = f"nobody can log in to {self}: CAPZ ignores sshPublicKey on Windows"
+        fix = f"add a user with sshAuthorizedKeys to the users of {self.config}"
+        return Finding(Reason.NODES_WITHOUT_KEY, cause, fix)
 
     def wire(self) -> Json:
         return {
@@ -155,10 +165,40 @@ class NodeGroup:
         }
 
 
-def node_groups(owner: ClusterKey, cluster: Cluster, objects: NodeObjects) -> list[NodeGroup]:
-    """Jump VMs are left out. What can't be read is unknown, and says why."""
-    reader, plane = _Reader(owner.ca_secret, objects), cluster.control_plane_ref
-    found = [reader.control_plane(plane)] if plane.name else []
+def adds_login(config: Json) -> bool:
+    """Whether any provider's bootstrap config lists SSH keys, or writes a file of them."""
+
+    def has_keys(value: object) -> bool:
+        if isinstance(value, dict):
+            return bool(value.get("sshAuthorizedKeys")) or any(map(has_keys, value.values()))
+        if isinstance(value, list):
+            return any(map(has_keys, value))
+        return isinstance(value, str) and "authorized_keys" in value
+
+    return has_keys(config.get("spec"))
+
+
+def windows_deployments(owner: ClusterKey, objects: NodeObjects) -> list[NodeGroup]:
+    """This reads no bootstrap config but theirs."""
+    return list(_Reader(owner.ca_secret, objects).workers("MachineDeployment", only_windows=True))
+
+
+def node_groups(
+    owner: ClusterKey, cluster: Cluster, objects: NodeObjects, *, control_plane: Json | None = None
+) -> list[NodeGroup]:
+    """Jump VMs are left out. What can't be read is unknown, and says why.
+
+    `control_plane` is that object if it isn't kubeadm's, which `objects` needn't know.
+    """
+    groups = _groups(_Reader(owner.ca_secret, objects), cluster.control_plane_ref, control_plane)
+    for group in groups:
+        group.cluster = str(owner)
+    return groups
+
+
+def _groups(reader: "_Reader", plane: Reference, control_plane: Json | None) -> list[NodeGroup]:
+    objects, has_nodes = reader.objects, plane.name and plane.kind not in HOSTED
+    found = [reader.control_plane(plane, control_plane)] if has_nodes else []
     found += (group for kind in WORKER_GROUPS for group in reader.workers(kind))
     groups = {(group.kind, group.name): group for group in found}
     try:
@@ -173,6 +213,9 @@ def node_groups(owner: ClusterKey, cluster: Cluster, objects: NodeObjects) -> li
             stand_in = NodeGroup(*key, unlisted.new_nodes if unlisted else gone)
             groups[key] = own if key == (own.kind, own.name) else stand_in
         group = groups[key]
+        if key == (plane.kind, plane.name):
+            # Where the template can't be read, a machine that was made from it stands in.
+            group.vm = group.vm or own.vm
         group.machines[machine.name] = _of_instance(group) if group.kind == POOL else own.new_nodes
     return list(groups.values())
 
@@ -206,14 +249,14 @@ class _Reader:
     secret: str
     objects: NodeObjects
 
-    def control_plane(self, reference: Reference) -> NodeGroup:
+    def control_plane(self, reference: Reference, body: Json | None) -> NodeGroup:
         kind = reference.kind or CONTROL_PLANE
         config, trust = self._config(Reference(kind=kind, name=reference.name))
-        template = KubeadmControlPlane(config.body if config else {}).infrastructure_ref
+        template = ControlPlane(config.body if config else body or {}).machine_template
         vm = self._vm(Reference(kind="AzureMachineTemplate", name=template.name))
         return NodeGroup(kind, reference.name, trust, config, vm)
 
-    def workers(self, kind: str) -> Iterator[NodeGroup]:
+    def workers(self, kind: str, *, only_windows: bool = False) -> Iterator[NodeGroup]:
         try:
             # A MachinePool has its machine spec in the same field as a MachineDeployment.
             listed = [MachineDeployment(found) for found in self.objects.of(kind)]
@@ -222,6 +265,8 @@ class _Reader:
             return
         for group in (group for group in listed if not _is_jump_vm(group)):
             spec = group.machine_spec
+            if only_windows and self._vm(spec.infrastructure_ref).os_type != "Windows":
+                continue
             yield self._group(kind, group.name, spec.bootstrap_ref, spec.infrastructure_ref)
 
     def machine(self, machine: Machine) -> NodeGroup:

@@ -11,7 +11,7 @@ from capz_bastion.api.raw import Json, merged
 from capz_bastion.errors import BastionError, Finding, SpecError, Waiting
 from capz_bastion.model import ids
 from capz_bastion.model.azure import AzureResource, VirtualNetwork
-from capz_bastion.model.capi import JUMP_VM_KINDS, AzureMachine
+from capz_bastion.model.capi import JUMP_VM_KINDS, AzureMachine, capz_says
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.planner.observed import K, Observed
@@ -182,11 +182,14 @@ class BastionBuilder(PlanBuilder):
 
     def require_ready_cluster(self) -> None:
         if not self.cluster.ready:
-            raise Waiting(Reason.WAITING_FOR_NETWORK, "the AzureCluster is not ready yet")
+            cause = f"the AzureCluster is not ready yet{capz_says(self.cluster.failure)}"
+            raise Waiting(Reason.WAITING_FOR_NETWORK, cause)
 
     def vnet(self) -> VirtualNetwork:
         if (found := self.observed.resource(VirtualNetwork, self.cluster.vnet_id)) is None:
-            cause = f"vnet {self.cluster.vnet_name} doesn't exist yet"
+            cause = (
+                f"vnet {self.cluster.vnet_name} doesn't exist yet{capz_says(self.cluster.failure)}"
+            )
             raise Waiting(Reason.WAITING_FOR_NETWORK, cause)
         return found
 

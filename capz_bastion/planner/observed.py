@@ -54,6 +54,14 @@ class ObjectQuery:
 
 
 @dataclass(frozen=True)
+class ControlPlaneQuery:
+    """A control plane of any provider, in that namespace. The answer is its JSON, or None."""
+
+    kind: str
+    name: str
+
+
+@dataclass(frozen=True)
 class ListQuery:
     """The objects in that namespace with some labels; None stands for any value."""
 
@@ -68,7 +76,15 @@ class HostKeyQuery:
     replica: str
 
 
-Query = ResourceQuery | CollectionQuery | SizesQuery | ObjectQuery | ListQuery | HostKeyQuery
+Query = (
+    ResourceQuery
+    | CollectionQuery
+    | SizesQuery
+    | ObjectQuery
+    | ControlPlaneQuery
+    | ListQuery
+    | HostKeyQuery
+)
 
 
 @dataclass

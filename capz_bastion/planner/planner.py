@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from capz_bastion.api import marks
 from capz_bastion.api.inventory import DENY_COMPONENTS, Inventory, InventoryEntry
-from capz_bastion.errors import BastionError, SpecError, Transient
+from capz_bastion.errors import BastionError, Finding, SpecError, Transient
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import FAMILY
 from capz_bastion.model.azure import AzureResource, SecurityRule
@@ -18,7 +18,7 @@ from capz_bastion.planner.grant_status import warn_of_other_rules
 from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.planner.nsg.grants import grant_rules, is_rule_of
 from capz_bastion.planner.nsg.public_ssh import SshDeny
-from capz_bastion.planner.nsg.rule_sets import RulePlanner
+from capz_bastion.planner.nsg.rule_sets import RulePlanner, RuleSet
 from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import KUBERNETES_KINDS, ConditionResult, Plan
 from capz_bastion.planner.prune import Pruner, close_grants, in_removal_order, our_rules
@@ -26,6 +26,27 @@ from capz_bastion.planner.standing import endpoints_of, find_ways, grant_conditi
 from capz_bastion.planner.strategies.base import StrategyResult
 from capz_bastion.planner.strategies.select import strategy_for
 from capz_bastion.reasons import Reason
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildPlan(Plan):
+    """It keeps what its verdicts on the NSGs rest on, so that `plan` can foresee the next ones."""
+
+    result: StrategyResult = field(compare=False, repr=False)
+    deny_rules: RuleSet | None = field(compare=False, repr=False)
+    deny_by_default: bool = field(compare=False, repr=False)
+    # Those of the warnings that are about other writers' rules.
+    rule_warnings: tuple[Finding, ...] = field(compare=False, repr=False)
+
+    def judged_again(self, inputs: PlanInput, observed: Observed) -> Plan:
+        """With the verdicts that a pass would give if it found the NSGs as `observed` has them."""
+        builder = BastionBuilder(inputs, observed)
+        deny = SshDeny(builder, self.deny_by_default)
+        found, public_ssh = _judge(RulePlanner(builder), self.result, deny, self.deny_rules)
+        lasting = (warning for warning in self.warnings if warning not in self.rule_warnings)
+        return replace(
+            self, warnings=(*lasting, *found), rule_warnings=found, public_ssh=public_ssh
+        )
 
 
 def plan_bastion(inputs: PlanInput, observed: Observed) -> Plan:
@@ -54,6 +75,8 @@ def plan_bastion(inputs: PlanInput, observed: Observed) -> Plan:
         rules.rule_sets.append(deny_rules)
     observed.stop_if_incomplete()
     rules.add_steps()
+    if deny_rules:
+        deny.withdraw_if_futile(deny_rules)
 
     # An old strategy stays a way in until the new one is ready.
     is_building = _is_building(builder, result)
@@ -63,14 +86,20 @@ def plan_bastion(inputs: PlanInput, observed: Observed) -> Plan:
     open_grants(rules, old_ways)
 
     # These are judged before pruning, whose steps say nothing about the spec in effect.
-    warn_of_other_rules(rules, result)
+    rule_warnings, public_ssh = _judge(rules, result, deny, deny_rules)
     _warn_of_ipv6_sources(builder, result)
     grants = grant_conditions(rules, [result, *old_ways])
-    public_ssh = deny.condition(rules, deny_rules)
 
     _prune(builder, result, unfinished=is_building or bool(builder.busy))
+    plan = BuildPlan(
+        **vars(builder.finish()),
+        result=result,
+        deny_rules=deny_rules,
+        deny_by_default=deny.on_by_default,
+        rule_warnings=rule_warnings,
+    )
     return replace(
-        builder.finish(),
+        plan,
         endpoints=endpoints_of([result, *old_ways]),
         hosts=result.hosts,
         public_ssh=public_ssh,
@@ -153,6 +182,16 @@ def plan_safety(
         replacements=inventory.replacements,
         tags=tuple(inventory.tags),
     )
+
+
+def _judge(
+    rules: RulePlanner, result: StrategyResult, deny: SshDeny, deny_rules: RuleSet | None
+) -> tuple[tuple[Finding, ...], ConditionResult]:
+    """The warnings that it adds about other writers' rules, and PublicSSHClosed."""
+    earlier = len(rules.builder.warnings)
+    warn_of_other_rules(rules, result)
+    added = tuple(dict.fromkeys(rules.builder.warnings[earlier:]))
+    return added, deny.condition(rules, deny_rules)
 
 
 def _is_building(builder: PlanBuilder, result: StrategyResult) -> bool:

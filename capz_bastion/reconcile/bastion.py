@@ -9,7 +9,7 @@ from functools import partial
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube.client import Kube
-from capz_bastion.errors import BastionError, Finding, Stale, Transient
+from capz_bastion.errors import BastionError, Finding, SpecError, Stale, Transient
 from capz_bastion.model import ids
 from capz_bastion.model.cluster_objects import ClusterObjects
 from capz_bastion.planner.access.authority import Authority
@@ -64,6 +64,8 @@ class BastionReconciler:
     recovery_error: BastionError | None = None
     # The serving Bastion's user CA, if it has one.
     authority: Authority | None = None
+    # About the nodes behind the bastion.
+    node_warnings: tuple[Finding, ...] = field(default=(), kw_only=True)
 
     async def reconcile(
         self, bastion: Bastion, executor: Executor, source_lost: Finding | None = None
@@ -176,6 +178,9 @@ class BastionReconciler:
             for step, error in failed
             if error and not step.for_grant
         )
+        is_accepted = outcome.action is Action.BUILD and not isinstance(outcome.error, SpecError)
+        if is_accepted and self.objects.is_serving(outcome.bastion):
+            warnings += self.node_warnings
         if self.authority and self.objects.is_serving(outcome.bastion):
             warnings += self.authority.warnings
             outcome = replace(outcome, user_ca=self.authority.ca.public_text)

@@ -73,7 +73,7 @@ class ClusterPass:
         self.people = People(self.access, self.observers, self.grants)
         serving = self.objects.serving
         self.closing_executor = executor = self.executor(serving.name if serving else "")
-        preparations = (self._admit, self._read_ahead) if builds else ()
+        preparations = (self._admit, self._read_ahead, self._check_nodes) if builds else ()
         tasks = [asyncio.create_task(start()) for start in preparations]
         closing = None
         try:
@@ -149,6 +149,16 @@ class ClusterPass:
         with self._carrying_on():
             await self.people.admit()
 
+    async def _check_nodes(self) -> None:
+        serving, shared = self.objects.serving, self.observers
+        if serving and choose_action(self.objects, serving) is Action.BUILD:
+            # With reads of its own, because the sweep would watch those of the pass for drift.
+            observer = Observers(shared.kube, shared.pool, shared.owner).get(None)
+            try:
+                await self.hints.node_logins.refresh(observer, shared.owner, self.now)
+            finally:
+                observer.cancel()
+
     async def _read_ahead(self) -> None:
         """Read all that the inventories list, which is most of what the plans will ask for."""
         for bastion in self.objects.bastions:
@@ -206,6 +216,7 @@ class ClusterPass:
             has_overdue_grants=self.grants.is_closing,
             recovery_error=recovery_error,
             authority=self.people.authority,
+            node_warnings=self.hints.node_logins.warnings,
         )
         for bastion in self._serving_first():
             lost = source_lost if bastion.is_copy else None

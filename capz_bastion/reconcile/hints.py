@@ -12,6 +12,7 @@ from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.inventory import AzureAccess, Inventory
 from capz_bastion.planner.prune import in_removal_order
 from capz_bastion.planner.recovery import with_entries
+from capz_bastion.reconcile.node_logins import NodeLogins
 
 
 @dataclass(slots=True)
@@ -30,6 +31,7 @@ class Hints:
     read_again: tuple[str, ...] = ()
     # Each Bastion's inventory as we know it, by its UID. As text it takes far less memory.
     _inventories: dict[str, str] = field(default_factory=dict)
+    node_logins: NodeLogins = field(default_factory=NodeLogins, kw_only=True)
 
     def add_security_groups(self, nsg_ids: Iterable[str]) -> None:
         self.security_groups |= {nsg_id.lower(): nsg_id for nsg_id in nsg_ids}

@@ -92,7 +92,8 @@ async def wait_until_done(
                 return
             if (state := _state_of(live)) != said:
                 notify(said := state)
-            fix = "it goes on by itself; `capz-bastion status` says what it waits for"
+            owner = f"{live.namespace}/{live.cluster_name}"
+            fix = f"it goes on by itself; `capz-bastion status {owner}` says what it waits for"
             raise Waiting(Reason.TIMED_OUT, f"it hasn't finished: {state}", fix)
 
 

@@ -15,6 +15,7 @@ from capz_bastion.clients.azure.client import Arm
 from capz_bastion.clients.azure.pool import ArmPool
 from capz_bastion.clients.kube import kinds
 from capz_bastion.clients.kube.client import Kube
+from capz_bastion.clients.kube.cluster_objects import read_control_plane
 from capz_bastion.errors import BastionError
 from capz_bastion.model import ids
 from capz_bastion.model.azure import SecurityGroup
@@ -23,6 +24,7 @@ from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.keys import encode_host_key
 from capz_bastion.planner.observed import (
     CollectionQuery,
+    ControlPlaneQuery,
     HostKeyQuery,
     ListQuery,
     ObjectQuery,
@@ -159,6 +161,8 @@ class Observer:
                 return await self._pool.sizes(await self._arm(), self._subscription, location)
             case ObjectQuery(kind, name):
                 return await self._kube.get(kinds.BY_NAME[kind], namespace, name)
+            case ControlPlaneQuery(kind, name):
+                return await read_control_plane(self._kube, namespace, kind, name)
             case ListQuery(kind, labels):
                 return await self._kube.list(kinds.BY_NAME[kind], namespace, labels=dict(labels))
             case HostKeyQuery():

@@ -126,7 +126,7 @@ def _source_lost(source: AzureCluster, copy: Bastion, lost: list[str]) -> Findin
         f"{', '.join(lost)} is missing from AzureCluster {source.name}, perhaps because its "
         "CRD was reset, so the last spec stays in effect",
         "to restore it, run `capz-bastion extend-crd` and apply the AzureCluster again; to "
-        f"remove the bastion, run `kubectl delete bastion {copy.name}`",
+        f"remove the bastion, run `kubectl delete bastion {copy.name} -n {copy.namespace}`",
         "spec.bastionSpec",
     )
 

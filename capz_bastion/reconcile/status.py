@@ -40,6 +40,7 @@ _JUDGED_ON_EVERY_PASS = (
     Reason.KEY_STILL_TRUSTED,
     Reason.REOPENS_SSH,
     Reason.CA_ROTATING,
+    Reason.NODES_WITHOUT_KEY,
 )
 _AWAITING_HOSTS = (Reason.WAITING_FOR_HOSTS, Reason.WAKING)
 _NOT_OBSERVED = ConditionResult(None, Finding(Reason.NOT_OBSERVED, "see the Ready condition"))

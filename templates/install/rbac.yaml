@@ -98,6 +98,18 @@ rules:
   - controlplane.cluster.x-k8s.io
   resources:
   - kubeadmcontrolplanes
+  - ck8scontrolplanes
+  - k0scontrolplanes
+  - kthreescontrolplanes
+  - microk8scontrolplanes
+  - rke2controlplanes
+  - taloscontrolplanes
+  verbs:
+  - get
+- apiGroups:
+  - bootstrap.cluster.x-k8s.io
+  resources:
+  - kubeadmconfigtemplates
   verbs:
   - get
 - apiGroups:

@@ -43,6 +43,7 @@ CLUSTER = kind_of(capi.Cluster, marks.CAPI_GROUP, None)
 MACHINE = kind_of(capi.Machine, marks.CAPI_GROUP, None)
 MACHINE_DEPLOYMENT = kind_of(capi.MachineDeployment, marks.CAPI_GROUP, None)
 KUBEADM_CONTROL_PLANE = kind_of(capi.KubeadmControlPlane, f"controlplane.{marks.CAPI_GROUP}", None)
+KUBEADM_CONFIG_TEMPLATE = plain_kind("KubeadmConfigTemplate", f"bootstrap.{marks.CAPI_GROUP}", None)
 
 AZURE_CLUSTER = kind_of(capi.AzureCluster, marks.CAPZ_GROUP, "v1beta1")
 AZURE_CLUSTER_TEMPLATE = kind_of(capi.AzureClusterTemplate, marks.CAPZ_GROUP, "v1beta1")

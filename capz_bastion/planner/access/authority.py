@@ -105,7 +105,8 @@ def plan_authority(
     names_ca = asked is not None and asked.startswith("SHA256:")
     is_whole = asked == ca.trusted[0].fingerprint
     if asked not in (None, "start", "finish") and not names_ca:
-        cause, fix = "this is no step of a rotation", "run `capz-bastion rotate --ca`"
+        cause = "this is no step of a rotation"
+        fix = f"run `capz-bastion rotate {objects.owner} --ca`"
         return replace(
             authority, warnings=(Finding(Reason.INVALID_VALUE, cause, fix, _ROTATE_FIELD),)
         )

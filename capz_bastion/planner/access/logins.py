@@ -49,7 +49,7 @@ def _machine(grant: BastionGrant, name: str, field: str, observed: Observed) -> 
     machine = observed.object(Machine, name)
     if machine is None or machine.spec.cluster_name != grant.cluster_name:
         cause = f"cluster {grant.cluster_name} has no Machine {name}"
-        fix = f"name one that `capz-bastion targets {grant.cluster_name}` lists"
+        fix = f"name one that `capz-bastion targets {grant.namespace}/{grant.cluster_name}` lists"
         raise SpecError(Reason.NO_TARGET, cause, fix, field)
     if marks.OWNER_LABEL in machine.labels:
         cause = f"{name} is a jump VM, where a certificate only forwards"
@@ -74,7 +74,8 @@ def _vm_name(machine: Machine, field: str, observed: Observed) -> str:
             f"{machine.name} is a machine pool instance, which CAPZ may delete if a Run Command "
             "fails on it"
         )
-        fix = "let the pool trust the CA (`capz-bastion trust`), and name no target"
+        owner = f"{machine.namespace}/{machine.spec.cluster_name}"
+        fix = f"let the pool trust the CA (`capz-bastion trust {owner}`), and name no target"
         raise SpecError(Reason.UNSUPPORTED_TARGET, cause, fix, field)
     if (found := observed.object(AzureMachine, reference.name)) is None:
         raise SpecError(Reason.NO_TARGET, f"{machine.name} has no VM yet", "wait for it", field)

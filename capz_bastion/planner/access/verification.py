@@ -89,7 +89,8 @@ class Verification:
         if grant.name in self.checked:
             return self.checked[grant.name]
         if not grant.user:
-            return unverified("it names no user", "ask with this release's `capz-bastion grant`")
+            ask = f"capz-bastion grant {grant.namespace}/{grant.cluster_name}"
+            return unverified("it names no user", f"ask with this release's `{ask}`")
         if grant.is_verified:
             return None
         if awaits_verification(grant):

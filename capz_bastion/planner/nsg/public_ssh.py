@@ -3,7 +3,7 @@
 CAPZ restores its own `allow_ssh` rule if that is changed or deleted, so we put a deny ahead of it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from capz_bastion.api.inventory import DENY_COMPONENTS, Component, InventoryEntry
@@ -14,6 +14,7 @@ from capz_bastion.model.azure import SecurityGroup, SecurityRule, Subnet, Virtua
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.cluster_objects import ClusterObjects
 from capz_bastion.model.names import RULE_PREFIX
+from capz_bastion.network.exposure import Exposure
 from capz_bastion.network.nsg import Flow, covers
 from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.nsg.ceilings import Protected, ceilings
@@ -56,6 +57,33 @@ class SshDeny:
         deny = replace(_DENY, blocked_by=blocked_by)
         return RuleSet(nsg_id, component, subnet.ranges, (deny,), cuts_off_access=not in_force)
 
+    def withdraw_if_futile(self, deny: RuleSet) -> None:
+        """Drop a new deny that found no room ahead of any of the rules that open the port.
+
+        One that gets ahead of some stays, so that the port closes once the others are gone.
+        """
+        builder, nsg_id = self.builder, deny.security_group
+        steps = [step for step in builder.steps.values() if step.component == deny.component]
+        if not (deny.cuts_off_access and steps):
+            return
+        first = min(SecurityRule(step.body or {}).priority for step in steps)
+        nsg = builder.observed.resource(SecurityGroup, nsg_id) or SecurityGroup()
+        foreign = [r for r in nsg.rules if not r.name.lower().startswith(RULE_PREFIX)]
+
+        def opener(rules: Iterable[SecurityRule]) -> Flow | None:
+            nsgs, vnet = [SecurityGroup.of_rules(list(rules))], builder.vnet().ranges_with_peers
+            return Exposure.behind(nsgs, vnet, deny.target, deny.port).opened_by
+
+        if not (ahead := opener(rule for rule in foreign if rule.priority < first)):
+            return
+        if opener(rule for rule in foreign if rule.priority > first):
+            for step in steps:
+                builder.add(replace(step, why=f"Has no effect while {ahead.rule} comes first"))
+            return
+        for step in steps:
+            del builder.steps[step.key]
+        builder.entries.pop(InventoryEntry.for_rules(nsg_id, deny.component).key, None)
+
     def restore(self, *, is_missing: bool) -> ConditionResult:
         """Put back a deleted deny, without a plan for the bastion's own rules.
 
@@ -75,6 +103,8 @@ class SshDeny:
         """PublicSSHClosed: whether the world can reach port 22, as Azure has it now."""
         if (subnet := self._subnet) is None:
             cause = "there is no control plane subnet"
+            if self.builder.cluster.has_hosted_control_plane:
+                cause = "the control plane is hosted elsewhere, so it has no port 22 to close"
             return ConditionResult(None, Finding(Reason.NO_CONTROL_PLANE, cause))
         if not (nsg_id := subnet.security_group_id):
             cause = f"subnet {subnet.name} has no NSG, so only NSGs on its NICs decide"
@@ -98,7 +128,9 @@ class SshDeny:
     @property
     def _subnet(self) -> Subnet | None:
         cluster = self.builder.cluster
-        if cluster.control_plane_subnet is None:
+        # A deny that stands is kept up, even where it protects nothing.
+        has_deny = any(e.component in DENY_COMPONENTS for e in self.builder.inventory.entries)
+        if not (cluster.has_control_plane_hosts or (has_deny and cluster.control_plane_subnet)):
             return None
         return cluster.control_plane_subnet_in(self.builder.vnet())
 

@@ -10,6 +10,7 @@ from capz_bastion.api.spec import PublicIPSpec
 from capz_bastion.errors import SpecError
 from capz_bastion.model import ids
 from capz_bastion.model.azure import NetworkInterface, PublicIP
+from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.names import numbered
 from capz_bastion.planner.builder import BastionBuilder, PlanBuilder
 from capz_bastion.planner.plan import Step
@@ -44,21 +45,34 @@ def ensure_public_ip(
     if elsewhere and not (movable and _attached_by_us(builder, user)):
         cause = f"{live.name} is attached to {ids.last(user)}"
         raise SpecError(Reason.PUBLIC_IP_IN_USE, cause, "detach it, or name another", field)
+    # As with CAPZ's own, only the address of an Azure Bastion host stays in the region.
+    edge_zone = "" if component == Component.OWN_HOST else builder.cluster.edge_zone
     if live:
         _check_suitable(live, builder.cluster.location, field)
+        if edge_zone and not user and not ids.same(live.edge_zone, edge_zone):
+            cause = f"{live.name} is not in the cluster's edge zone {edge_zone}, and can't move"
+            fix = "delete it in Azure, and we create one there" if owned else "name another"
+            builder.warn(Reason.UNSUITABLE_PUBLIC_IP, cause, fix, field)
     if owned:
         label = numbered(dns_label(spec), index, 63) if spec.dns_name else ""
         dns = {"dnsSettings": {"domainNameLabel": label, "fqdn": None} if label else None}
         initial = {
             "sku": {"name": "Standard"},
             "properties": {"publicIPAllocationMethod": "Static", "publicIPAddressVersion": "IPv4"},
-            # An IP's zones never change, so it is in all of them and can follow its VM to any.
-            **({"zones": list(builder.cluster.zones)} if builder.cluster.zones else {}),
+            **_placement(builder.cluster, edge_zone),
         }
         changes = {"properties": dns if label != live.dns_label else {}}
         why = "Keeps the bastion's address when a host is replaced"
         builder.ensure_resource("PublicIP", ip_id, component, why, initial=initial, changes=changes)
     return ip_id
+
+
+def _placement(cluster: AzureClusterInfo, edge_zone: str) -> Json:
+    """Only for a new IP: Azure never moves one."""
+    if edge_zone:
+        return {"extendedLocation": {"name": edge_zone, "type": "EdgeZone"}}
+    # It is in all zones, so that it can follow its VM to any.
+    return {"zones": list(cluster.zones)} if cluster.zones else {}
 
 
 def _check_suitable(live: PublicIP, location: str, field: str) -> None:

@@ -11,6 +11,7 @@ from capz_bastion.errors import Finding, SpecError, Waiting
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import FAMILY, AddressSet, parse_range
 from capz_bastion.model.azure import BastionHost, Subnet, named
+from capz_bastion.model.capi import capz_says
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.planner.builder import BastionBuilder
 from capz_bastion.planner.nsg.rule_sets import RuleSet
@@ -226,15 +227,20 @@ def _capz_host(builder: BastionBuilder, spec: AzureBastionSpec) -> StrategyResul
     cluster, at, component = builder.cluster, builder.path, Component.CAPZ_HOST
     # CAPZ stops at the missing NSG, so waiting for the AzureCluster to be ready would deadlock.
     if not cluster.groups_ready:
-        raise Waiting(Reason.WAITING_FOR_NETWORK, "CAPZ hasn't created the resource group yet")
+        cause = f"CAPZ hasn't created the resource group yet{capz_says(cluster.failure)}"
+        raise Waiting(Reason.WAITING_FOR_NETWORK, cause)
 
-    # CAPZ checks neither of these and allows no later change, so we can only warn.
+    # CAPZ checks none of these and allows no later change, so we can only warn.
     builder.warnings += _portal_only(bool(spec.enable_tunneling), at)
     field = f"{at}.subnet.cidrBlocks"
     network = parse_range((spec.subnet.cidr_blocks or [CAPZ_DEFAULT_RANGE])[0], field)
     room = Room.for_subnet(SUBNET, cluster, builder.vnet())
     free = room.free_block(4, _SUBNET_LENGTH)
     builder.warnings += errors_of(room.check, network, _SUBNET_LENGTH, field, free)
+    if cluster.capz_bastion_route_table:
+        cause = f"Azure refuses a route table on {SUBNET}, and CAPZ allows no later edit"
+        fix = "remove it before the cluster is created; afterwards only a new AzureCluster helps"
+        builder.warn(Reason.ROUTE_TABLE_NOT_ALLOWED, cause, fix, f"{at}.subnet.routeTable")
 
     rule_sets = []
     if name := spec.subnet.security_group.name:
@@ -249,7 +255,14 @@ def _capz_host(builder: BastionBuilder, spec: AzureBastionSpec) -> StrategyResul
             rule_sets.append(rule_set)
     host_id = cluster.group.network("bastionHosts", spec.name or f"{cluster.name}-azure-bastion")
     live = builder.observed.resource(BastionHost, host_id) or BastionHost()
-    return _result(component, host_id, live, *rule_sets)
+    result = _result(component, host_id, live, *rule_sets)
+    if live.succeeded or not cluster.failure:
+        return result
+    # CAPZ fails on the missing NSG until it tries again after we have created it.
+    awaits_nsg = name and name.lower() in cluster.failure.lower()
+    reason = Reason.WAITING_FOR_HOSTS if awaits_nsg else Reason.HOST_FAILED
+    cause = result.hosts.finding.cause + capz_says(cluster.failure)
+    return replace(result, hosts=condition_false(reason, cause))
 
 
 def _hub_host(builder: BastionBuilder, host_id: str) -> StrategyResult:
@@ -257,7 +270,8 @@ def _hub_host(builder: BastionBuilder, host_id: str) -> StrategyResult:
     cluster, field = builder.cluster, f"{builder.path}.existing.id"
     if (live := builder.observed.resource(BastionHost, host_id)) is None:
         cause = f"there is no Azure Bastion host {ids.last(host_id)} at that ID"
-        raise SpecError(Reason.NOT_FOUND, cause, _COPY_ID, field)
+        listing = f"az network bastion list --subscription {ids.group_of(host_id).subscription}"
+        raise SpecError(Reason.NOT_FOUND, cause, f"copy the ID from `{listing}`", field)
     if builder.is_ours(live) and builder.stored_entry(host_id):
         cause = "that is the host that we built, and would now remove"
         raise SpecError(Reason.CONFLICT, cause, "remove existing.id", field)
@@ -267,7 +281,11 @@ def _hub_host(builder: BastionBuilder, host_id: str) -> StrategyResult:
     if not any(ids.same(live.vnet_id, vnet) for vnet in vnets):
         cause = f"the host's vnet {ids.last(live.vnet_id)} is not connected to {cluster.vnet_name}"
         raise SpecError(Reason.NOT_PEERED, cause, "peer the two vnets in both directions", field)
-    builder.warnings += _portal_only(live.tunneling, builder.path)
+    if not live.tunneling:
+        cause = f"host {live.name} works only in the Azure portal, not with ssh"
+        upgrade = "" if live.sku in ("Standard", "Premium") else ", which takes the Standard SKU"
+        fix = f"have its owner turn on tunnelling (native client support) there{upgrade}"
+        builder.warn(Reason.PORTAL_ONLY, cause, fix, field)
     return _result(Component.HUB_HOST, host_id, live)
 
 

@@ -16,12 +16,12 @@ from capz_bastion.planner.builder import BastionBuilder, PlanBuilder
 from capz_bastion.planner.nsg.rule_sets import RuleSet
 from capz_bastion.planner.nsg.rules import written_rules
 from capz_bastion.planner.observed import Observed
-from capz_bastion.planner.plan import Step, condition_false
+from capz_bastion.planner.plan import ConditionResult, Step
 from capz_bastion.planner.resources.public_ips import attach, ensure_public_ip, with_public_ip
 from capz_bastion.planner.resources.subnets import check_nsg_name
 from capz_bastion.planner.strategies.base import HOSTS_READY, Strategy, StrategyResult
 from capz_bastion.planner.strategies.validation import check_ssh_access, public_ip_errors
-from capz_bastion.planner.strategies.vms import DENY_OTHER_SSH, power_state
+from capz_bastion.planner.strategies.vms import DENY_OTHER_SSH, power_state, why_unhealthy
 from capz_bastion.reasons import Reason
 
 _COMPONENT = Component.MACHINE_REF
@@ -43,7 +43,8 @@ class MachineRefStrategy(Strategy):
         machine = _find_machine(observed, builder.owner, name, field)
         nic = observed.resource(azure.NetworkInterface, nic_id := builder.cluster.nic_id(machine))
         if nic is None or not nic.private_addresses:
-            raise Waiting(Reason.WAITING_FOR_HOSTS, f"AzureMachine {name} has no NIC yet")
+            why = why_unhealthy(machine, f"AzureMachine {name} has no NIC yet")
+            raise Waiting(why.reason, why.cause, why.fix)
         rules = (*written_rules(spec, builder.path), DENY_OTHER_SSH)
         nsg_ids = _security_groups(builder, spec.security_group.name, nic, field)
         target = AddressSet.of(nic.private_addresses)
@@ -74,7 +75,7 @@ class MachineRefStrategy(Strategy):
         return StrategyResult(
             _COMPONENT,
             [endpoint],
-            HOSTS_READY if ready else condition_false(Reason.WAITING_FOR_HOSTS, cause),
+            HOSTS_READY if ready else ConditionResult(False, why_unhealthy(machine, cause)),
             [RuleSet(nsg_id, _COMPONENT, target, rules, strict=True) for nsg_id in nsg_ids],
             has_ipv6=not spec.public_ip.enabled,
         )

@@ -10,6 +10,7 @@ from capz_bastion.api import marks
 from capz_bastion.api.inventory import Component, InventoryEntry
 from capz_bastion.api.spec import ControlPlaneNodeSpec
 from capz_bastion.api.status import Endpoint
+from capz_bastion.errors import SpecError
 from capz_bastion.model import azure, ids
 from capz_bastion.model.addresses import FAMILY, AddressSet
 from capz_bastion.model.capi import ADMIN_USER, AzureMachine, MachineDeployment
@@ -38,7 +39,7 @@ def standing_ways(
         rule_sets = [found for nsg in groups if (found := _rule_set(builder, nsg, component))]
         match component:
             case Component.CONTROL_PLANE:
-                ways.append(ControlPlaneStrategy(ControlPlaneNodeSpec()).plan(builder))
+                ways.append(_control_plane(builder))
             case Component.JUMP_VM:
                 ways.append(_way(component, _jump_vms(builder), rule_sets))
             case Component.MACHINE_REF:
@@ -46,6 +47,16 @@ def standing_ways(
             case Component.OWN_HOST:
                 ways.append(_way(component, _hosts(builder), rule_sets))
     return ways
+
+
+def _control_plane(builder: BastionBuilder) -> StrategyResult:
+    try:
+        return ControlPlaneStrategy(ControlPlaneNodeSpec()).plan(builder)
+    except SpecError as error:
+        if error.reason != Reason.NO_CONTROL_PLANE:
+            raise
+    # Rules that lead nowhere must not stand in the way of another strategy.
+    return _way(Component.CONTROL_PLANE, [], [])
 
 
 def _way(component: Component, endpoints: list[Endpoint], sets: list[RuleSet]) -> StrategyResult:

@@ -32,7 +32,7 @@ _RENEW_WITH = timedelta(seconds=150)
 _AT_ONCE = 4
 _RUN_COMMAND_FIX = (
     "check that the VM and its Azure agent run, and that the identity has the role from "
-    "`capz-bastion manifests --azure-role ID --run-command`"
+    "`capz-bastion manifests --azure-role {subscription} --run-command`"
 )
 
 
@@ -151,12 +151,13 @@ class Admission:
         script = install_script(grant.uid, ca.trusted, grant.ends_at)
         vm_id = cluster.group.virtual_machine(vm)
         run = self.node_keys.ensure(grant.uid, vm_id, script, self.observer.login)
+        fix = _RUN_COMMAND_FIX.format(subscription=cluster.group.subscription)
         if run.error and (run.failures > 3 or not isinstance(run.error, Transient)):
             cause = f"Run Command can't install the key on {vm}: {run.error.findings[0].cause}"
-            return Finding(Reason.RUN_COMMAND_FAILED, cause, _RUN_COMMAND_FIX, "spec.targets")
+            return Finding(Reason.RUN_COMMAND_FAILED, cause, fix, "spec.targets")
         if run.is_slow:
             cause = f"Run Command on {vm} has not finished within {SLOW_SECONDS} s"
-            return Finding(Reason.RUN_COMMAND_FAILED, cause, _RUN_COMMAND_FIX, "spec.targets")
+            return Finding(Reason.RUN_COMMAND_FAILED, cause, fix, "spec.targets")
         installing = Finding(Reason.OPENING, f"Run Command is installing the key on {vm}")
         return None if run.succeeded else installing
 

@@ -7,15 +7,15 @@ from capz_bastion.api.meta import Reference
 from capz_bastion.api.parse import indexed
 from capz_bastion.api.raw import Json
 from capz_bastion.api.spec import AzureMachineSpec
-from capz_bastion.errors import Finding, SpecError
+from capz_bastion.errors import BastionError, Finding, SpecError
 from capz_bastion.model.capi import (
     AzureMachine,
     AzureMachineTemplate,
-    KubeadmControlPlane,
     MachineDeployment,
     Secret,
 )
 from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.control_planes import KUBEADM
 from capz_bastion.model.keys import PublicKey, parse_keys
 from capz_bastion.model.names import digest
 from capz_bastion.planner.access.authority import planned_ca
@@ -24,7 +24,11 @@ from capz_bastion.planner.observed import Observed
 from capz_bastion.planner.plan import key_of
 from capz_bastion.planner.strategies.jump_vm import additions, cloud_init, manifests
 from capz_bastion.planner.strategies.jump_vm.host_keys import choose_host_key, host_key_secret
-from capz_bastion.planner.strategies.vms import control_plane_labels
+from capz_bastion.planner.strategies.vms import (
+    control_plane_labels,
+    is_forbidden,
+    read_control_plane,
+)
 from capz_bastion.reasons import Reason
 
 
@@ -47,11 +51,24 @@ def login_keys(builder: BastionBuilder, spec: AzureMachineSpec) -> list[PublicKe
         return []
     if spec.ssh_public_keys or has_certificates:
         return parse_keys(indexed(field, spec.ssh_public_keys))
-    text = control_plane_key(builder.observed, builder.owner, builder.cluster.control_plane_ref)
+    plane = builder.cluster.control_plane_ref
+    try:
+        text = control_plane_key(builder.observed, builder.owner, plane)
+    except BastionError as error:
+        if not is_forbidden(error) or plane.kind == KUBEADM:
+            raise
+        cause = (
+            f"no key is given, {plane.kind} {plane.name} may not be read, and it has no machine "
+            "yet to borrow one from"
+        )
+        fix += f", wait for a machine, or allow `get` on {plane.kind.lower()}s"
+        raise SpecError(Reason.NO_SSH_KEY, cause, fix, field) from None
     try:
         keys = parse_keys({field: text})
     except SpecError:
         cause = "no key is given, and the control plane's machine template has none to borrow"
+        if builder.cluster.has_hosted_control_plane:
+            cause = f"no key is given, and a {plane.kind} has no machines to borrow one from"
         raise SpecError(Reason.NO_SSH_KEY, cause, fix, field) from None
     cause = "the control plane's key is used; if CAPZ generated it, nobody has the private key"
     builder.warn(Reason.DEFAULT_SSH_KEY, cause, fix, field)
@@ -59,12 +76,22 @@ def login_keys(builder: BastionBuilder, spec: AzureMachineSpec) -> list[PublicKe
 
 
 def control_plane_key(observed: Observed, owner: ClusterKey, control_plane: Reference) -> str:
-    """The key in the control plane's AzureMachineTemplate, or else on its newest machine."""
-    if control_plane.kind == "KubeadmControlPlane":
-        plane = observed.object(KubeadmControlPlane, control_plane.name)
-        name = plane.infrastructure_ref.name if plane else ""
-        if name and (template := observed.object(AzureMachineTemplate, name)) and template.vm_spec:
-            return template.vm_spec.ssh_public_key
+    """The key in the control plane's AzureMachineTemplate, or on its newest machine.
+
+    For a provider other than kubeadm the machine comes first. That takes no further permission,
+    and is where running jump VMs got their key, so a change of order would replace them.
+    """
+    if control_plane.kind != KUBEADM:
+        if key := _newest_machines_key(observed, owner):
+            return key
+        observed.stop_if_incomplete()
+    name = read_control_plane(observed, control_plane).machine_template.name
+    if name and (template := observed.object(AzureMachineTemplate, name)) and template.vm_spec:
+        return template.vm_spec.ssh_public_key
+    return _newest_machines_key(observed, owner)
+
+
+def _newest_machines_key(observed: Observed, owner: ClusterKey) -> str:
     machines = observed.objects(AzureMachine, control_plane_labels(owner))
     newest = max(machines, key=lambda m: (m.created_at, m.name), default=AzureMachine())
     return newest.vm_spec.ssh_public_key
@@ -110,7 +137,8 @@ def _users_secret(builder: PlanBuilder, name: str, field: str) -> Bootstrap:
     found = builder.observed.object(Secret, name)
     if not (found and (value := found.data.get("value"))):
         cause = f"Secret {name} has no key `value`" if found else f"there is no Secret {name}"
-        fix = f"run `kubectl create secret generic {name} --from-file=value=cloud-init.yaml`"
+        create = f"kubectl create secret generic {name} -n {builder.owner.namespace}"
+        fix = f"run `{create} --from-file=value=cloud-init.yaml`"
         raise SpecError(Reason.NOT_FOUND, cause, fix, field)
     if builder.our_object(Secret, name):
         cause = f"{name} is ours, and would be removed"

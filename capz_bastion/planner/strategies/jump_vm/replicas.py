@@ -1,5 +1,6 @@
 """One replica as it runs now: its Machine, its VM, its NIC and its address."""
 
+import shlex
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -17,6 +18,7 @@ from capz_bastion.model.capi import (
     MachineDeployment,
     Revision,
     Secret,
+    capz_says,
 )
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.cluster_key import ClusterKey
@@ -84,13 +86,13 @@ class Replica:
     def why_not_ready(self, group: ResourceGroup) -> Finding:
         machine = self.azure_machine or AzureMachine()
         if self.failure:
-            return Finding(Reason.HOST_FAILED, f"{self.name} failed: {self.failure}")
+            cause = machine.failure_in_full or self.failure
+            return Finding(Reason.HOST_FAILED, f"{self.name} failed: {cause}")
         if self.power not in ("", "running", "gone"):
-            fix = f"run `az vm start -g {group.name} -n {machine.name}`"
+            vm = f"-g {shlex.quote(group.name)} -n {machine.name}"
+            fix = f"run `az vm start {vm} --subscription {group.subscription}`"
             return Finding(Reason.HOST_STOPPED, f"the VM of {self.name} is {self.power}", fix)
-        # Azure's own refusals, such as a quota, show only in CAPZ's conditions.
-        message = next((c.message for c in machine.conditions if c.status == "False"), "")
-        detail = f" (CAPZ says: {message[:500]})" if message else ""
+        detail = capz_says(machine.complaint)
         missing = "its address" if self.nic and not self.has_address else "its VM"
         if self.machine and self.machine.deleting:
             missing = "its old VM to be deleted"

@@ -47,7 +47,8 @@ def look_up_size(observed: Observed, cluster: AzureClusterInfo, name: str, at: s
     offered: dict[str, Json] | None = observed.ask(SizesQuery(location))
     if offered is None:
         return Size(cluster.zones)
-    fix = f"choose one from `az vm list-skus --location {location}`"
+    where = f"--location {location.replace(' ', '')} --subscription {cluster.group.subscription}"
+    fix = f"choose one from `az vm list-skus {where}`"
     if (sku := _Sku.wrap(offered.get(name.lower()))) is None:
         close = get_close_matches(name.lower(), offered, n=1)
         fix = f"{fix}, such as {offered[close[0]]['name']}" if close else fix

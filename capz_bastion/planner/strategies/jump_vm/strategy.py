@@ -157,7 +157,8 @@ def _hosts_condition(
         return demand.condition(_readiness(builder, desired), remaining=machines)
     if machines:
         return condition_false(Reason.SUSPENDING, f"{machines} jump Machine(s) are being deleted")
-    return condition_false(Reason.SUSPENDED, "the jump VMs are gone", "run `capz-bastion resume`")
+    fix = f"run `capz-bastion resume {builder.owner}`"
+    return condition_false(Reason.SUSPENDED, "the jump VMs are gone", fix)
 
 
 def _readiness(builder: BastionBuilder, desired: list[DesiredReplica]) -> ConditionResult:
