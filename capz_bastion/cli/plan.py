@@ -65,15 +65,16 @@ def plan(
         raise typer.BadParameter("use up to 63 lower-case letters, digits and -", param_hint="-n")
     from dataclasses import replace
 
+    from capz_bastion.cli.hints import runnable
     from capz_bastion.cli.output import print_findings, print_json
     from capz_bastion.preview.render import mermaid, text
     from capz_bastion.preview.report import PlanReport
 
     if cluster is None and set_name is None:
-        from capz_bastion.preview.loading.manifests import Manifests
         from capz_bastion.preview.offline import plan_manifests
+        from capz_bastion.preview.other_kinds import PlanManifests
 
-        report = plan_manifests(Manifests.read(files or [], namespace or "default"))
+        report = plan_manifests(PlanManifests.read(files or [], namespace or "default"))
     else:
         import asyncio
         from functools import partial
@@ -106,6 +107,6 @@ def plan(
         print_findings("warning", report.at_level("warning"))
         print_findings("error", report.all_errors)
     else:
-        text.print_report(report)
+        text.print_report(report, rewrite=runnable)
     if report.all_errors or (strict and report.at_level("warning")):
         raise typer.Exit(1)

@@ -54,12 +54,15 @@ class PeopleAccess:
         }
 
     def warnings(self, manifests: Manifests | None, namespace: str) -> Iterator[Finding]:
-        """For the nodes on which a certificate would fail."""
+        """For the nodes on which a certificate would fail, and the Windows nodes without a key."""
         for group in self.groups if self.spec.uses_ca else ():
             # No edit makes Windows accept one, so that warning could never be cleared.
             is_exempt = group.opens_by_run_command(self.spec) or group.is_windows
             if not is_exempt and (found := group.distrust()):
                 yield _located(found, group.config, manifests, namespace)
+        for group in self.groups:
+            if found := group.windows_without_login():
+                yield _located(found, group.config, manifests, namespace, "users")
 
 
 def missing_secrets(
@@ -79,15 +82,19 @@ def missing_secrets(
         cause = f"new nodes never start: {config} waits for Secret {name}, which nothing creates"
         fix = "give the cluster a bastion with access.certificates: true, or remove the trust patch"
         if not is_ours:
-            fix = f"name Secret {owner.ca_secret}, as `capz-bastion trust {owner.cluster}` does"
+            fix = f"name Secret {owner.ca_secret}, as `capz-bastion trust {owner}` does"
         yield _located(Finding(Reason.NOT_FOUND, cause, fix), config, manifests, owner.namespace)
 
 
 def _located(
-    found: Finding, config: BootstrapConfig | None, manifests: Manifests | None, namespace: str
+    found: Finding,
+    config: BootstrapConfig | None,
+    manifests: Manifests | None,
+    namespace: str,
+    field: str = "files",
 ) -> Finding:
     if config and manifests and (file := manifests.get(config.kind, namespace, config.name)):
-        at = ".".join((*config.path, "files"))
+        at = ".".join((*config.path, field))
         return file.locate(Finding(found.reason, found.cause, found.fix, at))
     return found
 

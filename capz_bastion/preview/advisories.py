@@ -19,6 +19,7 @@ NOTICES = frozenset(
         Reason.PAUSED,
     }
 )
+PAUSED = Finding(Reason.PAUSED, "these steps wait while the cluster is paused", "unpause it")
 
 
 def advisories(inputs: PlanInput) -> Iterator[Finding]:
@@ -40,5 +41,8 @@ def advisories(inputs: PlanInput) -> Iterator[Finding]:
         yield Finding(Reason.ON_DEMAND, cause, fix, f"{inputs.strategy_path}.onDemand")
     elif machine and machine.replicas and not machine.machine_ref and not inputs.suspended:
         cause = "jump VMs never become Nodes, so they block `clusterctl move` until suspended"
-        fix = "run `capz-bastion suspend --wait` before a move, and `resume` after it"
+        fix = (
+            f"run `capz-bastion suspend {inputs.owner} --wait` before a move, and "
+            f"`capz-bastion resume {inputs.owner}` after it"
+        )
         yield Finding(Reason.BLOCKS_MOVE, cause, fix, inputs.strategy_path)

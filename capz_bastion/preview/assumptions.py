@@ -4,24 +4,26 @@ CAPZ has built the network that the AzureCluster describes, and nothing of ours 
 Anything else that the spec refers to is assumed to exist, with a warning.
 """
 
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
 from capz_bastion.api import marks
-from capz_bastion.api.raw import Json, dig, merged
+from capz_bastion.api.raw import Json, merged
 from capz_bastion.api.spec import AzureMachineSpec
 from capz_bastion.errors import Finding
 from capz_bastion.model import ids
 from capz_bastion.model.addresses import AddressSet
-from capz_bastion.model.capi import AzureCluster, AzureMachine, AzureMachineTemplate, CapzRule
+from capz_bastion.model.capi import AzureCluster, AzureMachine, AzureMachineTemplate
 from capz_bastion.model.certificates import SIGNING_KEY
-from capz_bastion.model.cluster_info import ClusterSubnet
 from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.control_planes import ControlPlane
 from capz_bastion.model.keys import HostKey, encode_host_key
 from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.planner.observed import (
+    ControlPlaneQuery,
     HostKeyQuery,
     ListQuery,
     ObjectQuery,
@@ -31,7 +33,8 @@ from capz_bastion.planner.observed import (
 )
 from capz_bastion.planner.plan import Plan
 from capz_bastion.planner.planner import plan_bastion
-from capz_bastion.planner.strategies.azure_bastion import CAPZ_DEFAULT_RANGE, SUBNET
+from capz_bastion.planner.strategies.azure_bastion import SUBNET
+from capz_bastion.preview.assumed_network import NODE_ROLES, assumed_network, resource
 from capz_bastion.preview.views import WrittenAzureCluster
 from capz_bastion.reasons import Reason
 from capz_bastion.text import encode_base64
@@ -52,7 +55,6 @@ REGIONS_WITHOUT_ZONES = frozenset(
 )
 _ADD_IT = "add its file to have it checked"
 _FIREWALL = "VirtualAppliance"
-_NODE_ROLES = ("node", "cluster")
 
 
 def as_built(azure_cluster: Json) -> tuple[AzureCluster, list[Finding]]:
@@ -66,7 +68,7 @@ def as_built(azure_cluster: Json) -> tuple[AzureCluster, list[Finding]]:
     zones = written.zones
     if not written.reports_zones:
         region = written.location.replace(" ", "").lower()
-        zones = [] if region in REGIONS_WITHOUT_ZONES else ["1", "2", "3"]
+        zones = [] if region in REGIONS_WITHOUT_ZONES or written.edge_zone else ["1", "2", "3"]
     status = {"ready": True, "failureDomains": {zone: {} for zone in zones}}
     if _gets_outbound_balancer(written):
         spec = spec | {"networkSpec": {"nodeOutboundLB": {}} | spec["networkSpec"]}
@@ -75,24 +77,26 @@ def as_built(azure_cluster: Json) -> tuple[AzureCluster, list[Finding]]:
 
 def _gets_outbound_balancer(written: AzureCluster) -> bool:
     """A NAT gateway carries no IPv6, so CAPZ gives such nodes of a public cluster a balancer."""
-    has_ipv6 = any(":" in c for s in written.subnets if s.role in _NODE_ROLES for c in s.cidrs)
+    has_ipv6 = any(":" in c for s in written.subnets if s.role in NODE_ROLES for c in s.cidrs)
     return has_ipv6 and written.api_server_lb_type != "Internal"
 
 
-def _way_out(subnet: ClusterSubnet, written: Json) -> Json:
-    """A new subnet has no default outbound access. CAPZ gives one for nodes a NAT gateway."""
-    by_default = subnet.role in _NODE_ROLES and not any(":" in cidr for cidr in subnet.cidrs)
-    has_gateway = by_default or dig(written, "natGateway", "name")
-    return {"natGateway": {"id": "assumed"}} if has_gateway else {"defaultOutboundAccess": False}
-
-
 class Assumptions(Observed):
-    """Answers each query at once. `look_up` finds an object in the files by kind and name."""
+    """Answers each query at once. `look_up` finds an object in the files by kind and name.
+
+    `by_capz` says whether CAPZ builds the network, so that the files describe it.
+    """
 
     def __init__(
-        self, inputs: PlanInput, azure_cluster: Json, look_up: Callable[[str, str], Json | None]
+        self,
+        inputs: PlanInput,
+        azure_cluster: Json,
+        look_up: Callable[[str, str], Json | None],
+        *,
+        by_capz: bool = True,
     ) -> None:
         super().__init__()
+        self._by_capz = by_capz
         self._inputs, self._cluster = inputs, inputs.cluster
         self._azure_cluster, self._look_up = WrittenAzureCluster(azure_cluster), look_up
         self._jump = inputs.spec.azure_machine or AzureMachineSpec()
@@ -108,6 +112,7 @@ class Assumptions(Observed):
     def plan(self) -> Plan:
         """The plan, with a warning for each assumption behind it. Raises as the planner does."""
         plan = plan_bastion(self._inputs, self)
+        self._assume_way_out()
         return replace(plan, warnings=(*plan.warnings, *self._warnings))
 
     def ask(self, query: Query) -> Any:
@@ -127,7 +132,7 @@ class Assumptions(Observed):
                 return self._template(name)
             case ObjectQuery("AzureMachine", name):
                 return self._machine(name)
-            case ObjectQuery("KubeadmControlPlane" as kind, name):
+            case ObjectQuery("KubeadmControlPlane" as kind, name) | ControlPlaneQuery(kind, name):
                 return self._look_up(kind, name)
             case ListQuery("AzureMachine", labels) if (marks.CONTROL_PLANE, None) in labels:
                 return self._control_plane_machines()
@@ -138,35 +143,22 @@ class Assumptions(Observed):
     def _assume(self, cause: str, fix: str, at: str, reason: Reason = Reason.ASSUMED) -> None:
         self._warnings.append(Finding(reason, cause, fix, f"{self._inputs.strategy_path}.{at}"))
 
+    def _assume_way_out(self) -> None:
+        """Without packages to install, the controller judges this only from a running VM."""
+        jump, added = self._jump, self._jump.cloud_init
+        is_private = jump.replicas and not (jump.public_ip.enabled or jump.machine_ref)
+        has_route = jump.subnet.route_table or self._cluster.has_node_outbound_lb
+        if is_private and not has_route and not (added and added.packages):
+            cause = "the jump VMs' subnet is assumed to have outbound access, for their updates"
+            fix = "in a new vnet it has none: attach a NAT gateway, or set subnet.routeTable"
+            self._assume(cause, fix, "publicIP.enabled")
+
     # Azure.
 
     @cached_property
     def _network(self) -> dict[str, Json]:
-        """The vnet, its subnets and their NSGs, by lower-case ID."""
-        cluster, groups, subnets = self._cluster, dict[str, Json](), []
-        written = self._azure_cluster.subnets
-        # The subnets that CAPZ adds by default come after the written ones.
-        for index, subnet in enumerate(cluster.subnets):
-            nsg_id = cluster.vnet_group.network("networkSecurityGroups", subnet.security_group)
-            rules = written[index].rules if index < len(written) else []
-            if subnet is cluster.control_plane_subnet:
-                rules = _with_default_rules(rules)
-            nsg = groups.setdefault(nsg_id.lower(), _resource(nsg_id, securityRules=[]))
-            nsg["properties"]["securityRules"] += map(_rule, rules)
-            links = {"addressPrefixes": list(subnet.cidrs), "networkSecurityGroup": {"id": nsg_id}}
-            way_out = _way_out(subnet, written[index] if index < len(written) else {})
-            subnets.append(_resource(self._subnet_id(subnet.name), **links, **way_out))
-        if cluster.has_capz_bastion:
-            ranges = self._azure_cluster.azure_bastion_cidrs or [CAPZ_DEFAULT_RANGE]
-            subnets.append(_resource(self._subnet_id(SUBNET), addressPrefixes=ranges))
-        peering = {"peeringState": "Connected", "remoteVirtualNetwork": {"id": self._hub_vnet}}
-        vnet = _resource(
-            cluster.vnet_id,
-            addressSpace={"addressPrefixes": list(cluster.vnet_cidrs)},
-            subnets=subnets,
-            virtualNetworkPeerings=[{"name": "hub", "properties": peering}] if self._hub else [],
-        )
-        return {found["id"].lower(): found for found in (vnet, *subnets, *groups.values())}
+        cluster, hub = self._cluster, self._hub_vnet
+        return assumed_network(cluster, self._azure_cluster, hub, by_capz=self._by_capz)
 
     def _subnet_id(self, name: str) -> str:
         return f"{self._cluster.vnet_id}/subnets/{name}"
@@ -180,11 +172,15 @@ class Assumptions(Observed):
         name, kind = ids.last(resource_id), ids.type_of(resource_id)
         if ids.same(resource_id, self._hub):
             cause = f"host {name} is assumed to exist, in a peered vnet and with tunnelling on"
-            self._assume(cause, "check it with `az network bastion show`", "existing.id")
+            self._assume(
+                cause,
+                f"check it with `az network bastion show --ids {shlex.quote(resource_id)}`",
+                "existing.id",
+            )
             config = {"properties": {"subnet": {"id": f"{self._hub_vnet}/subnets/{SUBNET}"}}}
-            host = _resource(resource_id, ipConfigurations=[config], enableTunneling=True)
+            host = resource(resource_id, ipConfigurations=[config], enableTunneling=True)
             return host | {"sku": {"name": "Standard"}}
-        if kind == "routetables":
+        if kind == "routetables" and self._jump.subnet.route_table:
             return self._route_table(resource_id)
         if kind == "networkinterfaces" and self._jump.machine_ref:
             return self._interface(resource_id, self._jump.machine_ref.name)
@@ -198,23 +194,28 @@ class Assumptions(Observed):
             routes = [{"properties": {"addressPrefix": "0.0.0.0/0", "nextHopType": _FIREWALL}}]
         fix = f"check that resource group {self._cluster.vnet_group.name} has it"
         self._assume(cause, fix, "subnet.routeTable.name")
-        return _resource(table_id, routes=routes)
+        return resource(table_id, routes=routes)
 
     def _interface(self, nic_id: str, machine_name: str) -> Json:
         vm = AzureMachine(self._look_up("AzureMachine", machine_name) or {}).vm_spec
         name, subnets = (vm.interfaces or [vm])[0].get("subnetName"), self._cluster.subnets
         # The subnet that the machine names, or else the first one for nodes.
-        subnet = min(subnets, key=lambda s: (s.name != name, s.role not in _NODE_ROLES))
+        subnet = min(subnets, key=lambda s: (s.name != name, s.role not in NODE_ROLES))
         network = next(AddressSet.of(subnet.cidrs).networks())
         # Azure reserves a subnet's first four addresses.
         address = str(network[min(4, network.num_addresses - 1)])
+        at = f" at {address}" if self._by_capz else ""
         cause = (
-            f"AzureMachine {machine_name} is assumed to run with a NIC at {address} in "
+            f"AzureMachine {machine_name} is assumed to run with a NIC{at} in "
             f"{subnet.name}, with no public IP and in no outbound pool"
         )
-        self._assume(cause, "check it with `az network nic show`", "machineRef.name")
+        group = self._cluster.group
+        show = f"az network nic show -g {shlex.quote(group.name)} -n {ids.last(nic_id)}"
+        if group.subscription != PLACEHOLDER_SUBSCRIPTION:
+            show += f" --subscription {group.subscription}"
+        self._assume(cause, f"check it with `{show}`", "machineRef.name")
         config = {"privateIPAddress": address, "subnet": {"id": self._subnet_id(subnet.name)}}
-        return _resource(nic_id, ipConfigurations=[{"name": "pipConfig", "properties": config}])
+        return resource(nic_id, ipConfigurations=[{"name": "pipConfig", "properties": config}])
 
     # Kubernetes.
 
@@ -268,9 +269,17 @@ class Assumptions(Observed):
         return merged(template, {"spec": {"template": {"spec": _placeholder_login()}}})
 
     def _control_plane_machines(self) -> list[Json]:
-        """The planner asks for these when it finds no template to take a key from."""
-        if not self._borrows_key or self._cluster.control_plane_subnet is None:
+        """They are the hosts of `controlPlaneNode`, and have a key for a jump VM to borrow."""
+        cluster, plane = self._cluster, self._cluster.control_plane_ref
+        if cluster.control_plane_subnet is None or cluster.has_hosted_control_plane:
             return []
+        written = ControlPlane(self._look_up(plane.kind, plane.name) or {})
+        if written.is_hosted:
+            return []
+        if not self._borrows_key:
+            return [{"metadata": {"name": "control-plane"}}]
+        if self._look_up("AzureMachineTemplate", written.machine_template.name):
+            return []  # The planner turns to that.
         cause = "the control plane's template isn't in the files, so a placeholder key is shown"
         self._assume(cause, _ADD_IT, "sshPublicKeys")
         return [{"metadata": {"name": "control-plane"}, "spec": _placeholder_login()}]
@@ -292,33 +301,3 @@ def placeholder_ca(owner: ClusterKey) -> Json:
 
 def _placeholder_login() -> Json:
     return {"sshPublicKey": encode_base64(_placeholder_key().public)}
-
-
-def _resource(resource_id: str, **properties: Any) -> Json:
-    return {"id": resource_id, "name": ids.last(resource_id), "properties": properties}
-
-
-def _with_default_rules(written: list[CapzRule]) -> list[CapzRule]:
-    """CAPZ adds each of its two rules unless one is written for exactly that port."""
-    ports = {str(rule.get("destinationPorts")) for rule in written}
-    return written + [
-        CapzRule(name=name, priority=priority, destinationPorts=port)
-        for name, priority, port in (("allow_ssh", 2200, "22"), ("allow_apiserver", 2201, "6443"))
-        if port not in ports
-    ]
-
-
-def _rule(written: CapzRule) -> Json:
-    """The NSG rule that CAPZ creates for a rule in the AzureCluster."""
-    sources = [source for source in written.get("sources") or [written.get("source")] if source]
-    properties = {
-        "priority": written.priority,
-        "direction": written.direction or "Inbound",
-        "access": written.get("action") or "Allow",
-        "protocol": written.get("protocol") or "Tcp",
-        "sourceAddressPrefixes": sources or ["*"],
-        "sourcePortRange": str(written.get("sourcePorts") or "*"),
-        "destinationAddressPrefix": written.get("destination") or "*",
-        "destinationPortRange": str(written.get("destinationPorts") or "*"),
-    }
-    return {"name": written.get("name") or "", "properties": properties}

@@ -1,6 +1,9 @@
 """Grouping manifests into clusters, each around an AzureCluster or a ClusterClass's template."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+
+from pydantic import BaseModel, StrictStr
 
 from capz_bastion.api import marks
 from capz_bastion.api.raw import dig
@@ -13,8 +16,12 @@ from capz_bastion.preview.loading.manifests import Manifest, Manifests
 from capz_bastion.preview.views import ClusterClass, WrittenAzureCluster
 from capz_bastion.reasons import Reason
 
-_PLAN_LIVE = "plan against the live cluster: `capz-bastion plan --cluster NAME`"
 _SSH_KEY_PATH = ["spec", "template", "spec", "sshPublicKey"]
+
+
+class _Reference(BaseModel, defer_build=True):
+    name: StrictStr = ""
+    namespace: StrictStr = ""
 
 
 @dataclass
@@ -32,6 +39,10 @@ class WrittenCluster:
     warnings: list[Located] = field(default_factory=list)
     # The control plane's machine template, if a ClusterClass names it.
     control_plane_template: Manifest | None = None
+    # The kind of control plane that a ClusterClass makes.
+    control_plane_kind: str = field(default="", kw_only=True)
+    # Whether the identity is set elsewhere, such as by a ClusterClass's patch.
+    hides_identity: bool = field(default=False, kw_only=True)
 
     @property
     def capi_cluster(self) -> Cluster:
@@ -68,8 +79,19 @@ def find_clusters(manifests: Manifests) -> tuple[list[WrittenCluster], list[Loca
 
 def _from_azure_cluster(source: Manifest, cluster: Manifest | None) -> WrittenCluster:
     owner = ClusterKey(source.namespace, cluster.name if cluster else _cluster_name(source))
-    errors = source.errors + (cluster.errors if cluster else [])
+    errors = [
+        *source.errors,
+        *_reference_errors(source, "spec"),
+        *(cluster.errors if cluster else ()),
+    ]
     return WrittenCluster(owner, WrittenAzureCluster(source.body), source, cluster, errors)
+
+
+def _reference_errors(source: Manifest, *path: str) -> Iterator[Located]:
+    """These stay out of the kind's schema, so that a ClusterClass may patch them."""
+    for name in ("identityRef", "extendedLocation"):
+        if (value := dig(source.body, *path, name)) is not None:
+            yield from map(source.locate, schemas.check(value, _Reference, ".".join((*path, name))))
 
 
 def _cluster_name(azure_cluster: Manifest) -> str:
@@ -85,11 +107,11 @@ def _from_class(
     files: Manifests, cluster: Manifest, errors: list[Located]
 ) -> WrittenCluster | None:
     """The cluster that Cluster API would create from the class. If None, `errors` may say why."""
-    view = Cluster(cluster.body)
+    view, owner = Cluster(cluster.body), ClusterKey(cluster.namespace, cluster.name)
     name, namespace = view.topology.class_name, view.topology.class_namespace(cluster.namespace)
     class_file = files.get("ClusterClass", namespace, name)
     if class_file is None or class_file.errors:
-        missing = cluster.locate(_missing(f"ClusterClass {name}", "spec.topology"))
+        missing = cluster.locate(_missing(owner, f"ClusterClass {name}", "spec.topology"))
         errors += class_file.errors if class_file else [missing]
         return None
     cluster_class = ClusterClass(class_file.body)
@@ -97,20 +119,24 @@ def _from_class(
     if kind != "AzureClusterTemplate":
         return None
     if (template := files.get(kind, namespace, name)) is None:
-        errors.append(class_file.locate(_missing(f"{kind} {name}", "spec.infrastructure")))
+        errors.append(class_file.locate(_missing(owner, f"{kind} {name}", "spec.infrastructure")))
         return None
 
     azure_cluster = WrittenAzureCluster(
         metadata={"name": view.infrastructure_ref.name or cluster.name},
         spec=dig(template.body, "spec", "template", "spec"),
     )
-    owner = ClusterKey(cluster.namespace, cluster.name)
     written = WrittenCluster(owner, azure_cluster, template, cluster, list(template.errors))
+    written.errors += _reference_errors(template, "spec", "template", "spec")
+    written.control_plane_kind = cluster_class.control_plane_ref.kind.removesuffix("Template")
     for at, path in cluster_class.patched_paths(kind):
+        written.hides_identity |= path[3:4] in ([], ["identityRef"])
         if schemas.reaches(schemas.BY_KIND[kind], path):
             target = ".".join(path[3:]) or "any field"
             cause = f"this patch may set {target} of the AzureCluster, so only a live plan can tell"
-            found = class_file.locate(Finding(Reason.NEEDS_LIVE_PLAN, cause, _PLAN_LIVE, at))
+            found = class_file.locate(
+                Finding(Reason.NEEDS_LIVE_PLAN, cause, plan_live_fix(owner), at)
+            )
             may_add_bastion = path[3:4] in ([], ["bastionSpec"])
             (written.errors if may_add_bastion else written.errors_if_planned).append(found)
     if not view.infrastructure_ref.name:
@@ -118,7 +144,7 @@ def _from_class(
             f"the AzureCluster is assumed to be named {cluster.name}; Cluster API adds a suffix, "
             "which then shows in the default names of its resource group, vnet and NSGs"
         )
-        assumed = Finding(Reason.ASSUMED, cause, _PLAN_LIVE, "spec.topology")
+        assumed = Finding(Reason.ASSUMED, cause, plan_live_fix(owner), "spec.topology")
         written.warnings.append(cluster.locate(assumed))
     # The template is read for its SSH key, so it is of no use if a patch may replace that.
     ref = cluster_class.machine_template_ref
@@ -127,6 +153,10 @@ def _from_class(
     return written
 
 
-def _missing(what: str, at: str) -> Finding:
+def plan_live_fix(owner: ClusterKey) -> str:
+    return f"plan against the live cluster: `capz-bastion plan --cluster {owner}`"
+
+
+def _missing(owner: ClusterKey, what: str, at: str) -> Finding:
     cause = f"{what} isn't in the files, so only a live plan can tell whether there is a bastion"
-    return Finding(Reason.NEEDS_LIVE_PLAN, cause, f"add its file, or {_PLAN_LIVE}", at)
+    return Finding(Reason.NEEDS_LIVE_PLAN, cause, f"add its file, or {plan_live_fix(owner)}", at)

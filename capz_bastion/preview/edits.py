@@ -137,5 +137,5 @@ def _update_copy(edited: EditedCluster, *, had_strategy: bool) -> None:
         edited.objects = objects.with_bastion(Bastion(merged(copy, deleted)))
     elif copy and not copy.deleting:
         cause = "the AzureCluster no longer asks for this bastion, so its last spec is planned"
-        fix = "run `capz-bastion status` to see how to restore it or remove it"
+        fix = f"run `capz-bastion status {owner}` to see how to restore it or remove it"
         edited.warnings.append(Finding(Reason.SOURCE_LOST, cause, fix, "spec.bastionSpec"))

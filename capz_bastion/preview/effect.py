@@ -1,5 +1,6 @@
 """What a plan changes for the person who reviews it: who can connect, and what it costs."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from capz_bastion.api.inventory import Inventory
@@ -52,6 +53,8 @@ def effect_of(
     plan: Plan,
     inputs: PlanInput | None,
     observed: Observed,
+    *,
+    unknown_nsgs: Collection[str] = (),
 ) -> Effect:
     """`inputs` is None if the plan removes the bastion."""
     before, after = Projection(owner, observed), Projection(owner, observed, plan.steps)
@@ -65,7 +68,7 @@ def effect_of(
     private = {"controlPlane"} if cluster.is_private else set()
     if jump and not jump.public_ip.enabled:
         private |= {"jumpVMs", "machine"}
-    ports = port_exposures(cluster, entries, before, after)
+    ports = port_exposures(cluster, entries, before, after, unknown_nsgs=unknown_nsgs)
     shared_host = plan.endpoints[0].name if host and host.existing and plan.endpoints else ""
     awake = None
     if jump and jump.on_demand:

@@ -1,6 +1,6 @@
 """Which sources the NSGs admit to the bastion and the control plane, before and after a plan."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -55,10 +55,18 @@ class PortExposure:
 
 
 def port_exposures(
-    cluster: AzureClusterInfo, entries: list[InventoryEntry], before: Projection, after: Projection
+    cluster: AzureClusterInfo,
+    entries: list[InventoryEntry],
+    before: Projection,
+    after: Projection,
+    *,
+    unknown_nsgs: Collection[str] = (),
 ) -> list[PortExposure]:
-    """`entries` are those of the inventory and of the plan together."""
-    old, new = networks = _Network(cluster, before), _Network(cluster, after)
+    """`entries` are those of the inventory and of the plan together.
+
+    `unknown_nsgs` has the IDs, in lower case, of the NSGs whose rules can't be seen.
+    """
+    old, new = networks = [_Network(cluster, state, unknown_nsgs) for state in (before, after)]
 
     def nsg_ids_of(component: Component) -> list[str]:
         listed = (e.id for e in entries if e.ownership == "rules" and e.component == component)
@@ -73,7 +81,7 @@ def port_exposures(
         was, will_be = (n.destinations(Component.MACHINE_REF, nsg_ids) for n in networks)
         access = (n.behind(nsg_ids, was | will_be) for n in networks)
         found.append(PortExposure("machine", 22, *access))
-    if subnet := cluster.control_plane_subnet:
+    if cluster.has_control_plane_hosts and (subnet := cluster.control_plane_subnet):
         access = (n.to_subnet(subnet.name, 22) for n in networks)
         found.append(PortExposure("controlPlane", 22, *access))
     return [port for port in found if port.before or port.after]
@@ -82,8 +90,10 @@ def port_exposures(
 class _Network:
     """The cluster's vnet and NSGs, either before or after the plan."""
 
-    def __init__(self, cluster: AzureClusterInfo, state: Projection) -> None:
-        self.cluster, self.state = cluster, state
+    def __init__(
+        self, cluster: AzureClusterInfo, state: Projection, unknown_nsgs: Collection[str]
+    ) -> None:
+        self.cluster, self.state, self._unknown = cluster, state, unknown_nsgs
         self.vnet = VirtualNetwork(state.azure(cluster.vnet_id) or {})
 
     def destinations(self, component: Component, nsg_ids: list[str]) -> AddressSet:
@@ -106,6 +116,9 @@ class _Network:
     def behind(self, nsgs: Sequence[str], hosts: AddressSet, port: int = 22) -> PortAccess | None:
         if not hosts:
             return None
+        # In a network that we can't see, a subnet may also have an NSG that no file names.
+        if self._unknown and (not nsgs or any(nsg.lower() in self._unknown for nsg in nsgs)):
+            return PortAccess("unknown", ())
         vnet = self.vnet.ranges_with_peers
         exposure = Exposure.behind(list(map(self._nsg, nsgs)), vnet, hosts, port)
         return PortAccess(exposure.to_world, tuple(_admitted(exposure, vnet)))

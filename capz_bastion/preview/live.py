@@ -1,5 +1,6 @@
 """Running the controller's planner on a live cluster. Nothing here writes."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -18,7 +19,9 @@ from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.cluster_objects import ClusterObjects
 from capz_bastion.model.holders import holders_among
+from capz_bastion.model.identity import azure_access
 from capz_bastion.model.node_groups import NodeGroup, NodeObjects, node_groups
+from capz_bastion.planner.access.authority import plan_authority
 from capz_bastion.planner.action import (
     ActionInput,
     Decision,
@@ -29,16 +32,19 @@ from capz_bastion.planner.action import (
 from capz_bastion.planner.nsg.grants import GrantReview
 from capz_bastion.planner.observed import ObjectQuery
 from capz_bastion.preview.access import PeopleAccess, missing_secrets
-from capz_bastion.preview.advisories import advisories
+from capz_bastion.preview.advisories import PAUSED, advisories
 from capz_bastion.preview.assumptions import placeholder_ca
 from capz_bastion.preview.edits import EditedCluster, edit
 from capz_bastion.preview.effect import effect_of
+from capz_bastion.preview.forecast import downtime, forecast
 from capz_bastion.preview.loading.manifests import Manifests
 from capz_bastion.preview.node_keys import NodeKeys
 from capz_bastion.preview.node_objects import WrittenNodes
+from capz_bastion.preview.other_kinds import PlanManifests
 from capz_bastion.preview.report import BastionPlan, PlanReport
 from capz_bastion.preview.sets.one_cluster import apply_sets
 from capz_bastion.reasons import Reason
+from capz_bastion.reconcile.identity import usable_identity
 from capz_bastion.reconcile.observe import Observer
 from capz_bastion.reconcile.reader import LiveReader, open_reader
 
@@ -47,7 +53,6 @@ _NOT_INSTALLED = Finding(
     "capz-bastion is not installed, so nothing would carry out these steps",
     "run `capz-bastion manifests | kubectl apply -f -`",
 )
-_PAUSED = Finding(Reason.PAUSED, "these steps wait while the cluster is paused", "unpause it")
 
 
 async def plan_live(
@@ -69,7 +74,7 @@ async def plan_live(
             cause = f"namespace {owner.namespace} has no Cluster {cluster}"
             raise BastionError(Reason.CLUSTER_NOT_FOUND, cause, "check the name, or pass -n")
         objects.require_clusters()
-        manifests = Manifests.read(files, owner.namespace) if files else None
+        manifests = PlanManifests.read(files, owner.namespace) if files else None
         edited = edit(objects, manifests)
         sets = await apply_sets(reader.kube, objects, edited, manifests)
         nodes: NodeObjects = await read_node_objects(reader.kube, owner)
@@ -89,13 +94,18 @@ async def plan_bastions(
 ) -> list[BastionPlan]:
     """A plan for each of these Bastions of one cluster."""
     objects, results = edited.objects, []
-    groups = node_groups(objects.owner, objects.require_clusters()[0], nodes)
+    cluster = objects.require_clusters()[0]
+    plane, namespace = cluster.control_plane_ref, objects.owner.namespace
+    file = manifests and manifests.get(plane.kind, namespace, plane.name)
+    groups = node_groups(objects.owner, cluster, nodes, control_plane=file.body if file else None)
     observer = reader.observer(objects)
     for bastion in bastions:
         result = await _plan(observer, edited, bastion, groups, manifests)
         source = edited.from_sets.get(bastion.name)
         results.append(source(result) if source else result)
     missing = await _missing_secrets(reader.kube, objects, groups, manifests)
+    if any(bastions) and not reader.use_cluster_identity:
+        missing += await _identity_warnings(reader.kube, objects)
     results[0] = replace(results[0], warnings=[*results[0].warnings, *missing])
     return results
 
@@ -114,6 +124,28 @@ async def _read_objects(kube: Kube, owner: ClusterKey) -> tuple[ClusterObjects, 
 def _not_installed(result: BastionPlan) -> BastionPlan:
     notices = [_NOT_INSTALLED] if result.plan.steps else []
     return replace(result, warnings=[*result.warnings, *notices])
+
+
+async def _identity_warnings(kube: Kube, objects: ClusterObjects) -> Sequence[Finding]:
+    """We read Azure as the caller, so nothing else shows that the controller can't."""
+    try:
+        reference = azure_access(objects.require_clusters()[1]).identity
+        await usable_identity(kube, reference, objects.owner.namespace)
+    except Forbidden:
+        pass  # Few users may read an identity, and the Bastion's status would show its fault.
+    except BastionError as error:
+        return error.findings
+    return ()
+
+
+async def _ca_warnings(
+    observer: Observer, objects: ClusterObjects, bastion: Bastion
+) -> Sequence[Finding]:
+    """Of a rotation, which the controller sees to before it plans."""
+    if not bastion.uses_ca:
+        return ()
+    rotation = partial(plan_authority, objects, bastion, datetime.now(UTC))
+    return (await observer.run(rotation)).warnings
 
 
 async def _missing_secrets(
@@ -147,20 +179,29 @@ async def _plan(
         plan, inputs = decision.plan or result.plan, decision.inputs
         if decision.error:
             # The steps are those that the controller carries out despite the error.
-            return replace(result, plan=plan, errors=[*map(locate, decision.error.findings)])
+            errors, warnings = (
+                [*map(locate, decision.error.findings)],
+                [*map(locate, plan.warnings)],
+            )
+            return replace(result, plan=plan, errors=errors, warnings=warnings)
         cluster, azure_cluster = objects.require_clusters()
         info, inventory = AzureClusterInfo.of(azure_cluster, cluster), inventory_or_empty(bastion)
         effect = await observer.run(partial(effect_of, owner, info, inventory, plan, inputs))
+        status = await observer.run(partial(forecast, plan, inputs))
+        rotation = await _ca_warnings(observer, objects, bastion) if access and not assumed else ()
     except BastionError as error:
         return replace(result, errors=[*map(locate, error.findings)])
-    warnings = [*map(locate, (*plan.warnings, *plan.stuck)), *edited.warnings, *assumed]
+    found = (*status.warnings, *plan.stuck, *downtime(plan, inputs))
+    warnings = [*map(locate, found), *rotation, *edited.warnings, *assumed]
     warnings += access.warnings(manifests, owner.namespace) if access else ()
     warnings += advisories(inputs) if inputs else ()
     if manifests and edited.cluster:
         warnings += NodeKeys(manifests).without_key(edited.cluster, access=access)
     if plan.steps and objects.is_paused(bastion):
-        warnings.append(_PAUSED)
-    return replace(result, plan=plan, effect=effect, warnings=warnings)
+        warnings.append(PAUSED)
+    return replace(
+        result, plan=plan, effect=effect, warnings=warnings, conditions=status.conditions
+    )
 
 
 def _access(

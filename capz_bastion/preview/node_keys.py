@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from capz_bastion.api import marks
 from capz_bastion.api.meta import KubeObject, Reference
-from capz_bastion.api.raw import dig
 from capz_bastion.errors import Finding
-from capz_bastion.model.capi import KubeadmControlPlane, MachineDeployment
-from capz_bastion.model.node_groups import CONTROL_PLANE, WORKER_GROUPS
+from capz_bastion.model.capi import MachineDeployment
+from capz_bastion.model.control_planes import ControlPlane
+from capz_bastion.model.node_groups import CONTROL_PLANE, WORKER_GROUPS, adds_login
 from capz_bastion.preview.access import PeopleAccess
 from capz_bastion.preview.clusters import WrittenCluster
 from capz_bastion.preview.loading.lines import Located
@@ -18,10 +18,6 @@ from capz_bastion.reasons import Reason
 _KEY_PATHS = {
     "AzureMachineTemplate": ("spec", "template", "spec", "sshPublicKey"),
     "AzureMachinePool": ("spec", "template", "sshPublicKey"),
-}
-_USERS_PATHS = {
-    "KubeadmControlPlane": ("spec", "kubeadmConfigSpec", "users"),
-    "KubeadmConfigTemplate": ("spec", "template", "spec", "users"),
 }
 
 
@@ -41,8 +37,8 @@ class NodeKeys:
         def needs_key(kind: str, name: str) -> bool:
             return not (access and access.lets_in(kind, name))
 
-        plane, objects = cluster.capi_cluster.control_plane_ref.name, self.nodes.of(cluster.owner)
-        control_plane = control_plane and needs_key(CONTROL_PLANE, plane)
+        plane, objects = cluster.capi_cluster.control_plane_ref, self.nodes.of(cluster.owner)
+        control_plane = control_plane and needs_key(plane.kind or CONTROL_PLANE, plane.name)
         templates = [self._control_plane_template(cluster)] if control_plane else []
         for kind in WORKER_GROUPS:
             # A MachinePool has its machine spec in the same field as a MachineDeployment.
@@ -55,14 +51,14 @@ class NodeKeys:
             path = _KEY_PATHS.get(found.kind)
             if not path or found.errors or marks.OWNER_LABEL in KubeObject(found.body).labels:
                 continue
-            # Windows nodes take their keys from the bootstrap data.
+            # Windows nodes take no key from here, and get a warning of their own.
             if not found.text(*path) and found.text(*path[:-1], "osDisk", "osType") != "Windows":
                 yield found.locate(no_key_warning(f"{found.kind} {found.name}", ".".join(path)))
 
     def _control_plane_template(self, cluster: WrittenCluster) -> Manifest | None:
         if (plane := self._get(cluster, cluster.capi_cluster.control_plane_ref)) is None:
             return cluster.control_plane_template
-        reference = KubeadmControlPlane(plane.body).infrastructure_ref
+        reference = ControlPlane(plane.body).machine_template
         return None if _adds_login(plane) else self._get(cluster, reference, "AzureMachineTemplate")
 
     def _get(self, cluster: WrittenCluster, ref: Reference, kind: str = "") -> Manifest | None:
@@ -70,9 +66,7 @@ class NodeKeys:
 
 
 def _adds_login(config: Manifest | None) -> bool:
-    """Whether a kubeadm config adds a user with SSH keys. No schema has checked these fields."""
-    users = config and dig(config.body, *_USERS_PATHS.get(config.kind, ("spec", "users")))
-    return isinstance(users, list) and any(dig(user, "sshAuthorizedKeys") for user in users)
+    return config is not None and adds_login(config.body)
 
 
 def no_key_warning(template: str, field: str) -> Finding:

@@ -1,27 +1,35 @@
 """Running the controller's planner on manifests alone, without Azure or a management cluster."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
+from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.meta import Reference
-from capz_bastion.api.raw import Json
+from capz_bastion.api.raw import Json, dig
+from capz_bastion.api.spec import BastionConfig
 from capz_bastion.errors import BastionError, Finding, SpecError
+from capz_bastion.model.capi import AzureCluster, Cluster
 from capz_bastion.model.cluster_info import AzureClusterInfo
 from capz_bastion.model.cluster_key import ClusterKey
+from capz_bastion.model.cluster_objects import ClusterObjects
+from capz_bastion.model.control_planes import HOSTED, KUBEADM, ON_VMS, ControlPlane
 from capz_bastion.model.node_groups import NodeGroup, node_groups
 from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.preview.access import PeopleAccess, missing_secrets
-from capz_bastion.preview.advisories import advisories
+from capz_bastion.preview.advisories import PAUSED, advisories
 from capz_bastion.preview.assumptions import Assumptions, as_built
-from capz_bastion.preview.clusters import WrittenCluster, find_clusters
+from capz_bastion.preview.clusters import WrittenCluster, find_clusters, plan_live_fix
 from capz_bastion.preview.desired import DesiredBastion, find_bastions
 from capz_bastion.preview.effect import effect_of
+from capz_bastion.preview.forecast import forecast
+from capz_bastion.preview.identity import identity_warnings
 from capz_bastion.preview.loading.lines import Located
 from capz_bastion.preview.loading.manifests import Manifests, missing_field
 from capz_bastion.preview.node_keys import NodeKeys
 from capz_bastion.preview.report import BastionPlan, PlanReport, SetReport
+from capz_bastion.preview.unknown_network import UnknownNetwork
 from capz_bastion.reasons import Reason
 
 
@@ -43,14 +51,25 @@ def plan_manifests(manifests: Manifests) -> PlanReport:
 
 def _plan_as_written(desired: DesiredBastion, manifests: Manifests, keys: NodeKeys) -> BastionPlan:
     result = _plan(desired, manifests, keys)
+    result = replace(result, warnings=[*_login_warnings(desired, manifests), *result.warnings])
     if not desired.set_name:
         return result
     warnings = list(map(desired.locate, result.warnings))
     return replace(result, warnings=warnings, set_name=desired.set_name)
 
 
+def _login_warnings(desired: DesiredBastion, manifests: Manifests) -> list[Located]:
+    """Also for a spec that is refused, because the controller would stop at the login first."""
+    if (written := desired.cluster) is None or _cluster_errors(desired, manifests):
+        return []
+    built = as_built(written.azure_cluster)[0]
+    return list(map(written.locate, identity_warnings(written, built, manifests)))
+
+
 def _groups(cluster: WrittenCluster, node_keys: NodeKeys) -> list[NodeGroup]:
-    return node_groups(cluster.owner, cluster.capi_cluster, node_keys.nodes.of(cluster.owner))
+    nodes, plane = node_keys.nodes.of(cluster.owner), cluster.capi_cluster.control_plane_ref
+    written = nodes.get(plane.kind, plane.name)
+    return node_groups(cluster.owner, cluster.capi_cluster, nodes, control_plane=written)
 
 
 def _with_missing_secrets(
@@ -78,41 +97,104 @@ def _with_missing_secrets(
 def _plan(desired: DesiredBastion, manifests: Manifests, node_keys: NodeKeys) -> BastionPlan:
     owner, written, spec = desired.owner, desired.cluster, desired.spec
     result = BastionPlan(owner.namespace, owner.cluster, desired.strategy)
-    errors = [*desired.errors, *_in_order(_cluster_errors(desired), desired.errors)]
+    errors = [*desired.errors, *_in_order(_cluster_errors(desired, manifests), desired.errors)]
     errors += desired.size_errors()
     if errors or written is None or spec is None:
         return replace(result, errors=_in_order(errors))
     azure_cluster, assumed = as_built(written.azure_cluster)
     try:
-        info = AzureClusterInfo.of(azure_cluster, written.capi_cluster)
+        info = _info(azure_cluster, written)
     except BastionError as error:
         return replace(result, errors=_in_order(map(written.locate, error.findings)))
-    if written.control_plane_template or not info.control_plane_ref.name:
-        # A ClusterClass's control plane has no name yet.
-        info = replace(info, control_plane_ref=Reference(kind="KubeadmControlPlane", name=""))
-    inputs = PlanInput(owner, spec, info, datetime.now(UTC), copied=desired.copied)
-    if cluster := written.capi_cluster:
-        inputs = replace(inputs, capi_version=cluster.api_version.rpartition("/")[2])
-
-    assumptions = Assumptions(inputs, azure_cluster, partial(_look_up, manifests, written))
+    if unknown := UnknownNetwork.of(owner, azure_cluster, info, spec):
+        azure_cluster, assumed = unknown.azure_cluster, [*assumed, unknown.notice]
+        info = _info(azure_cluster, written)
+    inputs = _inputs(desired, written, spec, info)
+    look_up = partial(_look_up, manifests, written)
+    assumptions = Assumptions(inputs, azure_cluster, look_up, by_capz=unknown is None)
     try:
-        plan = assumptions.plan()
-        effect = effect_of(owner, info, inputs.inventory, plan, inputs, assumptions)
+        result = _with_steps(result, inputs, assumptions, unknown)
     except BastionError as error:
-        return replace(result, errors=_in_order(map(desired.locate, error.findings)))
-    already_warned = any(warning.reason == Reason.NO_SSH_KEY for warning in plan.warnings)
+        found = map(unknown.blank_finding, error.findings) if unknown else error.findings
+        return replace(result, errors=_in_order(map(desired.locate, found)))
+    already_warned = any(warning.reason == Reason.NO_SSH_KEY for warning in result.warnings)
     access = PeopleAccess.of(spec, _groups(written, node_keys))
     warnings = [
-        *map(desired.locate, plan.warnings),
+        *map(desired.locate, result.warnings),
         *map(written.locate, (*assumed, *written.warnings)),
+        *_unknown_provider(written, manifests),
         *node_keys.without_key(written, control_plane=not already_warned, access=access),
         *access.warnings(manifests, owner.namespace),
         *advisories(inputs),
+        *([PAUSED] if result.plan.steps and _is_paused(desired, written) else ()),
     ]
-    return replace(result, plan=plan, effect=effect, access=access, warnings=warnings)
+    return replace(result, access=access, warnings=warnings)
 
 
-def _cluster_errors(desired: DesiredBastion) -> list[Located]:
+def _annotated(desired: DesiredBastion) -> Bastion:
+    """With only its annotations. An exported copy's errors don't stop a plan."""
+    file = desired.bastion
+    annotations = dig(file.body, "metadata", "annotations") if file and not file.errors else None
+    return Bastion(metadata={"annotations": annotations})
+
+
+def _is_paused(desired: DesiredBastion, written: WrittenCluster) -> bool:
+    objects = ClusterObjects(desired.owner, written.capi_cluster, written.azure_cluster, [], [])
+    return objects.is_paused(_annotated(desired))
+
+
+def _info(azure_cluster: AzureCluster, written: WrittenCluster) -> AzureClusterInfo:
+    info = AzureClusterInfo.of(azure_cluster, written.capi_cluster)
+    if written.control_plane_template or not info.control_plane_ref.name:
+        # A ClusterClass's control plane has no name yet.
+        kind = written.control_plane_kind if written.control_plane_kind in HOSTED else KUBEADM
+        info = replace(info, control_plane_ref=Reference(kind=kind, name=""))
+    return info
+
+
+def _inputs(
+    desired: DesiredBastion, written: WrittenCluster, spec: BastionConfig, info: AzureClusterInfo
+) -> PlanInput:
+    inputs = PlanInput(desired.owner, spec, info, datetime.now(UTC), copied=desired.copied)
+    if cluster := written.capi_cluster:
+        inputs = replace(inputs, capi_version=cluster.api_version.rpartition("/")[2])
+    return replace(inputs, suspended=_annotated(desired).suspended)
+
+
+def _with_steps(
+    result: BastionPlan, inputs: PlanInput, assumptions: Assumptions, unknown: UnknownNetwork | None
+) -> BastionPlan:
+    plan, nsg_ids = assumptions.plan(), unknown.nsg_ids if unknown else ()
+    owner, cluster, inventory = inputs.owner, inputs.cluster, inputs.inventory
+    effect = effect_of(owner, cluster, inventory, plan, inputs, assumptions, unknown_nsgs=nsg_ids)
+    status = forecast(plan, inputs, assumptions)
+    if unknown:
+        plan, status = unknown.blank_plan(plan), unknown.blank_forecast(status)
+    # No file tells how the hosts will fare, once they are built.
+    conditions = {
+        kind: found
+        for kind, found in status.conditions.items()
+        if found.finding.reason != Reason.WAITING_FOR_HOSTS
+    }
+    warnings = list(status.warnings)
+    return replace(result, plan=plan, effect=effect, warnings=warnings, conditions=conditions)
+
+
+def _unknown_provider(written: WrittenCluster, manifests: Manifests) -> Iterator[Finding]:
+    """A notice if nothing says whether the control plane runs on VMs."""
+    plane = written.capi_cluster.control_plane_ref
+    if not (written.cluster and plane.kind) or plane.kind in (*ON_VMS, *HOSTED):
+        return
+    file = manifests.get(plane.kind, written.owner.namespace, plane.name)
+    if not (file and ControlPlane(file.body).machine_template):
+        cause = (
+            f"no file shows a machine template of this {plane.kind}; it is assumed to run on VMs"
+        )
+        found = Finding(Reason.ASSUMED, cause, plan_live_fix(written.owner), "spec.controlPlaneRef")
+        yield written.cluster.locate(found)
+
+
+def _cluster_errors(desired: DesiredBastion, manifests: Manifests) -> list[Located]:
     if cluster := desired.cluster:
         errors = [*cluster.errors, *cluster.errors_if_planned]
         if not errors and not cluster.azure_cluster.location:
@@ -120,6 +202,12 @@ def _cluster_errors(desired: DesiredBastion) -> list[Located]:
         return errors
     if not desired.owner.cluster:
         return []  # Its spec already has an error for that.
+    if other := manifests.get("Cluster", desired.owner.namespace, desired.owner.cluster):
+        try:
+            ClusterObjects(desired.owner, Cluster(other.body), None, [], []).require_clusters()
+        except BastionError as error:
+            if error.reason == Reason.UNSUPPORTED_CLUSTER:
+                return list(map(desired.locate, error.findings))
     cause = f"the files hold no AzureCluster for cluster {desired.owner}"
     fix = "add its file, or correct the name or the namespace"
     return [desired.locate(Finding(Reason.NOT_FOUND, cause, fix, "spec.clusterName"))]

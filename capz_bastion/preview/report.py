@@ -1,14 +1,15 @@
 """The result of `plan`, offline or live, and its JSON form."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from capz_bastion.api.raw import Json
+from capz_bastion.api.status import ConditionType
 from capz_bastion.errors import Finding
 from capz_bastion.model import ids
-from capz_bastion.planner.plan import Plan, Step
+from capz_bastion.planner.plan import ConditionResult, Plan, Step
 from capz_bastion.preview import cost
 from capz_bastion.preview.access import PeopleAccess
 from capz_bastion.preview.advisories import NOTICES
@@ -37,6 +38,8 @@ class BastionPlan:
     access: PeopleAccess | None = None
     # The BastionSet that writes the Bastion.
     set_name: str = ""
+    # Those that the controller will report after the steps, as far as they can be foreseen.
+    conditions: Mapping[ConditionType, ConditionResult] = field(default_factory=dict, kw_only=True)
 
     @property
     def replaced(self) -> list[str]:
@@ -56,6 +59,7 @@ class BastionPlan:
             "cost": _cost(self.effect.bill, self.effect.billed_after) if self.effect else None,
             "access": self.access.wire() if self.access else None,
             "set": self.set_name or None,
+            "conditions": [_condition(kind, result) for kind, result in self.conditions.items()],
         }
 
 
@@ -189,6 +193,15 @@ def _step(step: Step) -> Json:
         **({"replacesVM": True} if step.replaces_vm else {}),
         "body": step.shown_body,
     }
+
+
+def truth(result: ConditionResult) -> str:
+    return "Unknown" if result.holds is None else str(result.holds)
+
+
+def _condition(kind: ConditionType, result: ConditionResult) -> Json:
+    found = result.finding
+    return {"type": kind, "status": truth(result), "reason": found.reason, "message": str(found)}
 
 
 def _finding(found: Finding) -> Json:

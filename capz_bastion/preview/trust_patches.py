@@ -25,8 +25,6 @@ from capz_bastion.preview.loading.manifests import Manifests
 from capz_bastion.preview.node_objects import WrittenNodes
 from capz_bastion.reasons import Reason
 
-_BY_HAND = "add what `capz-bastion trust` prints without -o"
-
 
 @dataclass(frozen=True)
 class ConfigPatch:
@@ -111,12 +109,13 @@ def _patches(
 
 def _obstacle(group: NodeGroup, shared_with: str | None) -> tuple[str, str] | None:
     """The cause and the fix."""
+    by_hand = f"add what `capz-bastion trust {group.cluster}` prints without -o"
     if group.is_windows:
         return "it runs Windows", "log in to it with a key"
     if group.config is None:
-        return group.new_nodes.evidence, _BY_HAND
+        return group.new_nodes.evidence, by_hand
     if group.new_nodes.state == "unknown" or group.config.ca_secret:
-        return group.new_nodes.evidence, f"remove that, or {_BY_HAND}"
+        return group.new_nodes.evidence, f"remove that, or {by_hand}"
     if shared_with:
         cause = f"cluster {shared_with} uses {group.config} too, and would trust this CA"
         return cause, "give each cluster a template of its own"

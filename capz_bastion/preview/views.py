@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from capz_bastion.api.meta import KubeObject, Reference
-from capz_bastion.api.raw import Attribute, Json, View, dig, many, present, texts
+from capz_bastion.api.raw import Attribute, Json, View, dig, many, one, present, text, texts
 from capz_bastion.model.capi import AzureCluster
 
 
@@ -13,6 +13,8 @@ class WrittenAzureCluster(AzureCluster):
     # The search for duplicate Bastions reads these even if the file is invalid.
     annotations = Attribute(lambda v: v if isinstance(v, dict) else {}, "metadata", "annotations")
     reports_zones = present("status", "failureDomains")
+    vnet_id = text("spec", "networkSpec", "vnet", "id")
+    vnet_tags = one(View, "spec", "networkSpec", "vnet", "tags")
     azure_bastion_cidrs = texts("spec", "bastionSpec", "azureBastion", "subnet", "cidrBlocks")
 
 
@@ -29,6 +31,7 @@ def _template_ref(parent: Json | None) -> Reference:
 
 class ClusterClass(KubeObject):
     infrastructure_ref = Attribute(_template_ref, "spec", "infrastructure")
+    control_plane_ref = Attribute(_template_ref, "spec", "controlPlane")
     machine_template_ref = Attribute(_template_ref, "spec", "controlPlane", "machineInfrastructure")
     _patches = many(View, "spec", "patches")
 

@@ -39,6 +39,7 @@ def manifest(api_version, kind, name, **spec):
 
 def azure_cluster(config=None, name="prod", **spec):
     spec = {"location": "eastus", "subscriptionID": SUBSCRIPTION, "bastionSpec": config} | spec
+    spec.setdefault("identityRef", {"name": "azure"})
     return manifest(CAPZ, "AzureCluster", name, **{k: v for k, v in spec.items() if v is not None})
 
 

@@ -1,7 +1,7 @@
 """A report as text for people. Colour is dropped where the output is not a terminal."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import typer
 
@@ -14,7 +14,14 @@ from capz_bastion.preview.exposure import TARGET_NAMES, PortAccess
 from capz_bastion.preview.render.access import access_lines
 from capz_bastion.preview.render.cost import cost_lines, total_lines
 from capz_bastion.preview.render.findings import finding_lines
-from capz_bastion.preview.report import BastionPlan, PlanReport, listed, parent, resource_group
+from capz_bastion.preview.report import (
+    BastionPlan,
+    PlanReport,
+    listed,
+    parent,
+    resource_group,
+    truth,
+)
 from capz_bastion.text import printable
 
 _SIGNS: dict[Verb, tuple[str, str]] = {
@@ -29,7 +36,8 @@ _TO_WORLD = {
 }
 
 
-def print_report(report: PlanReport) -> None:
+def print_report(report: PlanReport, *, rewrite: Callable[[str], str] = str) -> None:
+    """`rewrite` gets each line, to complete the commands that it suggests."""
     # Several clusters of a set get a row each. A single one has room for its whole plan.
     sizes = Counter(bastion.set_name for bastion in report.bastions)
     whole = [one for one in report.bastions if not one.set_name or sizes[one.set_name] == 1]
@@ -44,7 +52,7 @@ def print_report(report: PlanReport) -> None:
         list(finding_lines("error", report.errors)),
         [typer.style(_summary(report), bold=True)],
     ]
-    typer.echo("\n\n".join("\n".join(block) for block in blocks if block))
+    typer.echo("\n\n".join("\n".join(map(rewrite, block)) for block in blocks if block))
 
 
 def _bastion(bastion: BastionPlan, report: PlanReport) -> Iterator[list[str]]:
@@ -67,10 +75,19 @@ def _bastion(bastion: BastionPlan, report: PlanReport) -> Iterator[list[str]]:
         yield [f"  {line}" for line in cost_lines(bastion.effect)]
     if bastion.access:
         yield [f"  {printable(line)}" for line in access_lines(bastion.access)]
+    yield [f"  {printable(line)}" for line in _conditions(bastion)]
     for level in ("notice", "warning"):
         found = [warning for warning in bastion.warnings if report.level_of(warning) == level]
         yield [f"  {line}" for line in finding_lines(level, found)]
     yield [f"  {line}" for line in finding_lines("error", bastion.errors)]
+
+
+def _conditions(bastion: BastionPlan) -> Iterator[str]:
+    """Those that won't hold, unless a warning says why."""
+    warned = {found.cause for found in bastion.warnings}
+    for kind, result in bastion.conditions.items():
+        if not result.holds and result.finding.cause not in warned:
+            yield f"{kind} will be {truth(result)}: {result.finding.reason}: {result.finding}"
 
 
 def _exposure(effect: Effect) -> Iterator[str]:
@@ -91,6 +108,9 @@ def _exposure(effect: Effect) -> Iterator[str]:
 def _access(when: str, access: PortAccess | None) -> Iterator[str]:
     if access is None:
         yield f"    {when} not there"
+        return
+    if access.to_world == "unknown" and not access.admitted:
+        yield f"    {when} {typer.style('unknown without a look at the NSG', fg='yellow')}"
         return
     words, colour = _TO_WORLD[access.to_world]
     nobody = "" if access.admitted else ", and to everyone else"
@@ -135,7 +155,7 @@ def _detail(step: Step) -> str:
 def _rule(rule: SecurityRule) -> str:
     protocol = "any" if rule.protocol == "*" else rule.protocol.lower()
     return (
-        f"{rule.priority:>4} {rule.access.lower():<5} {rule.direction.lower():<8} "
+        f"{rule.priority or '<>':>4} {rule.access.lower():<5} {rule.direction.lower():<8} "
         f"{protocol}/{','.join(rule.destination_ports)} "
         f"from {', '.join(rule.sources)} to {', '.join(rule.destinations)}"
     )

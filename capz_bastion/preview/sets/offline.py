@@ -79,7 +79,9 @@ def _without_azure_cluster(
             fix, at = "add its file to have it checked", "spec.infrastructureRef"
             assumed = manifest.locate(Finding(Reason.ASSUMED, cause, fix, at))
             stand_in = WrittenAzureCluster(metadata=metadata, spec=spec)
-            yield WrittenCluster(owner, stand_in, manifest, manifest, warnings=[assumed])
+            yield WrittenCluster(
+                owner, stand_in, manifest, manifest, warnings=[assumed], hides_identity=True
+            )
 
 
 def _fleet(

@@ -45,6 +45,7 @@ x-defaults:
   - &office {OFFICE}
 spec:
   subscriptionID: {SUBSCRIPTION}
+  identityRef: {{name: azure}}
   <<: [*place, {{location: westcentralus}}]
   bastionSpec:
     azureMachine: {{allowedCIDRs: [*office], sshPublicKeys: [{KEY}], failureDomains: [2]}}

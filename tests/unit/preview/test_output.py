@@ -27,6 +27,7 @@ def test_json_has_the_published_shape():
         "cost",
         "access",
         "set",
+        "conditions",
     ]
     assert list(subnet) == ["action", "kind", "name", "resourceGroup", "why", "body"]
     assert rule.keys() - subnet.keys() == {"parent", "waitsFor"}
