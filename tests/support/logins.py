@@ -11,6 +11,8 @@ import yaml
 
 from capz_bastion.sandbox.azure.tls import server_context
 
+# It passes for an empty list and for an API group.
+_NOTHING = {"apiVersion": "v1", "metadata": {}, "items": [], "preferredVersion": {"version": "v1"}}
 # What a plugin's code can use. `run` counts from 1.
 _PRELUDE = """
 import json, os, pathlib, signal, subprocess, sys, time
@@ -47,7 +49,7 @@ class LoginRig:
                 self.rfile.read(int(self.headers["Content-Length"] or 0))
                 rig.logins.append(login := self.headers["Authorization"])
                 rig.certificate = self.connection.getpeercert()
-                body = b'{"apiVersion": "v1", "metadata": {}, "items": []}'
+                body = json.dumps(_NOTHING).encode()
                 self.send_response(401 if login == "Bearer expired" else 200)
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
