@@ -24,7 +24,8 @@ def check_machines(
     path: Sequence[Check],
 ) -> Iterator[Check]:
     """The jump VMs and the target. `path` has what Azure says, which may be that there is no VM."""
-    without_vm = {check.hop for check in path if check.reason == Reason.NO_VM}
+    # A host that is waking may have none yet, and its own check says when that takes too long.
+    without_vm = {check.hop for check in path if check.reason in (Reason.NO_VM, Reason.WAKING)}
     for jump in (t for t in targets if t.role == "bastion" and t.failure and t != target):
         if Hop.HOST not in without_vm:
             cause = with_cause(f"{jump.name} has failed", jump)
