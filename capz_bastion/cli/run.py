@@ -113,7 +113,7 @@ def run(
     logs.set_up(as_json=as_json, verbose=verbose)
 
     async def main() -> None:
-        async with Kube.connect(kubeconfig, context) as kube:
+        async with Kube.connect(kubeconfig, context, long_running=True) as kube:
             settings = Settings(
                 endpoints=CloudUrls(arm_endpoint, authority_host, azure_ca_file),
                 allowance=Allowance(azure_budget, azure_refill),

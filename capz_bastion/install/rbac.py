@@ -72,6 +72,8 @@ ON_CALL = (
         ("azureclusters", "azuremachines", "azuremachinepools", "azuremachinepoolmachines"),
         _READ,
     ),
+    # For `collect`.
+    Permission("", ("events",), ("list",)),
 )
 
 APPROVER = (
