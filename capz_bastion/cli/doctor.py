@@ -8,6 +8,7 @@ from capz_bastion.cli import options
 from capz_bastion.cli.hints import runnable
 from capz_bastion.cli.options import Format
 from capz_bastion.cli.output import print_json
+from capz_bastion.cli.picker import pick_target
 from capz_bastion.doctor.report import DoctorReport
 from capz_bastion.text import printable
 
@@ -90,6 +91,7 @@ def doctor(
                 source=(await resolve_sources([source]))[0] if source else "",
                 keyring=await Keyring.read() if cluster else Keyring(),
                 probe=probe,
+                choose=pick_target,
                 controller_namespace=controller_namespace,
                 fixes=FixCommands(kubeconfig, context, azure_flags=tuple(azure_flags)),
             )

@@ -21,15 +21,18 @@ def pick_target(targets: Sequence["Target"], query: str) -> "Target":
     found = matching_targets(targets, query)
     if len(found) < 2 or not is_interactive():
         return choose_target(targets, query)
+    with _default_signals():
+        return _ask(found, query)
+
+
+def _ask(found: Sequence["Target"], query: str) -> "Target":
     print_notice(f"{query} could be:")
     numbered = {str(number): target for number, target in enumerate(found, 1)}
     rows = ((n, t.name, t.address, t.role, t.zone, t.phase) for n, t in numbered.items())
     print_table(("#", "NAME", "ADDRESS", "ROLE", "ZONE", "PHASE"), rows, "  ", err=True)
     while True:
         typer.echo(f"Which one (1-{len(found)}, or a part of its name)? ", nl=False, err=True)
-        with _default_signals():
-            line = sys.stdin.readline()
-        if not line:
+        if not (line := sys.stdin.readline()):
             raise typer.Abort
         if (answer := line.strip()) in numbered:
             return numbered[answer]

@@ -1,6 +1,7 @@
 """Running all checks. One that fails doesn't stop the others."""
 
 import asyncio
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -46,6 +47,8 @@ class DoctorOptions:
     controller_namespace: str | None = None
     fixes: FixCommands = field(default_factory=FixCommands)
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    # Finds the machine that `target` names.
+    choose: Callable[[Sequence[Target], str], Target] = choose_target
 
 
 async def diagnose(live: LiveReader, options: DoctorOptions) -> DoctorReport:
@@ -72,7 +75,7 @@ async def diagnose(live: LiveReader, options: DoctorOptions) -> DoctorReport:
     if options.cluster:
         objects, path = clusters[0], []
         targets = await _read_targets(kube, objects, options)
-        target = choose_target(targets, options.target) if options.target else None
+        target = options.choose(targets, options.target) if options.target else None
         if bastion := objects.serving:
             person = await read_person(kube, options.namespace)
             checks += check_grants(objects, bastion, person, fixes, options.now)
