@@ -15,8 +15,8 @@ _CONNECTION_FLAGS = ("--kubeconfig", "--context", "--namespace", "-n")
 def _command_first(words: list[str]) -> list[str]:
     """kubectl takes these flags before the command too, and people's aliases put them there."""
     at = 0
-    while at < len(words) and words[at].partition("=")[0] in _CONNECTION_FLAGS:
-        at += 1 if "=" in words[at] else 2
+    while at < len(words) and words[at].startswith(_CONNECTION_FLAGS):
+        at += 2 if words[at] in _CONNECTION_FLAGS else 1
     return [*words[at : at + 1], *words[:at], *words[at + 1 :]]
 
 

@@ -101,9 +101,10 @@ def exec(
 
             entering = connect_options.enter(kube, access, need, preferences, via, grant, reason)
             async with entering as entry:
-                await on_each(entry, chosen, run, fail, parallel)
-                # Before the grant is closed, which can fail.
-                report.print()
+                try:
+                    await on_each(entry, chosen, run, fail, parallel)
+                finally:
+                    report.print()
         if unreached := report.unreached:
             connect_options.explain_failed_login(entry, need, unreached[0])
         return 1 if report.failed else 0

@@ -42,7 +42,7 @@ class Lines:
 class Report:
     def __init__(self, targets: Sequence[Target], output: Format) -> None:
         self._targets, self._as_json = targets, output is Format.JSON
-        self._outcomes: dict[Target, Outcome] = {}
+        self._outcomes = dict.fromkeys(targets, Outcome(error="interrupted"))
         self._buffers = {t: (Buffer(MOST_JSON_BYTES), Buffer(MOST_JSON_BYTES)) for t in targets}
         self._lines = {t: (Lines(t.query, err=False), Lines(t.query, err=True)) for t in targets}
 

@@ -75,4 +75,4 @@ async def _add_boot_log(
     except BastionError as error:
         archive.note_missing(target, _BOOT_LOG_FILE, str(error))
     else:
-        archive.add(target, _BOOT_LOG_FILE, log.decode(errors="replace"))
+        await archive.add(target, _BOOT_LOG_FILE, log.decode(errors="replace"))

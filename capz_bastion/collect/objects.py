@@ -24,7 +24,7 @@ async def add_objects(archive: Archive, kube: Kube, namespace: str, target: Targ
         except BastionError as error:
             obj, why = None, str(error)
         if obj:
-            archive.add(target, file, yaml.safe_dump(_summary(obj), sort_keys=False))
+            await archive.add(target, file, yaml.safe_dump(_summary(obj), sort_keys=False))
             found.append(obj)
         else:
             archive.note_missing(target, file, why)
@@ -33,7 +33,7 @@ async def add_objects(archive: Archive, kube: Kube, namespace: str, target: Targ
     except BastionError as error:
         archive.note_missing(target, _EVENTS_FILE, str(error))
     else:
-        archive.add(target, _EVENTS_FILE, "".join(sorted(lines)))
+        await archive.add(target, _EVENTS_FILE, "".join(sorted(lines)))
 
 
 def _summary(obj: KubeObject) -> Json:

@@ -84,8 +84,7 @@ def tunnel_arguments(host: Endpoint, target: Target, port: int) -> list[str]:
 
 
 def tunnel_command(arguments: Sequence[str], local_port: int) -> list[str]:
-    # Without --verbose, az doesn't say that a connection failed. --debug would print tokens.
-    return ["az", "network", "bastion", "tunnel", *arguments, "--verbose", f"--port={local_port}"]
+    return ["az", "network", "bastion", "tunnel", *arguments, f"--port={local_port}"]
 
 
 def _print_failure(text: str) -> None:
@@ -97,8 +96,9 @@ async def tunnel(
     arguments: Sequence[str], local_port: int, *, notify: Callable[[str], None] = _print_failure
 ) -> AsyncIterator[Process]:
     """Yields once a connection has got through. `notify` hears of each later one that doesn't."""
+    # Without --verbose, az doesn't say that a connection failed. --debug would print tokens.
     # az picks its own port, so that tunnels that start together can't pick the same.
-    async with az_running(tunnel_command(arguments, 0)) as (az, log):
+    async with az_running(tunnel_command([*arguments, "--verbose"], 0)) as (az, log):
         with suppress(TimeoutError):
             async with asyncio.timeout(START_SECONDS):
                 await log.until(lambda: log.port)

@@ -38,7 +38,7 @@ class Entry:
         return self.prepare(Session(self.access, target, self.preferences, self.notify))
 
     def prepare(self, session: Session) -> Session:
-        session.use_grant(self.local)
+        session.use_grant(self.local, self.renew_certificate)
         if self.has_woken:
             session.expect_boot()
         if lag := self._lag_left():
@@ -46,7 +46,7 @@ class Entry:
         return session
 
     async def renew_certificate(self) -> None:
-        """Call this before a later login: a certificate lives for minutes, and its grant longer."""
+        """Fetch the newest certificate if ours is about to end."""
         async with self._renewing:
             if not (self.local and self.local.has_key and self.grant):
                 return

@@ -42,7 +42,9 @@ async def check_many(
     routable, errors = [], []
     for target in targets:
         try:
-            await Session(access, target, preferences, notify).check_connection()
+            session = Session(access, target, preferences, notify)
+            session.check_shell()
+            await session.check_connection()
             routable.append(target)
         except BastionError as error:
             errors.append(error)
@@ -50,10 +52,10 @@ async def check_many(
         raise errors[0]
     need = Need.to_log_in_to_many(access, routable)
     left_out = [t.query for t in routable if t.role != "bastion" and t.name not in need.machines]
-    if need.targets and left_out:
-        notify(
-            f"Run Command can't open {some_of(left_out)}, so only your own keys are tried there."
-        )
+    if need.uses_ca and not need.targets:
+        notify("A grant can't name these machines, so it would cover all nodes that trust the CA.")
+    elif need.uses_ca and left_out:
+        notify(f"The grant can't name {some_of(left_out)}, so only your own keys are tried there.")
     return need
 
 
@@ -78,7 +80,6 @@ async def on_each(
                     hop = asyncio.ensure_future(stack.enter_async_context(_shared_hop(entry)))
                 session.run_unattended(await hop if session.needs_hop and hop else None)
                 async with session.link() as link:
-                    await entry.renew_certificate()
                     return await work(target, link)
             except BastionError as error:
                 return failed(target, error)

@@ -2,13 +2,15 @@
 
 import re
 from asyncio.subprocess import DEVNULL, PIPE
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from capz_bastion.connect.processes import running
 from capz_bastion.connect.ssh_config import SshHost
 from capz_bastion.model.certificates import JUMP_USER
+
+Renew = Callable[[], Awaitable[None]]
 
 # Without these, a user's `Host *` could run something else, or take a local port for each login.
 ONLY_OUR_COMMAND = ("-oRemoteCommand=none", "-oClearAllForwardings=yes")
@@ -23,12 +25,18 @@ _PROBE_OPTIONS = (
 _SSHD_ANSWERED = re.compile(r"Permission denied \(|Host key verification failed")
 
 
+async def nothing_to_renew() -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Link:
     config: Path
     host: SshHost
     # Whether the user has named the account.
     has_user: bool = False
+    # Await this before each login but the first, since a certificate lives only for minutes.
+    renew: Renew = nothing_to_renew
 
     def ssh(self, options: Sequence[str], command: Sequence[str] = ()) -> list[str]:
         host, only_forwards = self.host, "-N" in options

@@ -7,35 +7,48 @@ import re
 
 MASK = "[masked]"
 
-_SECRET_NAME = (
-    r"(?:password|passwd|secret|token|certificate[- ]?key|client-key-data|account-?key|api[-_]?key)"
+_NAME = (
+    r"(?i:password|passwd|secret|token|certificate[- ]?key|client-key-data"
+    r"|(?:account|access|api)[-_]?key|\bauth)"
 )
-_NAMED_VALUE = r"""(?:\\?"[^"\n]*"?|'[^'\n]*'?|[^\s"',]+)"""
+# In quotes, in quotes that a log has escaped, or bare.
+_VALUE = r"""(?:"(?:\\.|[^"\\\n])*+"?|\\"[^\n]*?(?:(?<!\\)\\"|$)|'[^'\n]*'?|[^\s"']+)"""
+# After a colon these are the rest of an error message.
+_PROSE = r"(?:[A-Za-z][a-z]{0,14} [a-z]|(?:Unauthorized|Forbidden|Post|Get|EOF)\b)"
+# kubelet names a Secret as secret="namespace/name".
+_OBJECT = r"""secret="[a-z0-9-]+/[a-z0-9.-]+\""""
+# Spaces, or a line break that the shell has continued.
+_GAP = r"(?:[ \t]{1,8}\\\n[ \t]{0,20}|[ \t]{1,8})"
+
 # The first group of each stays.
 _PATTERNS = [
-    # A key whose end is missing takes the rest of the text with it.
-    r"(-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----)(?s:.*?)(?=-----END [A-Z ]{0,30}PRIVATE KEY|\Z)",
-    # The lines of a key whose start was cut off. A digest in hex has no capital letter.
-    r"(^|\s)(?=[a-z0-9+/]{0,63}[A-Z])(?![^\n]{0,40}/[a-z]+/[a-z]+/)[A-Za-z0-9+/]{64,}={0,2}(?=\s|\Z)",
+    # A key on one line, or up to the first line that doesn't end in base64, whatever its prefix.
+    r"(-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----)"
+    r"(?:(?:\\+[rn]|[ \t])*+[A-Za-z0-9+/=]{16}[^\n-]*+"
+    r"|(?:\r?\n(?:[^\n]{0,200} )?[A-Za-z0-9+/=]++(?=\r?$))++)",
+    # The lines of a key whose start was cut off. Neither a digest in hex nor a path looks so.
+    r"(^|\s)(?=[a-z0-9+/]{0,63}[A-Z])(?![^\n]{0,40}/[a-z]+/[a-z]+/)[A-Za-z0-9+/]{64,}+=*(?=\s|\Z)",
     # Base64 of PEM, as in a kubeconfig, and of gzip, as in bootstrap data and k0s's join tokens.
     r"()(?:LS0tLS1CRUdJT|H4sIA)[A-Za-z0-9+/]+=*",
     # kubeadm prints the key for a control plane's certificates on a line of its own.
-    r"(?i:(Using certificate key:[^\n]{0,10}\n[^\n]{0,200}?))[0-9a-f]{64}",
-    # After a colon, a run of words is the rest of an error message.
-    rf"""(?i:({_SECRET_NAME}\\?["']?(?:=|:[ \t]{{0,8}}(?![a-z]{{1,15}} [a-z]))))"""
-    rf"(?![\[{{]){_NAMED_VALUE}",
-    rf"(?i:(--[a-z-]{{0,30}}{_SECRET_NAME}[ \t]{{1,8}}))(?!-){_NAMED_VALUE}",
+    r"(Using certificate key:[^\n]{0,10}\n[^\n]{0,200}?)[0-9a-f]{64}",
+    # kubelet prints the whole environment of a container that fails to start.
+    r"(EnvVar\{Name:[^,\n]{0,200},Value:)(?!,ValueFrom:)(?:(?!,ValueFrom:)[^\n])++",
+    rf"""({_NAME}\w{{0,40}}\\?", ?\\?"value\\?": ?){_VALUE}""",
+    rf"""(?!{_OBJECT})({_NAME}\\?["']?(?: ?= ?|:[ \t]{{0,8}}+(?!{_PROSE})))(?![\[{{]){_VALUE}""",
+    rf"(?<![\w-])(--[a-z-]{{0,30}}{_NAME}{_GAP})(?!-){_VALUE}",
+    rf"( login [^\n]{{0,200}}?-p{_GAP}){_VALUE}",
     # kubeadm's join token. The part before the dot is its public ID.
-    r"([a-z0-9]{6}\.)[a-z0-9]{16}(?![a-z0-9])",
+    r"(\.)(?<=[a-z0-9]{6}\.)[a-z0-9]{16}(?![a-z0-9])",
     # The join token of K3s and RKE2.
     r"(K10[0-9a-f]{64}::)\S+",
-    r"(?i:(bearer[ \t]{1,8}))[\w.~+/=-]{16,}",
-    r"(?<![\w-])()eyJ[\w-]{8,}\.[\w.-]+",
+    r"((?:[Bb]earer|Authorization: Basic)[ \t]{1,8})[\w.~+/=-]{12,}",
+    r"(?<![\w-])()eyJ[\w-]{8,}+\.[\w.-]+",
     # The password in a URL, and the signature of a SAS URL.
     r"(://[^\s:/@]{1,100}:)[^\s/@]{1,300}(?=@)",
-    r"([?&]sig=)[\w%+/=]+",
+    r"((?:[?&;]|\\u0026)sig=)[\w%+/=]+",
 ]
-_COMPILED = [re.compile(pattern, re.ASCII) for pattern in _PATTERNS]
+_COMPILED = [re.compile(pattern, re.ASCII | re.MULTILINE) for pattern in _PATTERNS]
 
 
 def mask(text: str) -> str:

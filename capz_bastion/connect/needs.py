@@ -36,14 +36,15 @@ class Need:
     @classmethod
     def to_log_in_to_many(cls, access: ClusterAccess, targets: Sequence[Target]) -> Self:
         """It leaves out the machines for whose sake the controller would refuse the whole grant."""
-        nodes = [target for target in targets if target.role != "bastion"]
+        nodes = [t for t in targets if t.role != "bastion" and (t.resource_id or t.role != "pool")]
+        if not nodes:
+            return cls()
         if not _runs_commands(access):
             need = cls.to_log_in(access, nodes)
-            has_vms = all(node.resource_id or node.role != "pool" for node in nodes)
-            is_nameable = has_vms and len(need.targets) <= MOST_TARGETS
-            return need if is_nameable else replace(need, machines=(UNKNOWN_MACHINE,))
+            is_too_many = len(need.targets) > MOST_TARGETS
+            return replace(need, machines=(UNKNOWN_MACHINE,)) if is_too_many else need
         if not (named := [node for node in nodes if takes_run_command(node)]):
-            return cls._of(access, [UNKNOWN_MACHINE], True) if nodes else cls()
+            return cls._of(access, [UNKNOWN_MACHINE], True)
         if len((need := cls.to_log_in(access, named)).targets) > MOST_TARGETS:
             cause = f"a grant opens at most {MOST_TARGETS} machines with Run Command, hops included"
             fix = f"choose fewer than these {len(named)}"

@@ -85,7 +85,8 @@ class HeldTunnel:
         while True:
             await asyncio.sleep(pause)
             await self._catch_up()
-            if (problem := await self.route(self._entry.access).session.silence()) is None:
+            session = self._entry.prepare(self.route(self._entry.access).session)
+            if (problem := await session.silence()) is None:
                 try:
                     return await opened.enter_async_context(self._open())
                 except BastionError as error:

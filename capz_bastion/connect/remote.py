@@ -42,15 +42,14 @@ class Outcome:
 class Buffer:
     """A sink that keeps the first bytes, up to a limit."""
 
-    def __init__(self, most_bytes: int, *, stops: bool = False) -> None:
-        self.data, self.is_cut = bytearray(), False
-        self._most_bytes, self._stops = most_bytes, stops
+    def __init__(self, most_bytes: int) -> None:
+        self.data, self.is_cut, self._most_bytes = bytearray(), False, most_bytes
 
     def __call__(self, piece: bytes) -> bool:
         room = self._most_bytes - len(self.data)
         self.data += piece[:room]
         self.is_cut |= len(piece) > room
-        return not (self.is_cut and self._stops)
+        return True
 
     @property
     def text(self) -> str:
@@ -76,6 +75,7 @@ async def run(link: Link, line: str, stdout: Sink, stderr: Sink, seconds: float 
     # The notice that a host key has been saved would pass for the command's own output.
     options = ("-T", "-oBatchMode=yes", "-oLogLevel=ERROR", *ONLY_OUR_COMMAND)
     command = link.ssh(options, [line])
+    await link.renew()
     async with running(command, detached=True, stdin=PIPE, stdout=PIPE, stderr=PIPE) as ssh:
         assert ssh.stdout and ssh.stderr
         streams = ((ssh.stdout, stdout), (ssh.stderr, stderr))

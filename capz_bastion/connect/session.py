@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from capz_bastion.connect import azure_bastion
 from capz_bastion.connect.az_process import NoAnswer
 from capz_bastion.connect.endpoints import ClusterAccess
-from capz_bastion.connect.link import Link
+from capz_bastion.connect.link import Link, Renew, nothing_to_renew
 from capz_bastion.connect.local_grants import LocalGrant
 from capz_bastion.connect.patience import Patience
 from capz_bastion.connect.processes import LOOPBACK, free_port, require, running, wait_for_port
@@ -56,6 +56,7 @@ class Session:
         self._bastion = access.azure_bastion
         self._access, self._target = access, target
         self._patience = Patience(notify)
+        self._renew: Renew = nothing_to_renew
         preferences.lines()  # Raises if an option is invalid.
         if self._bastion:
             azure_bastion.check_native_client(self._bastion)
@@ -94,8 +95,9 @@ class Session:
     def use_certificates(self, logins: Logins) -> None:
         self._routes = [with_certificates(self._access, route, logins) for route in self._routes]
 
-    def use_grant(self, local: LocalGrant | None) -> None:
+    def use_grant(self, local: LocalGrant | None, renew: Renew = nothing_to_renew) -> None:
         """Log in with the grant's certificate, if it has one."""
+        self._renew = renew
         if local and local.has_key:
             self.use_certificates(lambda *_: CertificateLogin(local.folder))
 
@@ -151,7 +153,9 @@ class Session:
             config = Path(stack.enter_context(TemporaryDirectory(prefix="capz-")), "ssh.conf")
             if self._az:
                 await stack.enter_async_context(self._az_tunnel(self._az, self._az_port))
-            yield self._link(config, await self._reachable_route(config))
+            route = await self._reachable_route(config)
+            await self._renew()
+            yield self._link(config, route)
 
     @asynccontextmanager
     async def ssh(
@@ -161,11 +165,11 @@ class Session:
             yield process
 
     async def silence(self) -> str | None:
-        """Why no endpoint answers, or None if one may. An Azure Bastion host isn't probed."""
+        """Why no route answers to its end, or None if one may. Azure Bastion isn't probed."""
         silence = None
         with TemporaryDirectory(prefix="capz-") as folder:
             for route in () if self._bastion else self._routes:
-                if (silence := await self._silence(Path(folder, "ssh.conf"), route)) is None:
+                if (silence := await self._link(Path(folder, "ssh.conf"), route).silence()) is None:
                     break
         return silence
 
@@ -207,7 +211,7 @@ class Session:
 
     def _link(self, config: Path, route: list[SshHost]) -> Link:
         write_config(config, route, self._preferences, self._state)
-        return Link(config, route[-1], bool(self._preferences.user))
+        return Link(config, route[-1], bool(self._preferences.user), self._renew)
 
     async def _reachable_route(self, config: Path) -> list[SshHost]:
         """Probe before connecting: a failed command can't be retried, since it may have run."""

@@ -124,6 +124,23 @@ def test_a_tunnel_reconnects_and_follows_an_address_but_not_past_its_grant(site,
         assert (terminal.wait(), "TunnelClosed" in terminal.screen) == (1, True)
 
 
+def test_a_tunnel_outwaits_a_machine_on_its_way_that_is_down(site, alice):
+    node, worker = Wire(alice.worker), by_role(alice)["worker"]["name"]
+    alice.callback(node.cut)
+    alice.route({JUMP: alice.wire.sshd, worker: node.sshd})
+    alice.wire.connect()
+    node.connect()
+    own = ("--workload-kubeconfig", alice.env["KUBECONFIG"])
+    with alice.terminal("tunnel", worker, "--api", *own, "--grant", "none") as terminal:
+        terminal.expect("leads to")
+        node.cut()
+        terminal.expect("Still trying: .*refused")
+        # More attempts than there may be refused logins.
+        eventually(lambda: alice.wire.sshd.log.read_text().count("Accepted publickey") > 4)
+        node.connect()
+        terminal.expect("open again")
+
+
 def test_a_later_login_gets_a_renewed_certificate(site, alice):
     # A certificate never outlasts its grant, so an extension shows a renewal within seconds.
     alice.wire.connect()

@@ -199,14 +199,14 @@ def test_collect_explains_a_live_and_a_dead_machine(incident, tmp_path):
 def test_collect_withstands_a_node_and_needs_no_bastion(site, hire, tmp_path):
     incident = incident_with(site, hire, "key")
     alice, (name, _) = incident.alice, incident.workers
-    endless = "case $5 in *kubelet) yes ../../escape;; *) echo begun; sleep 600;; esac"
+    endless = "case $5 in *kubelet) yes ../escape$(seq -s _ 50);; *) echo begun; sleep 600;; esac"
     give_logs(incident.nodes[name], "", journal=endless)
     (folder := tmp_path / "out").mkdir()
 
     result = alice.cli("collect", name, "--timeout", "8", "-f", folder / "a.tgz", **AZURE_LOGIN)
     assert result.returncode == 0, result.stderr
     files = files_in(folder / "a.tgz")
-    assert MOST_BYTES - 100 < len(files[f"{name}/kubelet.log"]) <= MOST_BYTES
+    assert MOST_BYTES - 400 < len(files[f"{name}/kubelet.log"]) <= MOST_BYTES
     assert files[f"{name}/containerd.log"] == "begun\n"
     assert "kubelet.log: incomplete: stopped" in files["missing.txt"]
     assert "containerd.log: incomplete: timed out" in files["missing.txt"]
@@ -263,6 +263,11 @@ def test_a_picker_at_a_terminal_and_the_choices_elsewhere(site, hire):
         terminal.expect("Which one")
         terminal.send(f"{first[-5:]}\n")
         assert (terminal.wait(), f"{first}: in" in terminal.screen) == (0, True)
+    for command in ("doctor", "boot-log"):
+        with alice.terminal(command, "md-0", **AZURE_LOGIN) as terminal:
+            terminal.expect("Which one")
+            terminal.send("1\n")
+            assert (terminal.wait(), "Ambiguous" in terminal.screen) == (0, False), terminal.screen
     for key, status in ((CTRL_C, 130), ("\x04", 1)):
         with alice.terminal("ssh", "md-0", *GRANT) as terminal:
             terminal.expect("Which one")

@@ -1,6 +1,7 @@
 """The secrets that nodes log are masked, and what explains a failure is not."""
 
 import base64
+import json
 
 import pytest
 
@@ -31,6 +32,18 @@ HEX = SECRET * 4
         f"H4sIAAAAAAAC{SECRET}",
         f"GET https://a.blob.example/c?sv=2020&sig={SECRET}%3D",
         f"client-key-data: LS0tLS1CRUdJTiBSU0E{SECRET}",
+        f"EnvVar{{Name:ANY,Value:a,b {SECRET},ValueFrom:nil,}}",
+        f'{{"name":"DB_PASSWORD","value":"{SECRET}"}}',
+        f'password = "{SECRET}"',
+        f'\\"auth\\":\\"{SECRET}\\"',
+        f'"password": "a\\"{SECRET}"',
+        f"PASSWORD=ab,{SECRET}",
+        f"sv=2020\\u0026sig={SECRET}",
+        f"sv=2020&amp;sig={SECRET}",
+        f"AWS_SECRET_ACCESS_KEY={SECRET}",
+        f"Authorization: Basic {SECRET}",
+        f"+ az login --service-principal -u me -p {SECRET}",
+        f"--certificate-key \\\n    {HEX}",
         f"pulling https://user:{SECRET}@registry.example/v2/",
     ],
 )
@@ -43,6 +56,9 @@ def test_a_private_key_is_masked_whole_cut_or_encoded():
     lines = key.splitlines()
     for text in (key, key[:200], "\n".join(lines[2:]), base64.b64encode(key.encode()).decode()):
         assert not [line for line in text.splitlines() if len(line) > 60 and line in mask(text)]
+    logged = "".join(f"[ 9.1] cloud-init[7]: {line}\n" for line in lines)
+    for text in (logged, json.dumps(key), key.replace("\n", "\r\n"), key.replace("\n", " ")):
+        assert not [line for line in lines[1:-1] if line in mask(text)]
     assert mask(f"before\n{key}after").startswith("before\n")
     assert mask(f"before\n{key}after").endswith("after")
 
@@ -55,6 +71,9 @@ def test_a_private_key_is_masked_whole_cut_or_encoded():
         "error execution phase preflight: couldn't validate the identity of the API Server",
         'could not find a JWS signature in the cluster-info ConfigMap for token ID "abcdef"',
         "failed to get token: context deadline exceeded",
+        "Failed to get token: Unauthorized",
+        'Unable to retrieve pull secret, secret="kube-system/registry"',
+        "no -----BEGIN RSA PRIVATE KEY----- here\nerror execution phase: timed out.",
         "/var/lib/containerd/snapshots/overlayfs/Snapshots/12345678/fs/usr/local/share/things",
     ],
 )

@@ -1,5 +1,6 @@
 """Choosing machines, grants and paths for the commands that work on them, without a cluster."""
 
+import tarfile
 from dataclasses import replace
 
 import pytest
@@ -58,10 +59,12 @@ def test_one_machine_that_no_grant_can_name_costs_the_others_nothing():
     trusting, run_command = {"certificates": True}, {"nodeLogin": "RunCommand"}
     many = [replace(WORKER, name=f"n{number}") for number in range(MOST_TARGETS + 1)]
     assert named(trusting, [WORKER, POOL]) == ["node", "pool"]
-    assert named(trusting, [WORKER, replace(POOL, resource_id="")]) == []
+    assert named(trusting, [WORKER, replace(POOL, resource_id="")]) == ["node"]
     assert named(trusting, many) == []
     assert named(run_command, [WORKER, POOL, replace(many[0], os="windows")]) == ["node"]
     assert named(run_command, [POOL]) == []
+    access = replace(access_with(JUMP_VM), rules=AccessSpec.model_validate(trusting))
+    assert not Need.to_log_in_to_many(access, [replace(WORKER, role="bastion")]).uses_ca
     assert "at most 50" in str(refused(named, run_command, many))
 
 
@@ -87,10 +90,18 @@ def test_a_copy_has_one_machine_on_one_side(paths):
     assert refused(Copy.parse, paths.split()).reason == "InvalidValue"
 
 
+async def test_the_end_of_a_text_that_is_too_long_is_kept_and_the_cut_is_listed(tmp_path):
+    with archive.create(tmp_path / "a", "a") as written:
+        await written.add(NODE, "log", "line\r" * archive.MOST_LINES * 2 + "last")
+    with tarfile.open(tmp_path / "a") as tar:
+        lines = tar.extractfile("a/node/log").read().splitlines()
+    assert (len(lines), lines[-1]) == (archive.MOST_LINES, b"last")
+    assert written.missing == ["node/log: incomplete: only its end fits"]
+
+
 def test_an_archive_that_fails_is_removed(tmp_path):
     def fill():
-        with archive.create(tmp_path / "a", "a") as written:
-            written.add(NODE, "log", "text")
+        with archive.create(tmp_path / "a", "a"):
             raise OSError(28, "No space left on device")
 
     assert "No space left" in str(refused(fill))
