@@ -71,10 +71,10 @@ def plan(
     from capz_bastion.preview.report import PlanReport
 
     if cluster is None and set_name is None:
+        from capz_bastion.preview.loading.manifests import Manifests
         from capz_bastion.preview.offline import plan_manifests
-        from capz_bastion.preview.other_kinds import PlanManifests
 
-        report = plan_manifests(PlanManifests.read(files or [], namespace or "default"))
+        report = plan_manifests(Manifests.read(files or [], namespace or "default"))
     else:
         import asyncio
         from functools import partial

@@ -14,7 +14,7 @@ from capz_bastion.clients.kube.client import Kube, Refused
 from capz_bastion.connect import sanitize
 from capz_bastion.connect.lookup import not_found
 from capz_bastion.errors import BastionError
-from capz_bastion.model.capi import Machine
+from capz_bastion.model.capi import Machine, most_specific
 from capz_bastion.model.cluster_key import ClusterKey
 from capz_bastion.model.ids import computer_name
 from capz_bastion.reasons import Reason
@@ -67,8 +67,7 @@ class _AnyMachine(Machine):
     @property
     def failure(self) -> str:
         """CAPZ reports an error that it will retry, such as a full quota, only in a condition."""
-        errors = [c for c in self.conditions if c.status == "False" and _is_error(c)]
-        told = next((c.message or c.reason for c in errors), "")
+        told = most_specific(c for c in self.conditions if c.status == "False" and _is_error(c))
         failed = "Failed" in (self.provisioning_state, dig(self, "status", "vmState"))
         state = "the VM is in state Failed" if failed else ""
         return self.failure_message or told or self.failure_reason or state

@@ -39,7 +39,8 @@ _SUMMARIES = ("Ready", "NetworkInfrastructureReady")
 _LONGEST_CAUSE = 1000
 
 
-def _most_specific(conditions: Iterable[ConditionView]) -> str:
+def most_specific(conditions: Iterable[ConditionView]) -> str:
+    """The message that says most about the cause, on one line."""
     found = sorted((c for c in conditions if c.message), key=lambda c: c.type in _SUMMARIES)
     # The Azure SDK spreads an error over many lines, between rows of dashes.
     words = (word for first in found[:1] for word in first.message.split())
@@ -140,7 +141,7 @@ class AzureCluster(KubeObject):
     def failure(self) -> str:
         """What CAPZ last failed to build, and why."""
         failed = (c for c in self.conditions if (c.status, c.reason) == ("False", "Failed"))
-        return _most_specific(failed)
+        return most_specific(failed)
 
     @property
     def bastion_config(self) -> Any:
@@ -245,7 +246,7 @@ class AzureMachine(KubeObject):
     @property
     def complaint(self) -> str:
         """Azure's own refusals, such as a quota, show only in CAPZ's conditions."""
-        return _most_specific(c for c in self.conditions if c.status == "False")
+        return most_specific(c for c in self.conditions if c.status == "False")
 
     @property
     def failure_in_full(self) -> str:

@@ -40,7 +40,6 @@ from capz_bastion.preview.forecast import downtime, forecast
 from capz_bastion.preview.loading.manifests import Manifests
 from capz_bastion.preview.node_keys import NodeKeys
 from capz_bastion.preview.node_objects import WrittenNodes
-from capz_bastion.preview.other_kinds import PlanManifests
 from capz_bastion.preview.report import BastionPlan, PlanReport
 from capz_bastion.preview.sets.one_cluster import apply_sets
 from capz_bastion.reasons import Reason
@@ -74,7 +73,7 @@ async def plan_live(
             cause = f"namespace {owner.namespace} has no Cluster {cluster}"
             raise BastionError(Reason.CLUSTER_NOT_FOUND, cause, "check the name, or pass -n")
         objects.require_clusters()
-        manifests = PlanManifests.read(files, owner.namespace) if files else None
+        manifests = Manifests.read(files, owner.namespace) if files else None
         edited = edit(objects, manifests)
         sets = await apply_sets(reader.kube, objects, edited, manifests)
         nodes: NodeObjects = await read_node_objects(reader.kube, owner)

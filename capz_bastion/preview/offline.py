@@ -7,6 +7,7 @@ from functools import partial
 
 from capz_bastion.api.bastion import Bastion
 from capz_bastion.api.meta import Reference
+from capz_bastion.api.parse import capped
 from capz_bastion.api.raw import Json, dig
 from capz_bastion.api.spec import BastionConfig
 from capz_bastion.errors import BastionError, Finding, SpecError
@@ -231,4 +232,4 @@ def _in_order(findings: Iterable[Located], reported: Iterable[Finding] = ()) -> 
     """Sorted by file and line, without repeats, and without the fields in `reported`."""
     skipped = {found.position for found in reported if isinstance(found, Located)}
     kept = (found for found in dict.fromkeys(findings) if found.position not in skipped)
-    return sorted(kept, key=lambda found: found.position)
+    return capped(sorted(kept, key=lambda found: found.position))

@@ -37,6 +37,7 @@ _VERSIONS = {
     "Namespace": ("", ("v1",)),
     "Secret": ("", ("v1",)),
 }
+_PROVIDER_GROUPS = (f"controlplane.{marks.CAPI_GROUP}", f"bootstrap.{marks.CAPI_GROUP}")
 # Their namespace is "".
 _CLUSTER_SCOPED = ("BastionSet", "Namespace")
 _KINDS = {kind.lower(): kind for kind in _VERSIONS}
@@ -103,7 +104,10 @@ class Manifests:
 
     def _add(self, document: Document, namespace: str) -> None:
         kind = document.value["kind"]
-        if kind not in _VERSIONS or _is_other_projects(document.value):
+        if kind not in _VERSIONS:
+            self._add_unchecked(document, namespace)
+            return
+        if _is_other_projects(document.value):
             return
         if _count_values(document.value) > MOST_ENTRIES:
             # Validating it could take a kilobyte for each value that is wrong.
@@ -125,6 +129,14 @@ class Manifests:
             cause = f"this {kind} is also at {place}, with different content"
             twice = Finding(Reason.DUPLICATE_OBJECT, cause, "keep one", "metadata.name")
             first.errors = capped([*first.errors, *new.errors, new.locate(twice)])
+
+    def _add_unchecked(self, document: Document, namespace: str) -> None:
+        """We have no schema for identities, or other providers' control planes and configs."""
+        value, name = document.value, _text(document.value, "metadata", "name")
+        group = _text(value, "apiVersion").rpartition("/")[0]
+        if name and (value["kind"] == "AzureClusterIdentity" or group in _PROVIDER_GROUPS):
+            key = value["kind"], _text(value, "metadata", "namespace") or namespace, name
+            self._found.setdefault(key, Manifest(*key, _stored(value, hide_keys=True), document))
 
 
 def _located(found: Finding, document: Document) -> Located:

@@ -3,7 +3,7 @@
 import pytest
 
 from capz_bastion.api import marks
-from capz_bastion.preview.other_kinds import PlanManifests
+from capz_bastion.preview.loading.manifests import Manifests
 from tests.support.keys import OTHER_KEY
 from tests.support.memory.azure import STAND_IN
 from tests.support.memory.cluster import control_plane_node, jump_vm
@@ -23,7 +23,7 @@ def edited(tmp_path):
         (path := tmp_path / "edit.yaml").write_text(
             dump(bastion("demo", clusterName="demo", **spec))
         )
-        return PlanManifests.read([str(path)], "default")
+        return Manifests.read([str(path)], "default")
 
     return read
 
