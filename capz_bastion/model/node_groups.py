@@ -170,7 +170,10 @@ def adds_login(config: Json) -> bool:
 
     def has_keys(value: object) -> bool:
         if isinstance(value, dict):
-            return bool(value.get("sshAuthorizedKeys")) or any(map(has_keys, value.values()))
+            # A template leaves an empty string there if its variable is unset.
+            keys = value.get("sshAuthorizedKeys") or ()
+            is_listed = isinstance(keys, list) and any(str(key).strip() for key in keys)
+            return is_listed or any(map(has_keys, value.values()))
         if isinstance(value, list):
             return any(map(has_keys, value))
         return isinstance(value, str) and "authorized_keys" in value

@@ -116,7 +116,8 @@ def _plan(desired: DesiredBastion, manifests: Manifests, node_keys: NodeKeys) ->
     try:
         result = _with_steps(result, inputs, assumptions, unknown)
     except BastionError as error:
-        found = map(unknown.blank_finding, error.findings) if unknown else error.findings
+        qualify = unknown.blank_finding if unknown else partial(_on_default_range, written)
+        found = map(qualify, error.findings)
         return replace(result, errors=_in_order(map(desired.locate, found)))
     already_warned = any(warning.reason == Reason.NO_SSH_KEY for warning in result.warnings)
     access = PeopleAccess.of(spec, _groups(written, node_keys))
@@ -130,6 +131,14 @@ def _plan(desired: DesiredBastion, manifests: Manifests, node_keys: NodeKeys) ->
         *([PAUSED] if result.plan.steps and _is_paused(desired, written) else ()),
     ]
     return replace(result, access=access, warnings=warnings)
+
+
+def _on_default_range(written: WrittenCluster, found: Finding) -> Finding:
+    """Say so if a refusal rests on a vnet range that no file states."""
+    if found.reason != Reason.SUBNET_OUTSIDE_VNET or written.azure_cluster.vnet_cidrs:
+        return found
+    fix = f"{found.fix}; or if the vnet exists already, write its networkSpec.vnet.cidrBlocks"
+    return replace(found, cause=f"{found.cause}, assuming CAPZ creates it with that range", fix=fix)
 
 
 def _annotated(desired: DesiredBastion) -> Bastion:

@@ -30,7 +30,12 @@ _SPARE = {
     4: (AddressSet.of(["10.0.0.0/8", "100.64.0.0/10"]), 14),
     6: (AddressSet.of(["fd00::/8"]), 48),
 }
-_ABOUT_RANGES = (Reason.SUBNET_TOO_SMALL, Reason.SUBNET_OVERLAP, Reason.INVALID_CIDR)
+_ABOUT_RANGES = (
+    Reason.SUBNET_TOO_SMALL,
+    Reason.SUBNET_OVERLAP,
+    Reason.SUBNET_OUTSIDE_VNET,
+    Reason.INVALID_CIDR,
+)
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,10 @@ class UnknownNetwork:
         )
         notice = Finding(Reason.ASSUMED, cause, plan_live_fix(owner), doubt[1])
         nsg_ids = frozenset(map(str.lower, nsgs))
-        return cls(notice, AzureCluster(filled), AddressSet.of(spare), words, nsg_ids)
+        # A range that the planner finds free in the vnet is a guess too.
+        known = AddressSet.of([*named, *_destinations(spec), *_sources(spec)])
+        guessed = AddressSet.of([*spare, *written.vnet_cidrs]) - known
+        return cls(notice, AzureCluster(filled), guessed, words, nsg_ids)
 
     def blank_plan(self, plan: Plan) -> Plan:
         return replace(plan, steps=tuple(map(self._blank_step, plan.steps)))
@@ -110,6 +118,7 @@ class UnknownNetwork:
         if (
             isinstance(value, str)
             and is_range(value)
+            and value not in self.azure_cluster.vnet_cidrs
             and AddressSet.of([value]) <= self.placeholders
         ):
             network = ip_network(value)
@@ -129,11 +138,21 @@ def _doubt(
         return None
     # CAPZ creates any vnet that it doesn't find, so these are only signs.
     usual_names = f"{info.name}-vnet", f"{owner.cluster}-vnet"
-    is_only_named = info.vnet_name not in usual_names and not written.vnet_cidrs
+    # It writes rules only to a network of its own.
+    is_described = written.vnet_cidrs or any(subnet.rules for subnet in written.subnets)
+    is_only_named = info.vnet_name not in usual_names and not is_described
     is_elsewhere = not ids.same(info.vnet_group.name, info.group.name)
-    if written.vnet_id or is_elsewhere or is_only_named:
+    if written.vnet_id or is_elsewhere or is_only_named or _defaults_dont_fit(written, info):
         return f"vnet {info.vnet_name} seems to exist already", "spec.networkSpec.vnet"
     return None
+
+
+def _defaults_dont_fit(written: AzureCluster, info: AzureClusterInfo) -> bool:
+    """Whether a named subnet has no range, and CAPZ couldn't create it with its default one."""
+    vnet = AddressSet.of(filter(is_range, written.vnet_cidrs))
+    pairs = zip(written.subnets, info.subnets, strict=False)
+    defaults = [cidr for own, subnet in pairs if not own.cidrs for cidr in subnet.cidrs]
+    return bool(vnet) and not AddressSet.of(defaults) <= vnet
 
 
 def _subnets(

@@ -25,7 +25,9 @@ def power_state(observed: Observed, group: ResourceGroup, machine: AzureMachine)
 def why_unhealthy(machine: AzureMachine, otherwise: str) -> Finding:
     """For a machine that isn't ours, and so isn't ours to replace."""
     if machine.failure:
-        fix = "delete its Machine, to have Cluster API build another"
+        # Deleting the last control plane machine would lose etcd, so that is not our advice.
+        cluster = f"{machine.namespace}/{machine.labels.get(marks.CLUSTER_NAME, 'CLUSTER')}"
+        fix = f"repair it; `capz-bastion boot-log {cluster} {machine.name}` may show the cause"
         return Finding(Reason.HOST_FAILED, f"{machine.name} failed: {machine.failure_in_full}", fix)
     return Finding(Reason.WAITING_FOR_HOSTS, otherwise + capz_says(machine.complaint))
 

@@ -1,5 +1,6 @@
 """Clusters that aren't CAPZ's default one, planned from files and run by the controller."""
 
+import asyncio
 import json
 
 import pytest
@@ -142,6 +143,29 @@ def test_ranges_that_are_written_still_count_in_their_network():
     assert (error["reason"], error["fix"]) == ("SubnetOverlap", "use a free range of the vnet")
 
 
+def test_a_vnet_whose_range_leaves_out_capzs_defaults_exists_already():
+    shape = Shape().existing_vnet().bastion(jump_vm())
+    shape.spec["networkSpec"]["vnet"] = {"name": "campus", "cidrBlocks": ["172.20.0.0/16"]}
+    result = plan(*shape.objects)
+    assert result.access("controlPlane", "after")[0] == "unknown"
+    assert result.steps("Subnet")[0]["body"]["properties"]["addressPrefix"] == "<a free /28>"
+
+
+def test_a_vnet_with_a_name_of_its_own_keeps_the_rules_that_are_written_for_it():
+    rules = [(101, "Allow", "*", 6443), (102, "Allow", "*", 80), (103, "Allow", "*", 22)]
+    shape = Shape().rules(*rules).bastion(control_plane_node())
+    shape.spec["networkSpec"]["vnet"] = {"name": "campus"}
+    result = plan(*shape.objects)
+    assert result.warnings("NoFreePriority")
+    assert result.access("controlPlane", "after")[0] == "open"
+
+
+def test_a_refusal_says_if_it_rests_on_capzs_default_range():
+    error = plan(*Shape().bastion(jump_vm(subnet={"cidrBlocks": ["172.20.9.0/28"]})).objects).error
+    assert "assuming CAPZ creates it" in error["message"]
+    assert "networkSpec.vnet.cidrBlocks" in error["fix"]
+
+
 def test_an_exported_vnet_with_capzs_tag_is_known():
     shape = Shape().existing_vnet().bastion(jump_vm())
     shape.spec["networkSpec"]["vnet"]["tags"] = {
@@ -262,6 +286,23 @@ def test_windows_nodes_need_a_user_whatever_their_template_says(applied):
     )
     applied.wait(minutes=10)
     assert warned(applied.status()) == []
+
+
+def test_an_empty_key_lets_nobody_in_to_windows():
+    shape = Shape().windows([{"name": "capi", "sshAuthorizedKeys": [""]}]).bastion(jump_vm())
+    assert plan(*shape.objects).warnings("NodesWithoutKey")
+
+
+def test_a_slow_look_at_windows_nodes_holds_up_no_rule_and_keeps_its_warning(applied):
+    applied.start_from(Shape().windows().bastion(jump_vm()).objects).status()
+    applied.api.holds = "GET .*kubeadmconfigtemplates"
+    applied.wait(minutes=10)
+    applied.patch("Bastion", "demo", spec={"azureMachine": {"allowedCIDRs": [HOME]}})
+    applied.loop.run_until_complete(
+        asyncio.wait_for(applied._reconciler.reconcile(applied.owner), 90)
+    )
+    assert HOME in json.dumps(applied.rules("demo-bastion-nsg"))
+    assert warned(applied.status()) == ["NodesWithoutKey"]
 
 
 def test_no_deny_is_written_behind_the_rule_that_it_should_override(applied):
