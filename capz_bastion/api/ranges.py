@@ -1,7 +1,7 @@
 """The CEL rules that refuse a range with an impossible number in it, such as 203.0.113.0/33.
 
-They match only what no release could read. A service tag, a bare address and spaces pass, and so do
-host bits, for which the controller has a better message.
+They match only what no release has put in a rule. A service tag, a bare address and spaces pass,
+and so do host bits, for which the controller has a better message.
 
 They compare with the stored list themselves, so that an entry which is already there locks out
 no write. The API server's own ratcheting stops at a list that has changed.

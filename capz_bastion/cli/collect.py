@@ -89,11 +89,11 @@ def collect(
 
             with archives.create(path, folder) as archive:
                 unclosed = await gather(archive, reader, owner, chosen, enter, timeout, parallel)
-        for line in archive.missing:
-            print_notice(f"Missing {line}")
-        typer.echo(path)
-        if unclosed:
-            raise unclosed
+            for line in archive.missing:
+                print_notice(f"Missing {line}")
+            typer.echo(path)
+            if unclosed:
+                raise unclosed
         return 0
 
     raise typer.Exit(run_until_signalled(main()))

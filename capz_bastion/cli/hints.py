@@ -11,7 +11,7 @@ from dataclasses import dataclass
 _SUGGESTION = re.compile(r"(?<=`)(?:capz-bastion|kubectl) [^`]+(?=`)")
 # These talk to no cluster, and have none of the flags.
 _OFFLINE = ("manifests", "demo", "sandbox")
-_HAS_NAMESPACE = re.compile(r" (-n |-A\b|--namespace\b|--set\b|[\w.-]+/[\w.-]+)")
+_HAS_NAMESPACE = re.compile(r"^\S+ \S+ [\w.-]+/| (-n |-A\b|--namespace\b|--set\b)")
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Destination:
     kubeconfig: str | None = None
     context: str | None = None
     namespace: str | None = None
+    controller_namespace: str | None = None
 
 
 destination: ContextVar[Destination] = ContextVar("destination")
@@ -37,5 +38,7 @@ def _complete(command: str) -> str:
     flags = {"kubeconfig": given.kubeconfig, "context": given.context}
     if program == "capz-bastion" and name != "extend-crd" and not _HAS_NAMESPACE.search(head):
         flags["namespace"] = given.namespace
+    if name in ("doctor", "status"):
+        flags["controller-namespace"] = given.controller_namespace
     added = [f"--{flag}={to}" for flag, to in flags.items() if to and f" --{flag}" not in head]
     return " ".join([head, *map(shlex.quote, added)]) + dashes + remote

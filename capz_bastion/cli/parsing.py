@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
 import typer
@@ -33,7 +34,7 @@ class Command(TyperCommand):
             given["namespace"], given[subject] = split_namespace(name, given["namespace"])
             if "all_namespaces" in given:
                 given["all_namespaces"] = False
-        flags = (given.get(flag) for flag in ("kubeconfig", "context", "namespace"))
+        flags = (given.get(flag.name) for flag in fields(hints.Destination))
         hints.destination.set(hints.Destination(*(str(to) if to else None for to in flags)))
         return super().invoke(ctx)
 

@@ -61,9 +61,11 @@ def status(
 
             if wait:
                 await kube.log_in()  # The timeout is not for a person who is logging in.
-            standings, late = (
-                await wait_until_ready(read, timeout) if wait else (await read(), None)
-            )
+                asked = f"{scope}/{cluster}" if scope and cluster else ""
+                standings, late = await wait_until_ready(read, timeout, asked)
+            else:
+                standings, late = await read(), None
+            kube.check_login()
         if output is Format.JSON:
             print_json({"version": 1, "bastions": list(map(standing_as_json, standings))})
         elif standings:

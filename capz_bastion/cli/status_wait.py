@@ -10,23 +10,28 @@ from capz_bastion.errors import BastionError, Transient, Waiting
 from capz_bastion.reasons import Reason
 
 _REMINDER_SECONDS = 30
+# The last read starts when the time is up.
+_LEAST_READ_SECONDS = 5
 
 
 async def wait_until_ready(
-    read: Callable[[], Awaitable[list[Standing]]], seconds: int
+    read: Callable[[], Awaitable[list[Standing]]], seconds: int, cluster: str = ""
 ) -> tuple[list[Standing], BastionError | None]:
     """What was read last, and the error if the time ran out."""
     began, said, said_at = time.monotonic(), "", 0.0
-    standings, name = list[Standing](), ""
+    standings, name = list[Standing](), cluster
     while True:
         asked_at = time.monotonic()
         try:
-            standings = await read()
+            async with asyncio.timeout(max(began + seconds - asked_at, _LEAST_READ_SECONDS)):
+                standings = await read()
+        except TimeoutError:
+            cause = "the API server doesn't answer"
         except BastionError as error:
             # A Bastion that a set or an AzureCluster asks for appears a moment after the edit.
             if not (isinstance(error, Transient) or error.reason == Reason.NO_BASTION):
                 raise
-            standings, cause, name = [], str(error), ""
+            standings, cause = standings if isinstance(error, Transient) else [], str(error)
         else:
             unready = [found for found in standings if found.obstacle]
             if standings and not unready:

@@ -72,7 +72,9 @@ class ApiServer:
         name = f"{owner.cluster}-kubeconfig"
         try:
             secret = await kube.get(SECRET, owner.namespace, name)
-        except Forbidden:
+        except Forbidden as error:
+            if error.reason != Reason.KUBERNETES_FORBIDDEN:
+                raise
             cause = f"--api needs to read Secret {name}, which the on-call role doesn't allow"
             fix = "name your own credentials with --workload-context or --workload-kubeconfig"
             raise Forbidden(Reason.KUBERNETES_FORBIDDEN, cause, fix) from None

@@ -108,8 +108,11 @@ class HeldTunnel:
         try:
             grant = await read_again(entry.kube, entry.grant) if entry.grant else None
             await self._read_endpoints()
-        except Transient:
-            return  # The tunnel may well come back while the management cluster is down.
+        except BastionError as error:
+            # The tunnel may well come back while the management cluster or its login is down.
+            if isinstance(error, Transient) or error.reason == Reason.KUBERNETES_LOGIN_FAILED:
+                return
+            raise
         if entry.grant and (grant is None or has_ended(grant)):
             cause = f"the tunnel is down, and its grant {entry.grant.name} has ended"
             raise BastionError(Reason.TUNNEL_CLOSED, cause, "run the command again")

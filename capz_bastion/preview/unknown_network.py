@@ -149,7 +149,7 @@ def _doubt(
 
 def _defaults_dont_fit(written: AzureCluster, info: AzureClusterInfo) -> bool:
     """Whether a named subnet has no range, and CAPZ couldn't create it with its default one."""
-    vnet = AddressSet.of(filter(is_range, written.vnet_cidrs))
+    vnet = AddressSet.of(cidr for cidr in written.vnet_cidrs if is_range(cidr))
     pairs = zip(written.subnets, info.subnets, strict=False)
     defaults = [cidr for own, subnet in pairs if not own.cidrs for cidr in subnet.cidrs]
     return bool(vnet) and not AddressSet.of(defaults) <= vnet

@@ -56,3 +56,4 @@ async def open_reader(
     allowance = Allowance() if use_cluster_identity else Allowance(share=0.8)
     async with Kube.connect(kubeconfig, context) as kube, ArmPool(endpoints, allowance) as pool:
         yield LiveReader(kube, pool, use_cluster_identity)
+        kube.check_login()

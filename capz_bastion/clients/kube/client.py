@@ -45,6 +45,7 @@ class Kube:
         self.lean = False
         self._preferred: dict[str, str] = {}
         self._user_name: str | None = None
+        self._failed_login: BastionError | None = None
 
     @classmethod
     def connect(
@@ -74,6 +75,11 @@ class Kube:
     async def log_in(self) -> None:
         """Requests do this themselves. Call it before a timer starts: it may wait for a person."""
         await self._connection.log_in()
+
+    def check_login(self) -> None:
+        """Raise if the login has failed for any request. A report may have taken that for a gap."""
+        if self._failed_login:
+            raise self._failed_login
 
     async def credentials(self) -> tuple[ssl.SSLContext | bool, dict[str, str]]:
         """The TLS settings and current login headers, for a client other than this one."""
@@ -263,17 +269,26 @@ class Kube:
             "Content-Type": "application/json",
             **(headers or {}),
         }
-        code, text = await self._connection.request(method, target, data, headers)
         try:
-            answer = json.loads(text)
-        except ValueError:
-            answer = None
-        if code >= 300 or not isinstance(answer, dict):
-            raise _translate(code, answer if isinstance(answer, dict) else {})
+            answer = _parsed(*await self._connection.request(method, target, data, headers))
+        except BastionError as error:
+            if error.reason == Reason.KUBERNETES_LOGIN_FAILED:
+                self._failed_login = error
+            raise
         if self.lean:
             for obj in answer.get("items") or [answer]:
                 obj.get("metadata", {}).pop("managedFields", None)
         return answer
+
+
+def _parsed(code: int, text: bytes) -> Json:
+    try:
+        answer = json.loads(text)
+    except ValueError:
+        answer = None
+    if code >= 300 or not isinstance(answer, dict):
+        raise _translate(code, answer if isinstance(answer, dict) else {})
+    return answer
 
 
 def _selector(terms: Mapping[str, str | None] | None) -> str:

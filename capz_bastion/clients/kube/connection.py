@@ -62,6 +62,9 @@ class Connection:
     ) -> tuple[int, bytes]:
         """`target` is an encoded path and query. After a 401, log in again and resend once."""
         url, refused = URL(self.server + target, encoded=True), None
+        if method == "DELETE":
+            # It may end someone's access, so a login that failed a moment ago is tried again.
+            self.keeper.stop_resting()
         for _ in range(2):
             credential = await self.keeper.credential(refused)
             sent = {**headers, **self._use(credential)}

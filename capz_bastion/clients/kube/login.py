@@ -57,6 +57,9 @@ class CredentialKeeper:
         assert self._current
         return self._current
 
+    def stop_resting(self) -> None:
+        self._resting_until = 0.0
+
     async def close(self) -> None:
         if self._asking and self._asking.cancel():
             await asyncio.wait([self._asking])

@@ -12,7 +12,9 @@ from typing import Any
 
 import yaml
 
+from capz_bastion.api import marks
 from capz_bastion.api.parse import MOST_ERRORS
+from capz_bastion.api.raw import dig
 from capz_bastion.model.keys import is_private
 from capz_bastion.preview.loading import pasting
 from capz_bastion.preview.loading.files import FileText
@@ -27,6 +29,8 @@ _NODE_SIZE = 8
 MOST_ENTRIES = 200_000
 # Bounds the memory of all files together. A list or a mapping takes as much as several scalars.
 MOST_VALUES, _COLLECTION_VALUES = 4_000_000, 3
+# For a document's start, and for its end, so that empty ones count too.
+_DOCUMENT_EDGE_VALUES = 10
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -91,6 +95,8 @@ class DocumentReader:
         # The line of the piece on which the parser's last event ended.
         self._parsed_to = 0
         self._may_be_fenced = True
+        # An odd space in the document that is being read. It counts only if we use that document.
+        self._damage: pasting.Damage | None = None
         self._open: list[_Node] = []
         self._anchors: dict[str, _Node] = {}
 
@@ -103,6 +109,7 @@ class DocumentReader:
             if self._values_left < 0 or len(self._errors) > MOST_ERRORS:
                 return
             self._open, self._parsed_to, self._may_be_fenced = [], 0, True
+            self._damage = None
             try:
                 yield from self._parse(piece, first_line)
             except yaml.MarkedYAMLError as error:
@@ -118,6 +125,8 @@ class DocumentReader:
         line, column = (mark.line, mark.column) if mark else (0, 0)
         if "nesting depth" in problem:  # libyaml's limit can precede ours.
             self._report_depth(first_line + line)
+        elif self._damage:
+            self._report_damage(self._damage, 0)
         elif damage := pasting.behind_error(text, problem, self._parsed_to, line, column):
             self._report_damage(damage, first_line)
         else:
@@ -160,12 +169,17 @@ class DocumentReader:
                 case yaml.AliasEvent():
                     node = self._alias(event.anchor or "", line)
                 case _:
-                    self._anchors, known_errors = {}, len(self._errors)
+                    self._count(_DOCUMENT_EDGE_VALUES, line)
+                    self._anchors, self._damage, known_errors = {}, None, len(self._errors)
                     continue
             if node.anchor:
                 self._anchors[node.anchor] = node
             if self._open:
                 self._add(self._open[-1], node)
+            elif self._damage and (len(self._errors) > known_errors or _may_be_ours(node.value)):
+                del self._errors[known_errors:]  # They most likely follow from it.
+                self._report_damage(self._damage, 0)
+                raise _Unreadable
             elif node.value is not None and len(self._errors) == known_errors:
                 yield Document(self._file, node.line, node.value)
 
@@ -203,9 +217,7 @@ class DocumentReader:
         if parent and parent.key and parent.key.line == line:
             return  # A field's text may hold any character.
         is_key = parent is not None and isinstance(parent.value, Map) and parent.key is None
-        if damage := pasting.in_scalar(text, 0, is_key=is_key):
-            self._report_damage(damage, line)
-            raise _Unreadable
+        self._damage = self._damage or pasting.in_scalar(text, line, is_key=is_key)
 
     def _count(self, values: int, line: int) -> None:
         self._values_left -= values
@@ -264,6 +276,14 @@ class DocumentReader:
         # In a malformed Secret, part of a value can be parsed as a key, so hide the keys.
         field = re.sub(r"(\b(?:data|stringData)\b).*", r"\1", field, flags=re.DOTALL)
         self._errors.append(Located(reason, cause, fix, field, self._file, line))
+
+
+def _may_be_ours(document: Any) -> bool:
+    """False for an object of another project, such as a ConfigMap, which may hold any text."""
+    kind, version = dig(document, "kind"), dig(document, "apiVersion")
+    if not (isinstance(kind, str) and isinstance(version, str)):
+        return True
+    return marks.CAPI_GROUP in version or kind.endswith(("List", "Secret", "Namespace"))
 
 
 def _name(key: _Node | None) -> str | None:

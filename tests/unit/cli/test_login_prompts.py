@@ -1,11 +1,18 @@
 """A login plugin's prompt, through the real commands, in a real terminal and without one."""
 
 import os
+import socket
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
+from capz_bastion.clients.azure.clouds import CloudUrls
+from capz_bastion.clients.kube.client import Forbidden, Kube
+from capz_bastion.clients.kube.kinds import GRANT
+from capz_bastion.errors import BastionError
+from capz_bastion.reconcile.reader import open_reader
 from tests.support.logins import LoginRig, is_running
 from tests.support.terminal import CTRL_C, Terminal
 from tests.unit.connect.test_certificates import saved
@@ -97,3 +104,32 @@ def test_plain_ssh_is_not_held_up_by_a_prompt(rig):
     assert not any(map(is_running, rig.hanging()))
     assert "trying static keys: the kubeconfig's login plugin didn't answer" in terminal.screen
     assert "AB12" not in terminal.screen
+
+
+async def test_a_report_that_took_a_refused_token_for_a_missing_right_is_not_given(rig):
+    path, nowhere = rig.kubeconfig("answer(token='expired')"), CloudUrls(rig.url, rig.url, rig.ca)
+    with pytest.raises(BastionError, match="log in again"):
+        async with open_reader(path, None, nowhere, use_cluster_identity=False) as reader:
+            with suppress(Forbidden):
+                await reader.kube.list(GRANT)
+
+
+async def test_a_login_that_has_just_failed_is_tried_again_to_end_a_grant(rig):
+    async with Kube.connect(rig.kubeconfig("assert run > 1; answer(token='good')")) as kube:
+        for _ in range(2):
+            with pytest.raises(BastionError, match="log in again"):
+                await kube.list(GRANT)
+        assert rig.runs == 1
+        await kube.delete(GRANT, {"metadata": {"namespace": "a", "name": "b", "uid": "c"}})
+    assert rig.logins == ["Bearer good"]
+
+
+def test_waiting_for_status_ends_although_the_server_stalls(rig):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        server = {"server": f"https://127.0.0.1:{silent.getsockname()[1]}"}
+        env = env_with(rig, "answer(token='good')", cluster=server)
+        words = [*CLI, "status", "team/prod", "--wait", "--timeout", "1"]
+        done = subprocess.run(words, env=env, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1
+    assert "the API server doesn't answer" in done.stderr
+    assert "`capz-bastion doctor team/prod`" in done.stderr

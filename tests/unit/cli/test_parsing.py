@@ -94,6 +94,7 @@ def test_version():
     [
         ("capz-bastion doctor", "capz-bastion doctor '--context=a b' --namespace=team"),
         ("capz-bastion doctor team/prod", "capz-bastion doctor team/prod '--context=a b'"),
+        ("capz-bastion grant prod --from 192.0.2.0/24", "{} '--context=a b' --namespace=team"),
         ("capz-bastion status -A", "capz-bastion status -A '--context=a b'"),
         ("capz-bastion ssh t/p -- ls -n", "capz-bastion ssh t/p '--context=a b' -- ls -n"),
         ("capz-bastion manifests | kubectl apply -f -", "{} '--context=a b'"),
@@ -110,7 +111,7 @@ def test_a_hint_keeps_the_namespace_and_context(hint, runnable):
 
 
 def test_every_command_that_a_hint_may_name_takes_the_flags_that_it_is_given():
-    token = hints.destination.set(hints.Destination("file", "context", "team"))
+    token = hints.destination.set(hints.Destination("file", "context", "team", "system"))
     try:
         for name, command in COMMANDS.items():
             added = hints.runnable(f"`capz-bastion {name}`").strip("`").split()[2:]

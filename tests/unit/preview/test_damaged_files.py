@@ -97,6 +97,16 @@ def test_documents_and_aliases_share_one_limit_on_values(monkeypatch, text):
     assert run("-", stdin=text).error["reason"] == "InputTooLarge"
 
 
+def test_empty_documents_count_towards_that_limit(monkeypatch):
+    monkeypatch.setattr(documents, "MOST_VALUES", 1000)
+    assert run("-", stdin="---\n" * 100).error["reason"] == "InputTooLarge"
+
+
+def test_another_projects_object_may_hold_odd_spaces():
+    other = f"apiVersion: v1\nkind: ConfigMap\nnotes:\n- Note:{NBSP}hello\n"
+    assert run("-", stdin=f"{other}---\n{CLEAN}").errors == []
+
+
 def test_an_object_too_large_to_store_is_refused_before_its_values_are_checked():
     subnets = [{"cidrBlocks": [1] * 1000}] * 201
     text = json.dumps(azure_cluster(jump(), networkSpec={"subnets": subnets}))

@@ -113,10 +113,12 @@ def too_large(size: int, at: str) -> Finding:
     return Finding(Reason.SPEC_TOO_LARGE, cause, fix, at)
 
 
-def read_additions(added: CloudInit, observed: Observed, at: str) -> Json:
+def read_additions(added: CloudInit, observed: Observed, at: str, namespace: str = "") -> Json:
     """The keys to add to our cloud-config, with the Secrets' content. Empty if there are none."""
     contents = {
-        file.path: _read(file.content_from.secret, observed, f"{at}.files[{index}].contentFrom")
+        file.path: _read(
+            file.content_from.secret, observed, f"{at}.files[{index}].contentFrom", namespace
+        )
         for index, file in enumerate(added.files)
         if file.content_from
     }
@@ -129,11 +131,12 @@ def identity_of(added: Json) -> Json:
     return {"files": files, "certificates": added.get("ca_certs")}
 
 
-def _read(source: SecretKeyRef, observed: Observed, at: str) -> str:
+def _read(source: SecretKeyRef, observed: Observed, at: str, namespace: str) -> str:
     """The value in base64, as the Secret has it."""
     name, key = source.name, source.key
     if (secret := observed.object(Secret, name)) is None:
-        fix = f"run `kubectl create secret generic {name} --from-file={key}=FILE`"
+        where = f" -n {namespace}" if namespace else ""
+        fix = f"run `kubectl create secret generic {name} --from-file={key}=FILE{where}`"
         raise SpecError(Reason.NOT_FOUND, f"there is no Secret {name}", fix, f"{at}.secret.name")
     if secret.labels.keys() & {marks.OWNER_LABEL, marks.CA_OF}:
         cause = f"{name} holds a key of ours, which must not be copied to a VM"

@@ -114,7 +114,9 @@ def plan_bootstrap(
     cas = sorted(planned_ca(builder).trusted) if builder.inputs.spec.access.certificates else []
     at = f"{builder.path}.cloudInit"
     added = (
-        additions.read_additions(spec.cloud_init, builder.observed, at) if spec.cloud_init else {}
+        additions.read_additions(spec.cloud_init, builder.observed, at, builder.owner.namespace)
+        if spec.cloud_init
+        else {}
     )
     text = cloud_init.render(keys, host.key, cas, added)
     if (size := len(text.encode())) > cloud_init.MOST_BYTES:
