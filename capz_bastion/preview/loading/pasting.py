@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-# They look like a space or like nothing, and YAML takes them for letters.
+# These patterns are compiled on first use: most runs need none, and `plan` has to start quickly.
+# These characters look like a space or like nothing, and YAML takes them for letters.
 _ODD = "[\u00a0\u00ad\u1680\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]"
-_ANYWHERE = re.compile(_ODD)
-_IN_KEY = re.compile(f"^{_ODD}|{_ODD}$|:{_ODD}")
+_IN_KEY = f"^{_ODD}|{_ODD}$|:{_ODD}"
 # What was meant as an indent, a list's item or a field.
-_IN_STRUCTURE = re.compile(rf"[ -]*+(?:{_ODD}|[\w./\"'-]++:{_ODD})")
-_AFTER_VALUE = re.compile(rf"[\"'\]}},|>] *{_ODD}")
-_AS_STRUCTURE = re.compile(rf"{_ODD}++(?:$|[-#])|-{_ODD}|{_ODD}*+[\w./-]++:{_ODD}")
+_IN_STRUCTURE = rf"[ -]*+(?:{_ODD}|[\w./\"'-]++:{_ODD})"
+_AFTER_VALUE = rf"[\"'\]}},|>] *{_ODD}"
+_AS_STRUCTURE = rf"{_ODD}++(?:$|[-#])|-{_ODD}|{_ODD}*+[\w./-]++:{_ODD}"
 _FENCES = ("```", "~~~")
 # Each line, as libyaml counts them.
-_LINE = re.compile("([^\r\n\x85\u2028\u2029]*)(?:\r\n|[\r\n\x85\u2028\u2029]|$)")
+_LINE = "([^\r\n\x85\u2028\u2029]*)(?:\r\n|[\r\n\x85\u2028\u2029]|$)"
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Damage:
 
 def odd_space_in(text: str) -> str:
     """Such as `a no-break space (U+00A0)`, or "" if it has none."""
-    if not (found := _ANYWHERE.search(text)):
+    if not (found := re.search(_ODD, text)):
         return ""
     name = unicodedata.name(found[0]).lower()
     return f"{'an' if name[0] in 'aeio' else 'a'} {name} (U+{ord(found[0]):04X})"
@@ -37,7 +37,7 @@ def odd_space_in(text: str) -> str:
 
 def in_scalar(text: str, line: int, *, is_key: bool) -> Damage | None:
     """For an unquoted key, or an unquoted value that starts its line. These parse, but wrongly."""
-    found = _IN_KEY.search(text) if is_key else _AS_STRUCTURE.match(text)
+    found = re.search(_IN_KEY, text) if is_key else re.match(_AS_STRUCTURE, text)
     return _odd_space(found[0], line) if found else None
 
 
@@ -57,7 +57,7 @@ def behind_error(text: str, problem: str, since: int, line: int, column: int) ->
             and not (odd or written.isascii())
             and not written.lstrip(" ").startswith("#")
         ):
-            found = _IN_STRUCTURE.match(written) or _AFTER_VALUE.search(written)
+            found = re.match(_IN_STRUCTURE, written) or re.search(_AFTER_VALUE, written)
             odd = _odd_space(found[0], number) if found else None
         if number == line and ("a tab" in problem or written[column : column + 1] == "\t"):
             cause = "this line is indented with a tab, which YAML forbids"
@@ -76,4 +76,4 @@ def _odd_space(text: str, line: int) -> Damage:
 
 
 def _lines(text: str) -> Iterator[str]:
-    return (found[1] for found in _LINE.finditer(text))
+    return (found[1] for found in re.finditer(_LINE, text))
