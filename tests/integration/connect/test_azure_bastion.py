@@ -9,7 +9,7 @@ import pytest
 from capz_bastion.sandbox.processes import free_port
 from tests.integration.connect.support import WHERE, OnCallUser, banner, by_role, reached, refusal
 from tests.support.lab import eventually
-from tests.support.site import HOME, spec_for
+from tests.support.site import HOME, STRANGER, spec_for
 
 
 @pytest.fixture
@@ -113,3 +113,20 @@ def test_the_toolkit_works_through_az_and_waits_for_a_new_rule(site, on_call, tm
     assert on_call.cli("cp", *login, on_call.config, "md-0:copied").returncode == 0
     assert (tmp_path / "node/copied").read_text() == on_call.config.read_text()
     assert (site.all("BastionGrant"), list((tmp_path / "az-sessions").iterdir())) == ([], [])
+
+
+def test_a_tunnel_that_az_keeps_open_follows_a_new_address(site, on_call):
+    site.converge(spec_for("azureBastion", sku="Standard", enableTunneling=True))
+    on_call.install_az()
+    on_call.env |= {"AZ_LEADS_TO": str(on_call.node("node").port)}
+    on_call.move_to(HOME)
+
+    def sources():
+        return [grant["spec"]["cidrs"] for grant in site.all("BastionGrant")]
+
+    with on_call.background("tunnel", "md-0", "--grant", "auto") as (_, address):
+        assert sources() == [[f"{HOME}/32"]]
+        on_call.move_to(STRANGER)
+        eventually(lambda: sources() == [[f"{STRANGER}/32"]])
+        assert banner(address) == b"SSH-2.0"
+    assert sources() == []

@@ -13,6 +13,7 @@ import pytest
 from capz_bastion.collect.archive import MOST_BYTES
 from tests.integration.connect.support import (
     AZURE_LOGIN,
+    by_role,
     give_logs,
     install,
     processes_with,
@@ -138,6 +139,26 @@ def test_run_command_opens_the_machines_that_it_can(site, hire):
     assert sorted(result.stdout.splitlines()) == [f"{n}: in" for n in incident.workers], result
     assert (result.returncode, "demo-stuck has no address yet" in result.stderr) == (1, True)
     assert_nothing_is_left(incident)
+
+
+@pytest.mark.parametrize("login", ["key", "certificate"])
+def test_exec_through_a_control_plane_node_runs_on_that_node_too(site, hire, login):
+    alice, has_ca = hire("alice"), login == "certificate"
+    spec = spec_for("controlPlaneNode") | {"access": {"certificates": has_ca}}
+    (endpoint,) = site.start(workers=1).converge(spec)["endpoints"]
+    trust = {"trusts": site} if has_ca else {"trusts": None, "keys": [alice.key]}
+    targets = by_role(alice)
+    nodes = {role: alice.machine(role, target, **trust) for role, target in targets.items()}
+    worker = targets["worker"]["name"]
+    alice.route({endpoint["name"]: nodes["control-plane"], worker: nodes["worker"]})
+
+    result = alice.cli("exec", *GRANT, "--", "basename $HOME")
+    assert result.returncode == 0, result.stderr
+    assert set(result.stdout.splitlines()) == {f"{t['name']}: {r}" for r, t in targets.items()}
+
+    failed = {"status": {"failureReason": "CreateError", "failureMessage": "no such size"}}
+    site.patch("AzureMachine", worker, failed, "/status")
+    assert alice.cli("targets").stdout.splitlines()[-1].endswith("no such size")
 
 
 def test_cp_copies_in_both_directions(incident, tmp_path):
