@@ -10,7 +10,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
 from typing import Any
 
@@ -88,7 +88,7 @@ class Watches:
         )
         cause = "the watches have stopped"
         try:
-            await asyncio.to_thread(asyncio.run, operator)
+            await asyncio.to_thread(run_to_a_quiet_end, operator)
         except Exception as error:
             cause = f"{cause}: {error}"
         finally:
@@ -141,6 +141,18 @@ class Watches:
     ) -> None:
         if call.response.ok and call.url.name in self._opened and "watch" in call.url.query:
             self._opened[call.url.name] = time.monotonic()
+
+
+def run_to_a_quiet_end(operator: Coroutine[Any, Any, None]) -> None:
+    """A watch that kopf stops in the middle of an event raises as it is closed, to no effect."""
+
+    def report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        if "asyncgen" not in context:
+            loop.default_exception_handler(context)
+
+    with asyncio.Runner() as runner:
+        runner.get_loop().set_exception_handler(report)
+        runner.run(operator)
 
 
 async def follow_crds(kube: Kube, changed: Callable[[], None]) -> None:

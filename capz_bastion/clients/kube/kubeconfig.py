@@ -56,10 +56,12 @@ def unusable(cause: str) -> BastionError:
 
 
 def _of_pod() -> KubeConfig | None:
+    """Outside a Pod, lightkube takes the home folder's file, which we read ourselves."""
     try:
-        return KubeConfig.from_service_account()
+        found = KubeConfig.from_env()
     except ConfigError:
         return None
+    return None if found.fname else found
 
 
 def _of_files(paths: list[Path], context: str | None) -> SingleConfig | None:
