@@ -18,6 +18,8 @@ from capz_bastion.reconcile.observe import Observer
 
 # It takes a read for each node group and rarely changes, so most passes do without.
 _KEPT_FOR = timedelta(minutes=10)
+# A busy controller or API server gains nothing from another attempt in each pass.
+_RETRY_AFTER = timedelta(minutes=2)
 # The build waits for it, and matters more.
 _PATIENCE_SECONDS = 2
 _READABLE = ("AzureMachineTemplate", "KubeadmConfigTemplate")
@@ -26,15 +28,16 @@ _READABLE = ("AzureMachineTemplate", "KubeadmConfigTemplate")
 @dataclass(slots=True)
 class NodeLogins:
     warnings: tuple[Finding, ...] = ()
-    _read_at: datetime | None = None
+    _due: datetime | None = None
 
     async def refresh(self, observer: Observer, owner: ClusterKey, now: datetime) -> None:
         """What is forbidden gets no warning. After a slow or failed read, the last ones stay."""
-        if self._read_at is None or now - self._read_at >= _KEPT_FOR:
+        if self._due is None or now >= self._due:
+            self._due = now + _RETRY_AFTER
             with suppress(TimeoutError, Transient):
                 async with asyncio.timeout(_PATIENCE_SECONDS):
                     self.warnings = await observer.run(partial(_warnings, owner))
-                self._read_at = now
+                self._due = now + _KEPT_FOR
 
 
 def _warnings(owner: ClusterKey, observed: Observed) -> tuple[Finding, ...]:
