@@ -155,8 +155,7 @@ async def enter(
 def explain_failed_login(entry: "Entry", need: "Need", target: "Target | None") -> None:
     if need.uses_ca and not entry.local:
         print_notice("You had no certificate. `--grant auto` or `none` asks for one.")
-    what = f"{entry.access.owner} {target.query}" if target else entry.access.owner
-    print_notice(f"If ssh couldn't connect, `capz-bastion doctor {what}` says why.")
+    print_notice(f"If ssh couldn't connect, {entry.access.doctor_hint(target)} says why.")
 
 
 @asynccontextmanager

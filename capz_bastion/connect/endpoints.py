@@ -94,6 +94,9 @@ class ClusterAccess:
         target = self.machine_of(endpoint)
         return target.host_key_name if target else endpoint.machine or endpoint.name
 
+    def doctor_hint(self, target: Target | None = None) -> str:
+        return f"`capz-bastion doctor {self.owner}{f' {target.query}' if target else ''}`"
+
     def alias(self, name: str) -> str:
         return f"{name}.{self.owner.cluster}.{self.owner.namespace}.capz"
 

@@ -11,7 +11,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
-from typing import TypeVar
 
 from capz_bastion.connect.endpoints import ClusterAccess
 from capz_bastion.connect.entry import Entry
@@ -25,8 +24,6 @@ from capz_bastion.connect.targets import Target
 from capz_bastion.errors import BastionError
 from capz_bastion.reasons import Reason
 from capz_bastion.text import some_of
-
-T = TypeVar("T")
 
 PARALLEL = 20
 # Each login through Azure Bastion takes an az process of its own.
@@ -62,16 +59,16 @@ async def check_many(
 async def on_each(
     entry: Entry,
     targets: Sequence[Target],
-    work: Callable[[Target, Link], Awaitable[T]],
-    failed: Callable[[Target, BastionError], T],
+    work: Callable[[Target, Link], Awaitable[None]],
+    failed: Callable[[Target, BastionError], None],
     parallel: int | None = None,
-) -> list[T]:
-    """The results, in the order of the targets. `failed` gives it for one that has no route."""
+) -> None:
+    """`failed` hears of each target that has no route."""
     usual = PARALLEL_WITH_AZ if entry.access.azure_bastion else PARALLEL
     slots, stack = asyncio.Semaphore(parallel or usual), AsyncExitStack()
     hop: asyncio.Future[SharedHop] | None = None
 
-    async def visit(target: Target) -> T:
+    async def visit(target: Target) -> None:
         nonlocal hop
         async with slots:
             try:
@@ -80,14 +77,14 @@ async def on_each(
                     hop = asyncio.ensure_future(stack.enter_async_context(_shared_hop(entry)))
                 session.run_unattended(await hop if session.needs_hop and hop else None)
                 async with session.link() as link:
-                    return await work(target, link)
+                    await work(target, link)
             except BastionError as error:
-                return failed(target, error)
+                failed(target, error)
 
     async with stack:
         visits = [asyncio.ensure_future(visit(target)) for target in targets]
         try:
-            return await asyncio.gather(*visits)
+            await asyncio.gather(*visits)
         finally:
             await cancel([*visits, *([hop] if hop else [])])
 
@@ -109,7 +106,7 @@ async def _shared_hop(entry: Entry) -> AsyncIterator[SharedHop]:
             while not socket.exists():
                 if ssh.returncode is not None:
                     cause = f"ssh couldn't log in to {link.host.alias}"
-                    fix = f"see above, or run {session.doctor_hint}"
+                    fix = f"see above, or run {entry.access.doctor_hint()}"
                     raise BastionError(Reason.TUNNEL_FAILED, cause, fix)
                 await asyncio.sleep(0.02)
             yield SharedHop(link.host.alias, socket)

@@ -96,7 +96,7 @@ class HeldTunnel:
                     problem = error.findings[0].cause
             if time.monotonic() > deadline:
                 cause = f"the tunnel has been down for {PATIENCE_SECONDS // 60} minutes: {problem}"
-                fix = f"run `capz-bastion doctor {self._entry.access.owner}`"
+                fix = f"run {self._entry.access.doctor_hint()}"
                 raise BastionError(Reason.TUNNEL_CLOSED, cause, fix)
             if problem != said:
                 self._entry.notify(f"Still trying: {problem}")

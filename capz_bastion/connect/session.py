@@ -125,11 +125,6 @@ class Session:
     def needs_hop(self) -> bool:
         return len(self._routes[0]) > 1
 
-    @property
-    def doctor_hint(self) -> str:
-        words = [self._access.owner, *([self._target.query] if self._target else [])]
-        return f"`capz-bastion doctor {' '.join(map(str, words))}`"
-
     def check_programs(self) -> None:
         require("az" if self._bastion else "ssh")
 
@@ -181,7 +176,7 @@ class Session:
         async with self.ssh(options) as ssh:
             if not await wait_for_port(ssh, local_port):
                 cause = f"ssh ended with status {ssh.returncode} before the tunnel was open"
-                fix = f"see above, or run {self.doctor_hint}"
+                fix = f"see above, or run {self._access.doctor_hint(self._target)}"
                 raise BastionError(Reason.TUNNEL_FAILED, cause, fix)
             yield ssh
 
