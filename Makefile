@@ -2,7 +2,7 @@ PYTHON ?= python3
 CLUSTERS ?= 2000
 BIN := .venv/bin
 
-.PHONY: setup demo test quick e2e bench lint generate release
+.PHONY: setup demo test quick e2e e2e-capz image-test boot-test bench lint generate release
 
 setup: .venv/installed  ## Install everything that the other targets need
 	$(BIN)/capz-bastion sandbox install
@@ -19,6 +19,15 @@ quick: .venv/installed  ## Run the tests that need no API server
 
 e2e: setup  ## Run against the real Cluster API controller and clusterctl
 	$(BIN)/pytest -q -m e2e tests/e2e
+
+e2e-capz: setup  ## Run beside the real CAPZ and ASO. Needs root and CAPZ_BINARIES
+	$(BIN)/pytest -q -m e2e tests/capz
+
+image-test: setup  ## Build the image and run it as the Pod would. Needs root, buildah and crun
+	$(BIN)/pytest -q -m e2e tests/image
+
+boot-test: setup  ## Boot a jump VM from its Secret. Needs root, debootstrap and qemu
+	$(BIN)/pytest -q -m e2e tests/boot
 
 bench: setup  ## Measure exec and a fleet, and write bench.json. CLUSTERS=... is its size
 	$(BIN)/python -m benchmarks.exec

@@ -5,6 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
+# Folders whose tests need root or programs that `make setup` doesn't install.
+OWN_TARGET = ("e2e", "capz", "image", "boot")
+
 
 @pytest.fixture(scope="session")
 def shared_lab(tmp_path_factory):
@@ -100,5 +103,5 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "shared_lab" in item.fixturenames:
             item.add_marker(pytest.mark.sandbox)
-        if item.path.is_relative_to(Path(__file__).parent / "e2e"):
+        if any(item.path.is_relative_to(Path(__file__).parent / own) for own in OWN_TARGET):
             item.add_marker(pytest.mark.e2e)
