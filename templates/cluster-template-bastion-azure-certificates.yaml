@@ -61,7 +61,8 @@ spec:
       - name: node-subnet
         role: node
         natGateway:
-          name: node-nat-gateway
+          # No other cluster in the namespace may use this name, and CAPZ allows no change to it.
+          name: ${AZURE_NAT_GATEWAY_NAME:=${CLUSTER_NAME}-node-natgw}
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: AzureClusterIdentity

@@ -59,3 +59,5 @@ spec:
         value: ${AZURE_NODE_MACHINE_TYPE}
       - name: nodeSSHPublicKey
         value: ${AZURE_SSH_PUBLIC_KEY_B64:=""}
+      - name: natGatewayName
+        value: ${AZURE_NAT_GATEWAY_NAME:=""}

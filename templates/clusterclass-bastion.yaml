@@ -44,6 +44,7 @@ spec:
           - name: node-subnet
             role: node
             natGateway:
+              # A patch replaces it. It stays because CAPZ allows no change to an applied template.
               name: node-nat-gateway
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
@@ -257,6 +258,14 @@ spec:
         openAPIV3Schema:
           description: A key that logs in to nodes, in base64. It may be empty.
           type: string
+    - name: natGatewayName
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: >-
+            Empty means <cluster>-node-natgw. CAPZ allows no change to it, so a cluster whose
+            gateway is called node-nat-gateway must say so here.
+          type: string
   patches:
     - name: azureMachine
       enabledIf: '{{ eq .bastion.strategy "azureMachine" }}'
@@ -352,6 +361,23 @@ spec:
               valueFrom:
                 template: |
                   {{ .builtin.cluster.name }}-controlplane-nsg
+            - op: replace
+              path: /spec/template/spec/networkSpec/subnets/1/natGateway/name
+              valueFrom:
+                template: |
+                  {{ .builtin.cluster.name }}-node-natgw
+    - name: natGatewayName
+      enabledIf: '{{ if .natGatewayName }}true{{ end }}'
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: AzureClusterTemplate
+            matchResources:
+              infrastructureCluster: true
+          jsonPatches:
+            - op: replace
+              path: /spec/template/spec/networkSpec/subnets/1/natGateway/name
+              valueFrom: {variable: natGatewayName}
     - name: controlPlaneVMs
       definitions:
         - selector:

@@ -33,6 +33,8 @@ NODE_IDENTITY = (
 )
 # Stands in a ClusterClass's template for what a patch always sets.
 PATCHED = "set-by-patch"
+# What earlier releases called every cluster's NAT gateway.
+OLD_GATEWAY = "node-nat-gateway"
 
 
 def block(text, **parts):
@@ -121,8 +123,13 @@ SUBNETS = """
       - name: node-subnet
         role: node
         natGateway:
-          name: node-nat-gateway
+          @gateway
 """
+
+GATEWAY = block("""
+    # No other cluster in the namespace may use this name, and CAPZ allows no change to it.
+    name: ${AZURE_NAT_GATEWAY_NAME:=${CLUSTER_NAME}-node-natgw}
+""")
 
 PRIVATE_NETWORK = block("""
     apiServerLB:
@@ -299,7 +306,7 @@ def flavor(about, bastion, *, private=False, certificates=True):
             "${AZURE_LOCATION}", "${AZURE_SUBSCRIPTION_ID}", "${CLUSTER_IDENTITY_NAME}"
         ),
         network=(PRIVATE_NETWORK if private else "")
-        + block(SUBNETS, nsg_name=f"name: {CLUSTER}-controlplane-nsg\n"),
+        + block(SUBNETS, nsg_name=f"name: {CLUSTER}-controlplane-nsg\n", gateway=GATEWAY),
     )
     control_plane = block(
         """
@@ -456,6 +463,20 @@ BASTION_VARIABLE = block("""
               message: sshPublicKeys is only for the azureMachine strategy
 """)
 
+GATEWAY_VARIABLE = block(
+    """
+    - name: natGatewayName
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: >-
+            Empty means <cluster>-node-natgw. CAPZ allows no change to it, so a cluster whose
+            gateway is called @old must say so here.
+          type: string
+    """,
+    old=OLD_GATEWAY,
+)
+
 # The class's other variables: what each is, and what the flavor sets it to.
 SETTINGS = {
     "location": ("The Azure region.", "${AZURE_LOCATION}"),
@@ -542,6 +563,7 @@ def patches():
     key = put("sshPublicKey", variable("nodeSSHPublicKey"))
     # Without a key, the one that CAPZ made up for the template stays, and so never changes.
     has_key = enabled_if("{{ if .nodeSSHPublicKey }}true{{ end }}")
+    gateway = "networkSpec/subnets/1/natGateway/name"
     identity = '- providerID: "{{ .controlPlaneIdentity }}"\n'
     arguments = "kubeadmConfigSpec/clusterConfiguration/controllerManager/extraArgs"
     return [
@@ -570,6 +592,13 @@ def patches():
                 "networkSpec/subnets/0/securityGroup/name",
                 templated(f"{cluster}-controlplane-nsg\n"),
             ),
+            put(gateway, templated(f"{cluster}-node-natgw\n"), "replace"),
+        ),
+        patch(
+            "natGatewayName",
+            INFRASTRUCTURE,
+            setting(gateway, "natGatewayName"),
+            condition=enabled_if("{{ if .natGatewayName }}true{{ end }}"),
         ),
         patch(
             "controlPlaneVMs",
@@ -639,11 +668,18 @@ def cluster_class():
         control_plane_vms=template_ref("AzureMachineTemplate", control_plane),
         worker_config=template_ref("KubeadmConfigTemplate", worker),
         worker_vms=template_ref("AzureMachineTemplate", worker),
-        variables=BASTION_VARIABLE + "".join(settings),
+        variables=BASTION_VARIABLE + "".join(settings) + GATEWAY_VARIABLE,
         patches="".join(patches()),
     )
     # An AzureClusterTemplate has no field for the name of an NSG, so a patch adds it.
-    subnets = block(SUBNETS, nsg_name="")
+    gateway = block(
+        """
+        # A patch replaces it. It stays because CAPZ allows no change to an applied template.
+        name: @old
+        """,
+        old=OLD_GATEWAY,
+    )
+    subnets = block(SUBNETS, nsg_name="", gateway=gateway)
     network = placement(PATCHED, PATCHED, PATCHED) + "networkSpec:\n" + indent(subnets, "  ")
     machine = vm(PATCHED, '""')
     return document(
@@ -681,6 +717,8 @@ def topology():
                 @sources
                 @access
             @settings
+            - name: natGatewayName
+              value: ${AZURE_NAT_GATEWAY_NAME:=""}
         """,
         pods=PODS,
         name=CLASS,

@@ -131,7 +131,10 @@ def patched(kind, cluster):
     """The spec that the class's patches make. Knows only the Go templates that it uses."""
     blueprint = load("clusterclass-bastion.yaml", {})
     values = {v["name"]: v["value"] for v in cluster["spec"]["topology"]["variables"]}
-    assert set(values) == {v["name"] for v in only("ClusterClass", blueprint)["spec"]["variables"]}
+    declared = only("ClusterClass", blueprint)["spec"]["variables"]
+    assert {v["name"] for v in declared if v["required"]} <= set(values)
+    assert set(values) <= {v["name"] for v in declared}
+    name = cluster["metadata"]["name"]
     template, access = only(kind, blueprint), values["bastion"].get("access")
 
     def value_of(operation):
@@ -139,13 +142,14 @@ def patched(kind, cluster):
         if "variable" in source:
             return reduce(dict.__getitem__, source["variable"].split("."), values)
         if "template" in source:
-            return yaml.safe_load(re.sub(r"\{\{ \.builtin\S+ \}\}", "demo", source["template"]))
+            return yaml.safe_load(re.sub(r"\{\{ \.builtin\S+ \}\}", name, source["template"]))
         return operation["value"]
 
     enabled = {
         None: True,
         f'{{{{ eq .bastion.strategy "{values["bastion"]["strategy"]}" }}}}': True,
         "{{ if .bastion.access }}true{{ end }}": access,
+        "{{ if .natGatewayName }}true{{ end }}": values.get("natGatewayName"),
         "{{ with .bastion.access }}{{ .certificates }}{{ end }}": access and access["certificates"],
     }
     for patch in only("ClusterClass", blueprint)["spec"]["patches"]:
@@ -170,6 +174,39 @@ def test_the_class_makes_the_same_azure_cluster_as_the_plain_flavor(name):
     del plain["spec"]["resourceGroup"], plain["spec"]["networkSpec"]["vnet"]
     assert made == plain["spec"]
     assert_plans_cleanly([plain], STRATEGIES[name])
+
+
+def gateway(spec):
+    return spec["networkSpec"]["subnets"][1]["natGateway"]["name"]
+
+
+@pytest.mark.parametrize("name", [*STRATEGIES, "topology"])
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"CLUSTER_NAME": "shop"}, "shop-node-natgw"),
+        ({"AZURE_NAT_GATEWAY_NAME": "node-nat-gateway"}, "node-nat-gateway"),
+    ],
+    ids=["new", "old"],
+)
+def test_a_gateway_is_named_after_its_cluster_unless_it_keeps_a_name(name, variables, expected):
+    objects = flavor(name, **variables)
+    if name == "topology":
+        assert gateway(patched("AzureClusterTemplate", only("Cluster", objects))) == expected
+    else:
+        assert gateway(only("AzureCluster", objects)["spec"]) == expected
+
+
+def test_a_cluster_of_the_class_needs_no_variable_to_get_its_own_gateway():
+    cluster = only("Cluster", flavor("topology"))
+    assert cluster["spec"]["topology"]["variables"].pop()["name"] == "natGatewayName"
+    assert gateway(patched("AzureClusterTemplate", cluster)) == "demo-node-natgw"
+
+
+def test_the_class_can_be_applied_over_the_released_one():
+    """CAPZ refuses any change to the spec of an AzureClusterTemplate."""
+    template = only("AzureClusterTemplate", load("clusterclass-bastion.yaml", {}))
+    assert gateway(template["spec"]["template"]["spec"]) == "node-nat-gateway"
 
 
 @pytest.mark.parametrize("kind", ["KubeadmControlPlaneTemplate", "KubeadmConfigTemplate"])
