@@ -2,6 +2,8 @@
 
 import typer
 
+from capz_bastion.cli.sandbox import require_sandbox
+
 
 def demo() -> None:
     """Build, repair and remove a bastion of each strategy, against a fake Azure.
@@ -10,6 +12,7 @@ def demo() -> None:
 
     Example: capz-bastion demo
     """
+    require_sandbox()
     import asyncio
 
     from capz_bastion.sandbox.demo.runner import run

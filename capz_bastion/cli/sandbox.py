@@ -4,10 +4,14 @@ import asyncio
 import shlex
 import signal
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from capz_bastion.errors import BastionError
+from capz_bastion.reasons import Reason
 
 app = typer.Typer(help="Try it on this machine, against a fake Azure.", no_args_is_help=True)
 
@@ -29,6 +33,7 @@ def up(
 
     Example: capz-bastion sandbox up --dir ./sandbox
     """
+    require_sandbox()
     with suppress(asyncio.CancelledError):
         asyncio.run(_serve(directory, controller, crds))
 
@@ -39,9 +44,18 @@ def install() -> None:
 
     Example: capz-bastion sandbox install
     """
+    require_sandbox()
     from capz_bastion.sandbox.binaries import ensure_binaries
 
     typer.echo(asyncio.run(ensure_binaries()).directory)
+
+
+def require_sandbox() -> None:
+    """The container image is built without the package: see .dockerignore."""
+    if find_spec("capz_bastion.sandbox") is None:
+        cause = "the sandbox is left out of the container image"
+        fix = "run this outside the image, after `pip install '.[sandbox]'` in a clone"
+        raise BastionError(Reason.SANDBOX_EXTRA_MISSING, cause, fix)
 
 
 async def _serve(directory: Path, controller: bool, crds: Path | None) -> None:
