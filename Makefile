@@ -1,6 +1,7 @@
 PYTHON ?= python3
 CLUSTERS ?= 2000
 BIN := .venv/bin
+LOOPBACK_ONLY := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh
 
 .PHONY: setup demo test quick e2e e2e-capz image-test boot-test bench lint generate release
 
@@ -20,8 +21,8 @@ quick: .venv/installed  ## Run the tests that need no API server
 e2e: setup  ## Run against the real Cluster API controller and clusterctl
 	$(BIN)/pytest -q -m e2e tests/e2e
 
-e2e-capz: setup  ## Run beside the real CAPZ and ASO. Needs root and CAPZ_BINARIES
-	$(BIN)/pytest -q -m e2e tests/capz
+e2e-capz: setup  ## Run beside the real CAPZ and ASO. Needs CAPI_BINARIES and CAPZ_BINARIES
+	$(if $(CAPZ_BINARIES),$(LOOPBACK_ONLY)) $(BIN)/pytest -q -m e2e tests/capz
 
 image-test: setup  ## Build the image and run it as the Pod would. Needs root, buildah and crun
 	$(BIN)/pytest -q -m e2e tests/image
@@ -42,7 +43,7 @@ lint: .venv/installed
 generate: .venv/installed  ## Rewrite the files that are generated from the code
 	$(BIN)/python -m tests.generated
 
-release: .venv/installed  ## Write a clusterctl repository to dist/. IMAGE=... names the image
+release: .venv/installed  ## Write a clusterctl repository and the Helm chart to dist/. IMAGE=... names the image
 	$(BIN)/python -m capz_bastion.install.release dist $(if $(IMAGE),--image '$(IMAGE)')
 
 .venv/installed: pyproject.toml constraints.txt

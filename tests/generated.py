@@ -4,14 +4,15 @@ import json
 from pathlib import Path
 
 from capz_bastion.api import crds, limits
-from capz_bastion.install import azure_role, manifests
+from capz_bastion.install import azure_role, manifests, release
+from capz_bastion.install.chart import package
 from tests import flavor_source
 
 ROOT = Path(__file__).parent.parent
 REPAIR = "make generate"
 NOTICE = f"Generated from capz_bastion/api by `{REPAIR}`. Do not edit."
 # These hold generated files only, so any other file in them is stale.
-FOLDERS = ("crds", "templates/install")
+FOLDERS = ("crds", "templates/install", "templates/chart")
 
 
 def files():
@@ -27,6 +28,7 @@ def files():
         ),
         "docs/fields.md": field_reference(),
         **{f"templates/install/{name}": text for name, text in install_files().items()},
+        **{f"templates/chart/{n}": text for n, text in package.files(release.alerts()).items()},
         **flavor_source.files(),
     }
 

@@ -1,9 +1,13 @@
-"""Writing a clusterctl local repository: `python -m capz_bastion.install.release DIR`."""
+"""Writing a clusterctl repository and the chart: `python -m capz_bastion.install.release DIR`."""
 
 import argparse
 import shutil
 from pathlib import Path
 
+import yaml
+
+from capz_bastion.api.raw import Json
+from capz_bastion.install.chart import package
 from capz_bastion.install.manifests import IMAGE, NAME, VERSION, Install, all_objects, as_yaml
 
 # clusterctl upgrades only between the series listed here, so never remove an entry.
@@ -29,6 +33,19 @@ def templates() -> Path:
     return shipped if shipped.is_dir() else package.parent / "templates"
 
 
+def alerts() -> Json:
+    rule: Json = yaml.safe_load((templates() / "monitoring" / "alerts.yaml").read_text())
+    return rule
+
+
+def write_chart(directory: Path, image: str = IMAGE) -> Path:
+    """Returns the packaged chart. `image` is the default of its value."""
+    directory.mkdir(parents=True, exist_ok=True)
+    path = directory.absolute() / package.ARCHIVE
+    path.write_bytes(package.archive(alerts(), image))
+    return path
+
+
 def write(directory: Path, image: str = IMAGE) -> Path:
     """Returns the folder of this version."""
     folder = directory.absolute() / f"addon-{NAME}" / f"v{VERSION}"
@@ -44,7 +61,8 @@ def write(directory: Path, image: str = IMAGE) -> Path:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Write a clusterctl local repository.")
+    parser = argparse.ArgumentParser(description="Write a clusterctl repository and the chart.")
     parser.add_argument("directory", type=Path)
-    parser.add_argument("--image", default=IMAGE, help="the default of CAPZ_BASTION_IMAGE")
-    print(write(**vars(parser.parse_args())))
+    parser.add_argument("--image", default=IMAGE, help="the default image of both")
+    options = vars(parser.parse_args())
+    print(write(**options), write_chart(**options), sep="\n")

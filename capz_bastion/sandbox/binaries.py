@@ -5,7 +5,7 @@ import os
 import platform
 import shutil
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,8 +55,12 @@ async def ensure_binaries() -> Binaries:
             fix=_BRING_YOUR_OWN,
         )
 
-    prefix = _prefix()
-    receipt, wanted = prefix / "installed.txt", "\n".join(PACKAGES)
+    return Binaries(await ensure_packages(_prefix(), PACKAGES))
+
+
+async def ensure_packages(prefix: Path, packages: Sequence[str]) -> Path:
+    """Make the prefix hold these packages, and return the folder of their programs."""
+    receipt, wanted = prefix / "installed.txt", "\n".join(packages)
 
     def installed() -> bool:
         return receipt.exists() and receipt.read_text() == wanted
@@ -64,9 +68,9 @@ async def ensure_binaries() -> Binaries:
     if not installed():
         async with _locked(prefix):
             if not installed():
-                await _fetch(prefix)
+                await _fetch(prefix, packages)
                 receipt.write_text(wanted)
-    return Binaries(prefix / "bin")
+    return prefix / "bin"
 
 
 def _prefix() -> Path:
@@ -86,7 +90,7 @@ async def _locked(prefix: Path) -> AsyncIterator[None]:
         yield
 
 
-async def _fetch(prefix: Path) -> None:
+async def _fetch(prefix: Path, packages: Sequence[str]) -> None:
     try:
         import rattler
     except ImportError:
@@ -96,10 +100,10 @@ async def _fetch(prefix: Path) -> None:
             fix=f"run `pip install 'capz-bastion[sandbox]'`, or {_BRING_YOUR_OWN}",
         ) from None
 
-    print(f"Fetching {', '.join(PACKAGES)} from {CHANNEL} into {prefix}", file=sys.stderr)
+    print(f"Fetching {', '.join(packages)} from {CHANNEL} into {prefix}", file=sys.stderr)
     try:
         records = await rattler.solve(
-            [CHANNEL], PACKAGES, virtual_packages=rattler.VirtualPackage.detect()
+            [CHANNEL], packages, virtual_packages=rattler.VirtualPackage.detect()
         )
         megabytes = sum(record.size or 0 for record in records) // 2**20
         print(f"Installing {len(records)} packages, {megabytes} MiB", file=sys.stderr)
