@@ -20,7 +20,7 @@ import kopf
 from capz_bastion.api import crds
 from capz_bastion.clients.kube.client import Forbidden, Kube
 from capz_bastion.clients.kube.kinds import CRD
-from capz_bastion.clients.proxies import proxy_for
+from capz_bastion.clients.proxies import ProxyRouter
 from capz_bastion.controller.sets import FleetChanges
 from capz_bastion.controller.triggers import WATCHES, Trigger, Triggers, Watch
 from capz_bastion.errors import BastionError
@@ -131,7 +131,7 @@ class Watches:
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=trust, limit=0),
             headers=headers,
-            proxy=proxy_for(server),
+            middlewares=[ProxyRouter()],
             trace_configs=[trace],
         )
         return kopf.AiohttpSession(server=server, aiohttp_session=session)

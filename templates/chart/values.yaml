@@ -47,7 +47,7 @@ rolesForPeople: true
 proxy:
   # Such as http://proxy.example.com:3128. One with a password goes into a Secret.
   url: ''
-  # Or a Secret, whose key `url` holds it.
+  # Or a Secret, whose key `url` holds it. Not both.
   secret: ''
   # Hosts and domains to reach directly. Ranges of addresses are not supported.
   noProxy: []

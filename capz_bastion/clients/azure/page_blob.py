@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 import aiohttp
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from capz_bastion.clients.proxies import proxy_for
+from capz_bastion.clients.proxies import ProxyRouter
 from capz_bastion.errors import BastionError, Transient
 from capz_bastion.reasons import Reason
 
@@ -76,7 +76,11 @@ class _Blob:
         """The answer's length, and so many bytes of its body."""
         try:
             async with self.session.request(
-                method, self.url, headers=headers, proxy=proxy_for(self.url), allow_redirects=False
+                method,
+                self.url,
+                headers=headers,
+                middlewares=[ProxyRouter()],
+                allow_redirects=False,
             ) as response:
                 if response.status == 404 and method == "HEAD":
                     return 0, b""

@@ -17,8 +17,7 @@ from capz_bastion.clients.azure.clouds import CloudUrls
 from capz_bastion.clients.azure.credentials import credential_for
 from capz_bastion.clients.azure.polling import PollTimer
 from capz_bastion.clients.azure.principal import Principal
-from capz_bastion.clients.proxies import proxy_for
-from capz_bastion.model.capi import PUBLIC_CLOUD
+from capz_bastion.clients.proxies import ProxyRouter
 
 _SIZES_SECONDS = 3600
 _SIZE_FIELDS = ("name", "restrictions", "locationInfo")
@@ -53,8 +52,7 @@ class ArmPool:
             connector=aiohttp.TCPConnector(ssl=trust, limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
-            # With trust_env, aiohttp looks for a proxy in a worker thread on every request.
-            trust_env=bool(proxy_for(self.endpoints.cloud(PUBLIC_CLOUD).endpoint)),
+            middlewares=[ProxyRouter()],
         )
         self.transport = AioHttpTransport(
             session=self._session, session_owner=False, connection_timeout=10, read_timeout=30

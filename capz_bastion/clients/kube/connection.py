@@ -20,7 +20,7 @@ from yarl import URL
 from capz_bastion.clients.kube.kubeconfig import load_config, unusable
 from capz_bastion.clients.kube.login import CredentialKeeper
 from capz_bastion.clients.kube.plugin import LOG_IN_AGAIN, Credential
-from capz_bastion.clients.proxies import proxy_for
+from capz_bastion.clients.proxies import ProxyRouter
 from capz_bastion.errors import BastionError, Transient
 from capz_bastion.reasons import Reason
 
@@ -45,7 +45,7 @@ class Connection:
             timeout=aiohttp.ClientTimeout(total=60, sock_connect=10, sock_read=30),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "capz-bastion"},
-            proxy=proxy_for(self.server),
+            middlewares=[ProxyRouter()],
         )
 
     async def close(self) -> None:

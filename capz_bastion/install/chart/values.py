@@ -97,7 +97,7 @@ _PROXY = Group(
             "",
             _text(r"https?://[-A-Za-z0-9_.:\[\]]+/?", or_empty=True),
         ),
-        "secret": Setting("Or a Secret, whose key `url` holds it.", "", _OPTIONAL_NAME),
+        "secret": Setting("Or a Secret, whose key `url` holds it. Not both.", "", _OPTIONAL_NAME),
         "noProxy": Setting(
             "Hosts and domains to reach directly. Ranges of addresses are not supported.",
             [],

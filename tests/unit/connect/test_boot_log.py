@@ -196,7 +196,7 @@ async def test_the_blob_is_asked_for_through_the_proxy(azure, monkeypatch):
     await proxy.setup()
     await web.TCPSite(proxy, "127.0.0.1", 0).start()
     url = f"http://me:hunter2@127.0.0.1:{proxy.addresses[0][1]}"
-    monkeypatch.setattr(page_blob, "proxy_for", lambda _: url)
+    monkeypatch.setattr("capz_bastion.clients.proxies.proxy_for", lambda _: url)
     error = await refused(page_blob.read_tail(link, 100, azure.fake.ca_file))
     await proxy.cleanup()
     assert set(asked) == {"CONNECT"}
