@@ -6,7 +6,7 @@ import os
 import secrets
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Self
@@ -33,9 +33,10 @@ _TOKEN_SECONDS = 24 * 3600
 class Sandbox:
     """A management cluster and an Azure on loopback, for the length of an `async with`.
 
-    `crds` names a folder of real CRDs. `capi=False` doesn't run the stand-in for Cluster API.
-    An `azure` that is passed in is already running, and is left running. `audit_log` gets a line
-    for each write by a ServiceAccount.
+    `crds` names a folder of real CRDs. `capi=False` and `capz=False` each leave out that half of
+    the stand-in. An `azure` that is passed in is already running, and is left running; otherwise
+    the fake's certificate also holds `azure_hosts`. `audit_log` gets a line for each write by a
+    ServiceAccount.
     """
 
     binaries: Binaries
@@ -57,6 +58,8 @@ class Sandbox:
         capi: bool = True,
         resync: float = 30.0,
         audit_log: Path | None = None,
+        capz: bool = True,
+        azure_hosts: Sequence[str] = (),
     ) -> None:
         self.directory = directory.absolute()
         self.capi_version = capi_version
@@ -64,7 +67,8 @@ class Sandbox:
         self._crds = stock_crds(capi_version, crds)
         self._with_controller = controller
         self._shared_azure = azure
-        self._capi = capi
+        self._azure_hosts = azure_hosts
+        self._capi, self._capz = capi, capz
         self._resync = resync
         self._audit_log = audit_log
 
@@ -121,7 +125,12 @@ class Sandbox:
         stack.push_async_callback(arm.close)
         self._stand_in = await stack.enter_async_context(
             StandIn(
-                self.kube, arm, capi_version=self.capi_version, capi=self._capi, resync=self._resync
+                self.kube,
+                arm,
+                capi_version=self.capi_version,
+                capi=self._capi,
+                capz=self._capz,
+                resync=self._resync,
             )
         )
 
@@ -165,7 +174,7 @@ class Sandbox:
             self.azure = self._shared_azure
             return
         (self.directory / "azure").mkdir(exist_ok=True)
-        self.azure = FakeAzure(self.directory / "azure")
+        self.azure = FakeAzure(self.directory / "azure", hosts=self._azure_hosts)
         await self.azure.start()
         stack.push_async_callback(self.azure.stop)
 

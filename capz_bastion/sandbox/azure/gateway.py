@@ -11,7 +11,7 @@ from aiohttp import web
 
 from .boot_logs import BLOB_PATH
 from .faults import Fault, Faults
-from .identity import Directory, openid_configuration
+from .identity import Directory, instance_metadata, openid_configuration
 from .manager import ResourceManager
 from .settings import Settings
 from .throttle import Throttle
@@ -65,11 +65,16 @@ class Gateway:
 
     def routes(self) -> list[web.RouteDef]:
         return [
+            web.get("/common/discovery/instance", self._instance),
             web.get("/{tenant}/v2.0/.well-known/openid-configuration", self._discovery),
             web.post("/{tenant}/oauth2/v2.0/token", self._token),
             web.get(BLOB_PATH, self._blob),
             web.route("*", "/{path:.*}", self._arm),
         ]
+
+    async def _instance(self, request: web.Request) -> web.Response:
+        endpoint = request.query.get("authorization_endpoint", "")
+        return web.json_response(instance_metadata(str(request.url.origin()), endpoint))
 
     async def _discovery(self, request: web.Request) -> web.Response:
         origin = str(request.url.origin())

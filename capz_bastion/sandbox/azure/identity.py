@@ -39,6 +39,8 @@ class Principal:
 
 
 _UNRESTRICTED = Principal()
+# Microsoft's library for Go adds these to every request.
+_OPENID_SCOPES = {"openid", "offline_access", "profile"}
 
 
 class Directory:
@@ -99,7 +101,8 @@ class Directory:
             return _oauth_error("unsupported_grant_type", 70003, "Use client_credentials.")
         if not client_id:
             return _oauth_error("invalid_request", 900144, "The request has no client_id.")
-        if not form.get("scope", "").endswith("/.default"):
+        resources = set(form.get("scope", "").split()) - _OPENID_SCOPES
+        if len(resources) != 1 or not resources.pop().endswith("/.default"):
             return _oauth_error("invalid_scope", 1002012, "The scope must end in /.default.")
         if kind == "none":
             return _oauth_error("invalid_client", 7000216, "Send a secret or an assertion.")
@@ -109,6 +112,16 @@ class Directory:
             number = {"secret": 7000222, "certificate": 700027, "federated": 700024}[kind]
             return _oauth_error("invalid_client", number, f"Expired credential for '{client_id}'.")
         return None
+
+
+def instance_metadata(origin: str, authorization_endpoint: str) -> Json:
+    """Vouch for an authority, which some libraries ask for before they sign in."""
+    authority = authorization_endpoint.partition("/oauth2/")[0]
+    host = origin.removeprefix("https://")
+    return {
+        "tenant_discovery_endpoint": f"{authority}/v2.0/.well-known/openid-configuration",
+        "metadata": [{"preferred_network": host, "preferred_cache": host, "aliases": [host]}],
+    }
 
 
 def openid_configuration(origin: str, tenant: str) -> Json:

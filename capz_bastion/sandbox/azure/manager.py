@@ -19,6 +19,7 @@ from .resources import Resources
 from .run_commands import RunCommands
 from .settings import Settings
 from .store import Store
+from .tags import TAGS, TAGS_PATH, handle_tags
 from .wire import ArmError, Call, Json, Reply, not_allowed
 from .writes import Admission
 
@@ -57,6 +58,8 @@ class ResourceManager:
     def handle(self, call: Call) -> Reply:
         if match := LOCK_PATH.fullmatch(call.path):
             return self._lock(call, _parse(match["scope"]), match["name"])
+        if match := TAGS_PATH.fullmatch(call.path):
+            return self._tags(call, _parse(match["scope"]))
         if call.method == "GET" and (match := _PERMISSIONS.fullmatch(call.path)):
             return self._permissions(call, _parse(match[1]))
         if call.method == "GET" and (match := _GROUP_LIST.fullmatch(call.path)):
@@ -114,6 +117,13 @@ class ResourceManager:
         if call.method == "PUT" and locked.state == "Deleting":
             raise ArmError("Conflict", f"{scope} is being deleted.", 409)
         return self._locks.handle(call, locked.id, name)
+
+    def _tags(self, call: Call, scope: ResourceId) -> Reply:
+        self._authorize(call, TAGS, scope)
+        resource = self._resources.require(scope)
+        if call.method != "GET":
+            self._groups.check_writable(call.method, scope)
+        return handle_tags(call, resource)
 
     def _poll(self, call: Call, id: ResourceId) -> Reply:
         operation = self._operation(call, id.name)

@@ -1,5 +1,6 @@
 """Starts and stops the fake's HTTPS server on loopback."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from aiohttp import web
@@ -13,13 +14,22 @@ from .wire import ADMIN, STAND_IN
 
 
 class FakeAzure:
-    """ARM and its token endpoint at one address. Steer it through `/_fake/*`."""
+    """ARM and its token endpoint at one address. Steer it through `/_fake/*`.
+
+    Its certificate also holds `hosts`, for programs that have no setting for Azure's address.
+    """
 
     endpoint: str  # set by `start`
 
     def __init__(
-        self, directory: Path, *, operation_seconds: float = 0.05, page_size: int = 20
+        self,
+        directory: Path,
+        *,
+        operation_seconds: float = 0.05,
+        page_size: int = 20,
+        hosts: Sequence[str] = (),
     ) -> None:
+        self._hosts = hosts
         self._gateway = Gateway(Settings({"default": operation_seconds}), page_size)
         self._runner: web.AppRunner | None = None
         self.observers = self._gateway.observers
@@ -43,7 +53,7 @@ class FakeAzure:
         # A short timeout, so that a request held by a fault can't hold up `stop`.
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await self._runner.setup()
-        context = server_context(self.ca_file)
+        context = server_context(self.ca_file, self._hosts)
         await web.TCPSite(self._runner, HOST, 0, ssl_context=context, backlog=1024).start()
         self.endpoint = f"https://{HOST}:{self._runner.addresses[0][1]}"
 

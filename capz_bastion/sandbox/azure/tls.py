@@ -1,6 +1,7 @@
-"""A throwaway CA, and a certificate from it for 127.0.0.1."""
+"""A throwaway CA, and a certificate from it for 127.0.0.1 and any other names."""
 
 import ssl
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
@@ -16,7 +17,7 @@ HOST = "127.0.0.1"
 _ISSUER = "CN=Fake Azure CA"
 
 
-def server_context(ca_file: Path) -> ssl.SSLContext:
+def server_context(ca_file: Path, hosts: Sequence[str] = ()) -> ssl.SSLContext:
     """Write a new CA's certificate to `ca_file`. Its key is never stored."""
     ca_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     signs_certificates = x509.KeyUsage(
@@ -36,7 +37,9 @@ def server_context(ca_file: Path) -> ssl.SSLContext:
         .add_extension(signs_certificates, critical=True)
         .sign(ca_key, SHA256())
     )
-    names = x509.SubjectAlternativeName([x509.IPAddress(ip_address(HOST))])
+    names = x509.SubjectAlternativeName(
+        [x509.IPAddress(ip_address(HOST)), *map(x509.DNSName, hosts)]
+    )
     usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
     leaf = (
         _certificate("CN=Fake Azure", key, ca_key)

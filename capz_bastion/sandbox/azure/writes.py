@@ -59,13 +59,15 @@ class Admission:
         }
         resource = Resource(
             id=old.id if old else id,
-            envelope={} if id.is_child else read_envelope(body, old),
+            envelope={} if id.is_child and not kind.tracked else read_envelope(body, old),
             properties=properties,
             hidden=dict(old.hidden) if old else {"guid": str(uuid4()), "api": call.api_version},
         )
-        for collection in kind.collections:
-            if old and collection not in properties and kind.keeps(collection, call.api_version):
-                bodies = [_as_body(child) for child in old.members(collection)]
+        for collection in (*kind.collections, *kind.detached):
+            if collection in kind.detached or (
+                collection not in properties and kind.keeps(collection, call.api_version)
+            ):
+                bodies = [_as_body(child) for child in old.members(collection)] if old else []
             else:
                 bodies = read_list(properties, collection, dict)
             properties.pop(collection, None)
@@ -130,7 +132,7 @@ def _with_child(root: Resource, id: ResourceId, child: Resource | None) -> Resou
 
 
 def _as_body(child: Resource) -> Json:
-    return {"name": child.id.name, "properties": child.properties}
+    return {"name": child.id.name, **child.envelope, "properties": child.properties}
 
 
 def _references(properties: Json, link: Link) -> Iterator[Json]:

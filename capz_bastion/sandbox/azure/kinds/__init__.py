@@ -5,11 +5,33 @@ from dataclasses import replace
 from ..ids import ResourceId
 from ..store import Resource, Store
 from ..wire import ArmError, Json
-from . import balancers, bastions, interfaces, machines, networks, public_ips, scale_sets, security
+from . import (
+    balancers,
+    bastions,
+    identities,
+    interfaces,
+    machines,
+    networks,
+    private_dns,
+    public_ips,
+    scale_sets,
+    security,
+)
 from .base import Kind
 from .types import BASTION_IP, VM
 
-_MODULES = (balancers, bastions, interfaces, machines, networks, public_ips, scale_sets, security)
+_MODULES = (
+    balancers,
+    bastions,
+    identities,
+    interfaces,
+    machines,
+    networks,
+    private_dns,
+    public_ips,
+    scale_sets,
+    security,
+)
 _KINDS: dict[str, Kind] = {kind.type.lower(): kind for module in _MODULES for kind in module.KINDS}
 
 

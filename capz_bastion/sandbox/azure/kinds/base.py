@@ -76,12 +76,14 @@ class Kind:
 
     type: str
     collections: tuple[str, ...] = ()  # the properties that hold child resources
+    detached: tuple[str, ...] = ()  # collections that the parent's body neither shows nor sets
     links: tuple[Link, ...] = ()
     back_references: tuple[BackReference, ...] = ()
     computed: tuple[str, ...] = ()  # further properties that a PUT can't set
     in_use_code: str | None = None  # refuses deletion while anything refers to it
     when_busy: Literal["supersede", "conflict", "retry"] = "supersede"
     writable = True  # false for a child that is written only through its parent
+    tracked = False  # true for a child with a location and tags of its own
     longest_name = 80
 
     @cached_property

@@ -10,9 +10,9 @@ from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
 from ..store import Resource
 from ..wire import ArmError, Json, read, read_list, read_object
-from .base import Kind, Link, Write, check_zones
+from .base import BackReference, Kind, Link, Write, check_zones
 from .sizes import SIZES, Size
-from .types import NIC, VM
+from .types import AVAILABILITY_SET, DISK, EXTENSION, NIC, VM
 
 POWER_AFTER = {
     "start": "running",
@@ -39,7 +39,11 @@ def instance_view(machine: Resource) -> Json:
 
 class Machine(Kind):
     type = VM
-    links = (Link("networkProfile.networkInterfaces", NIC, many=True, keeps=("properties",)),)
+    detached = ("extensions",)
+    links = (
+        Link("networkProfile.networkInterfaces", NIC, many=True, keeps=("properties",)),
+        Link("availabilitySet", AVAILABILITY_SET),
+    )
     computed = ("vmId", "instanceView")
     longest_name = 64
 
@@ -51,14 +55,39 @@ class Machine(Kind):
             _check_key(read(key, "keyData", ""))
         _take_custom_data(resource, profile)
         profile.pop("adminPassword", None)
-        if not resource.links:
+        nics = [link for link in resource.links if link.type == NIC]
+        if not nics:
             raise _invalid("A VM needs a network interface.")
-        for nic in resource.links:
+        if write.linked(resource, AVAILABILITY_SET) and resource.envelope.get("zones"):
+            raise _invalid("A VM has a zone or an availability set, not both.")
+        for nic in nics:
             write.claim(resource, ("holder", nic.key), "NicInUse", str(nic))
         resource.hidden.setdefault("power", "running")
 
     def busy_state(self, write: Write) -> str:
         return "Updating" if write.dropped else "Creating"
+
+
+class Extension(Kind):
+    """It is stored, and runs nothing."""
+
+    type = EXTENSION
+    tracked = True
+
+    def admit(self, write: Write, resource: Resource) -> None:
+        resource.properties.pop("protectedSettings", None)
+
+
+class AvailabilitySet(Kind):
+    type = AVAILABILITY_SET
+    back_references = (BackReference("virtualMachines", (VM,), shouted=True),)
+    in_use_code = "OperationNotAllowed"
+
+
+class Disk(Kind):
+    """CAPZ deletes a VM's disks by name. The fake creates none along with a VM."""
+
+    type = DISK
 
 
 def _invalid(message: str) -> ArmError:
@@ -115,4 +144,4 @@ def _take_custom_data(machine: Resource, profile: Json) -> None:
         raise ArmError("PropertyChangeNotAllowed", "customData is fixed at creation.", 409)
 
 
-KINDS = (Machine(),)
+KINDS = (Machine(), Extension(), AvailabilitySet(), Disk())

@@ -1,7 +1,8 @@
-"""The VM sizes on offer, as Microsoft.Compute/skus lists them."""
+"""The VM sizes and availability sets on offer, as Microsoft.Compute/skus lists them."""
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 from ..paging import page
 from ..settings import Settings, region
@@ -47,11 +48,26 @@ def list_skus(call: Call, settings: Settings, page_size: int) -> Reply:
             raise ArmError("InvalidParameter", "The only $filter is: location eq 'NAME'.")
         locations = {region(match[1])}
     offers = {
-        f"{location} {name}": (size, location, settings.zones_in(location))
+        f"{location} {name}": partial(_sku, size, location, settings.zones_in(location))
         for location in locations
         for name, size in SIZES.items()
     }
-    return page(call, sorted(offers), lambda key: _sku(*offers[key]), page_size)
+    offers |= {
+        f"{location} aligned": partial(_availability_set, location) for location in locations
+    }
+    return page(call, sorted(offers), lambda key: offers[key](), page_size)
+
+
+def _availability_set(location: str) -> Json:
+    """CAPZ builds no VM in a region whose list lacks this."""
+    return {
+        "resourceType": "availabilitySets",
+        "name": "Aligned",
+        "locations": [location],
+        "locationInfo": [{"location": location, "zones": [], "zoneDetails": []}],
+        "capabilities": [{"name": "MaximumPlatformFaultDomainCount", "value": "3"}],
+        "restrictions": [],
+    }
 
 
 def _sku(size: Size, location: str, zones: list[str]) -> Json:

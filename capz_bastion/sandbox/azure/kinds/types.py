@@ -27,7 +27,16 @@ NAT_RULE = f"{BALANCER}/inboundNatRules"
 BASTION = "Microsoft.Network/bastionHosts"
 BASTION_IP = f"{BASTION}/ipConfigurations"
 
+DNS_ZONE = "Microsoft.Network/privateDnsZones"
+DNS_LINK = f"{DNS_ZONE}/virtualNetworkLinks"
+DNS_RECORD = f"{DNS_ZONE}/A"
+
+USER_IDENTITY = "Microsoft.ManagedIdentity/userAssignedIdentities"
+
 VM = "Microsoft.Compute/virtualMachines"
+EXTENSION = f"{VM}/extensions"
+AVAILABILITY_SET = "Microsoft.Compute/availabilitySets"
+DISK = "Microsoft.Compute/disks"
 SCALE_SET = "Microsoft.Compute/virtualMachineScaleSets"
 INSTANCE = f"{SCALE_SET}/virtualMachines"
 
