@@ -22,7 +22,7 @@ from capz_bastion.sandbox.standin.kinds import (
 from capz_bastion.sandbox.standin.kube import Kube, KubeError
 from capz_bastion.sandbox.standin.objects import Json
 from capz_bastion.sandbox.standin.queue import WorkQueue
-from capz_bastion.sandbox.standin.world import NotYet, World
+from capz_bastion.sandbox.standin.world import AsoObject, NotYet, World
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +67,7 @@ class StandIn:
         self._queues = {kind: WorkQueue(self._reconcile) for kind in self._controllers}
         self._readers: dict[Query, set[Key]] = {}
         self._reads: dict[Key, set[Query]] = {}
+        self._aso: dict[tuple[str, str, str], AsoObject] = {}
 
     async def __aenter__(self) -> Self:
         await asyncio.gather(*(cache.fill() for cache in self._caches.values()))
@@ -111,7 +112,9 @@ class StandIn:
         if (obj := self._caches[key.kind].get(key)) is None:
             return True
         subscribe = partial(self._subscribe, key)
-        world = World(key.namespace, self._kinds, self._kube, self._arm, self._caches, subscribe)
+        world = World(
+            key.namespace, self._kinds, self._kube, self._arm, self._caches, subscribe, self._aso
+        )
         try:
             await self._controllers[key.kind](world, obj)
         except (NotYet, ArmError, KubeError, aiohttp.ClientError, OSError) as error:

@@ -7,7 +7,8 @@ pass. So no controller has to list what it watches.
 import copy
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from capz_bastion.sandbox.standin.arm import Arm
 from capz_bastion.sandbox.standin.cache import Cache, Query
@@ -29,6 +30,14 @@ class NotYet(Exception):
     """The pass has to be retried on a timer, because no watch event will trigger it."""
 
 
+class AsoObject(NamedTuple):
+    """The name and UID of the AzureCluster that owns it, and the resource that it stands for."""
+
+    owner: str
+    uid: str
+    resource_id: str
+
+
 @dataclass(frozen=True)
 class World:
     namespace: str
@@ -37,6 +46,8 @@ class World:
     arm: Arm
     caches: Mapping[Kind, Cache]
     subscribe: Callable[[Query], None]
+    # By namespace, kind and name. The sandbox has no CRDs for them, so they live in memory.
+    aso_objects: dict[tuple[str, str, str], AsoObject] = field(default_factory=dict)
 
     def get(self, kind: Kind, name: str | None) -> Json | None:
         return next(iter(self._find(Query(kind, self.namespace, "name", name or ""))), None)

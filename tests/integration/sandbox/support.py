@@ -45,9 +45,9 @@ class Tenant:
     async def __aexit__(self, *_):
         await self.arm.close()
 
-    def manifests(self, **options):
+    def manifests(self, name="demo", **options):
         return cluster_manifests(
-            "demo",
+            name,
             namespace=self.namespace,
             subscription_id=self.subscription,
             capi_version=self.sandbox.capi_version,
@@ -91,8 +91,8 @@ class Tenant:
 
         await eventually(missing)
 
-    async def condition(self, kind):
-        conditions = dig(await self.get(AZURE_CLUSTER), "status", "conditions") or []
+    async def condition(self, kind, name="demo"):
+        conditions = dig(await self.get(AZURE_CLUSTER, name), "status", "conditions") or []
         return next((condition for condition in conditions if condition["type"] == kind), None)
 
     async def rules(self, nsg="demo-controlplane-nsg"):

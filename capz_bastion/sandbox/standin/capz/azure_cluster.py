@@ -2,9 +2,10 @@
 
 import hashlib
 from collections.abc import Awaitable
+from functools import partial
 
-from capz_bastion.sandbox.standin.arm import Arm, ArmError
-from capz_bastion.sandbox.standin.capz import load_balancers, network, security_groups
+from capz_bastion.sandbox.standin.arm import ArmError
+from capz_bastion.sandbox.standin.capz import aso, load_balancers, network, security_groups
 from capz_bastion.sandbox.standin.capz.defaults import default_cluster
 from capz_bastion.sandbox.standin.capz.site import (
     Site,
@@ -47,12 +48,12 @@ async def reconcile(world: World, azure_cluster: Json) -> None:
         await world.release(azure_cluster, FINALIZER)
     else:
         async with world.edit(azure_cluster) as draft:
-            await _build(world.arm, cluster, draft)
+            await _build(world, cluster, draft)
 
 
-async def _build(arm: Arm, cluster: Json, azure_cluster: Json) -> None:
-    site = Site(name_of(cluster), azure_cluster["spec"])
-    status = azure_cluster.setdefault("status", {})
+async def _build(world: World, cluster: Json, azure_cluster: Json) -> None:
+    site = Site(name_of(cluster), azure_cluster["spec"], partial(aso.resolve, world, azure_cluster))
+    arm, status = world.arm, azure_cluster.setdefault("status", {})
 
     async def step(condition: str, work: Awaitable[None]) -> None:
         try:

@@ -6,6 +6,7 @@ from capz_bastion.sandbox.standin.arm import Arm
 from capz_bastion.sandbox.standin.capz import load_balancers, security_groups
 from capz_bastion.sandbox.standin.capz.site import Site, delete_owned
 from capz_bastion.sandbox.standin.objects import Json, annotations, dig
+from capz_bastion.sandbox.standin.world import NotYet
 
 # A subnet has no tags. CAPZ knows the ones it made in a user's vnet by their ASO objects.
 _CREATED_SUBNETS = "sandbox.bastion.cluster.x-k8s.io/created-subnets"
@@ -17,15 +18,18 @@ _SUBNET_LINKS = {
 
 
 async def ensure_groups(arm: Arm, site: Site) -> None:
-    for group in site.groups:
+    for group in filter(site.gets, site.groups):
         await arm.ensure(group, site.body({}))
 
 
 async def ensure_vnet(arm: Arm, site: Site) -> None:
     vnet = site.network["vnet"]
-    live = await arm.get(site.vnet) or await arm.put(
-        site.vnet, site.body_at_the_edge({"addressSpace": {"addressPrefixes": vnet["cidrBlocks"]}})
-    )
+    live = await arm.get(site.resolve(site.vnet))
+    if live is None:
+        if not site.gets(site.vnet):
+            raise NotYet("the cluster that owns the vnet's ASO object has not built it")
+        space = {"addressSpace": {"addressPrefixes": vnet["cidrBlocks"]}}
+        live = await arm.put(site.vnet, site.body_at_the_edge(space))
     vnet["id"] = live["id"]
     vnet["cidrBlocks"] = live["properties"]["addressSpace"]["addressPrefixes"]
     vnet.pop("tags", None)
@@ -57,12 +61,14 @@ async def ensure_nat_gateways(arm: Arm, site: Site) -> None:
     for gateway in _nat_gateways(site):
         address = {"id": site.id("publicIPAddresses", gateway["ip"]["name"])}
         body = site.body({"publicIpAddresses": [address]}, sku={"name": "Standard"})
-        await arm.ensure(site.id("natGateways", gateway["name"]), body)
+        if site.gets(gateway_id := site.id("natGateways", gateway["name"])):
+            await arm.ensure(gateway_id, body)
 
 
 async def ensure_subnets(arm: Arm, site: Site, azure_cluster: Json) -> None:
     for subnet in _subnets(site):
-        subnet_id = site.subnet_id(subnet["name"])
+        if not site.gets(subnet_id := site.subnet_id(subnet["name"])):
+            continue
         links = {
             link: {"id": site.id(collection, name)}
             for link, (field, collection) in _SUBNET_LINKS.items()
@@ -93,7 +99,8 @@ async def ensure_bastion(arm: Arm, site: Site, bastion: Json) -> None:
         "ipConfigurations": [{"name": f"{bastion['name']}-bastionIP", "properties": configuration}],
     }
     body = site.body(properties, sku={"name": bastion.get("sku", "Basic")})
-    await arm.ensure(site.id("bastionHosts", bastion["name"]), body)
+    if site.gets(host_id := site.id("bastionHosts", bastion["name"])):
+        await arm.ensure(host_id, body)
 
 
 async def delete_piecemeal(arm: Arm, site: Site, azure_cluster: Json) -> None:

@@ -1,6 +1,6 @@
 """Where a cluster's resources lie in Azure, and how CAPZ marks them as its own."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,8 @@ class Site:
 
     cluster_name: str
     spec: Json
+    # From a resource's ID to the ID of what its ASO object stands for.
+    resolve: Callable[[str], str] = str
 
     @property
     def network(self) -> Json:
@@ -59,6 +61,13 @@ class Site:
 
     def subnet_id(self, name: str) -> str:
         return f"{self.vnet}/subnets/{name}"
+
+    def gets(self, resource_id: str) -> bool:
+        """False if its ASO object is another cluster's and means another resource.
+
+        CAPZ then reports success, and only what refers to the resource fails.
+        """
+        return self.resolve(resource_id).lower() == resource_id.lower()
 
     def subnets_for(self, role: str) -> list[Json]:
         """The subnets with a role, or else the one that serves the whole cluster."""
