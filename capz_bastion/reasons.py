@@ -231,6 +231,8 @@ class Reason(StrEnum):
     UNSUPPORTED_VERSION = "UnsupportedVersion"
     ASSUMED = "Assumed"
     NEEDS_LIVE_PLAN = "NeedsLivePlan"
+    NAME_CLASH = "NameClash"
+    NAME_REFUSED = "NameRefused"
 
     # The sandbox
     SANDBOX_EXTRA_MISSING = "SandboxExtraMissing"

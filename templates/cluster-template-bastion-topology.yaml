@@ -60,4 +60,4 @@ spec:
       - name: nodeSSHPublicKey
         value: ${AZURE_SSH_PUBLIC_KEY_B64:=""}
       - name: natGatewayName
-        value: ${AZURE_NAT_GATEWAY_NAME:=""}
+        value: ${AZURE_NAT_GATEWAY_NAME:=${CLUSTER_NAME}-node-natgw}

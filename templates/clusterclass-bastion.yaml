@@ -44,7 +44,7 @@ spec:
           - name: node-subnet
             role: node
             natGateway:
-              # A patch replaces it. It stays because CAPZ allows no change to an applied template.
+              # For clusters without natGatewayName. CAPZ allows no change to an applied template.
               name: node-nat-gateway
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
@@ -263,8 +263,8 @@ spec:
       schema:
         openAPIV3Schema:
           description: >-
-            Empty means <cluster>-node-natgw. CAPZ allows no change to it, so a cluster whose
-            gateway is called node-nat-gateway must say so here.
+            Give each new cluster in the namespace its own, such as <cluster>-node-natgw. CAPZ
+            allows no change to it, so leave it out for a cluster whose gateway is node-nat-gateway.
           type: string
   patches:
     - name: azureMachine
@@ -361,11 +361,6 @@ spec:
               valueFrom:
                 template: |
                   {{ .builtin.cluster.name }}-controlplane-nsg
-            - op: replace
-              path: /spec/template/spec/networkSpec/subnets/1/natGateway/name
-              valueFrom:
-                template: |
-                  {{ .builtin.cluster.name }}-node-natgw
     - name: natGatewayName
       enabledIf: '{{ if .natGatewayName }}true{{ end }}'
       definitions:

@@ -470,8 +470,8 @@ GATEWAY_VARIABLE = block(
       schema:
         openAPIV3Schema:
           description: >-
-            Empty means <cluster>-node-natgw. CAPZ allows no change to it, so a cluster whose
-            gateway is called @old must say so here.
+            Give each new cluster in the namespace its own, such as <cluster>-node-natgw. CAPZ
+            allows no change to it, so leave it out for a cluster whose gateway is @old.
           type: string
     """,
     old=OLD_GATEWAY,
@@ -592,7 +592,6 @@ def patches():
                 "networkSpec/subnets/0/securityGroup/name",
                 templated(f"{cluster}-controlplane-nsg\n"),
             ),
-            put(gateway, templated(f"{cluster}-node-natgw\n"), "replace"),
         ),
         patch(
             "natGatewayName",
@@ -674,7 +673,7 @@ def cluster_class():
     # An AzureClusterTemplate has no field for the name of an NSG, so a patch adds it.
     gateway = block(
         """
-        # A patch replaces it. It stays because CAPZ allows no change to an applied template.
+        # For clusters without natGatewayName. CAPZ allows no change to an applied template.
         name: @old
         """,
         old=OLD_GATEWAY,
@@ -718,7 +717,7 @@ def topology():
                 @access
             @settings
             - name: natGatewayName
-              value: ${AZURE_NAT_GATEWAY_NAME:=""}
+              value: ${AZURE_NAT_GATEWAY_NAME:=${CLUSTER_NAME}-node-natgw}
         """,
         pods=PODS,
         name=CLASS,

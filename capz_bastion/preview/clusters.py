@@ -1,5 +1,6 @@
 """Grouping manifests into clusters, each around an AzureCluster or a ClusterClass's template."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -17,6 +18,8 @@ from capz_bastion.preview.views import ClusterClass, WrittenAzureCluster
 from capz_bastion.reasons import Reason
 
 _SSH_KEY_PATH = ["spec", "template", "spec", "sshPublicKey"]
+# From CAPZ's webhook. It holds for the AzureCluster's name, and not for the Cluster's.
+_CAPZ_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,42}[a-z0-9]")
 
 
 class _Reference(BaseModel, defer_build=True):
@@ -43,6 +46,14 @@ class WrittenCluster:
     control_plane_kind: str = field(default="", kw_only=True)
     # Whether the identity is set elsewhere, such as by a ClusterClass's patch.
     hides_identity: bool = field(default=False, kw_only=True)
+    # The paths under the AzureCluster's spec that a ClusterClass's patches may set.
+    patched: list[list[str]] = field(default_factory=list, kw_only=True)
+
+    def may_be_patched(self, at: str) -> bool:
+        """Whether a patch may set this field, something around it, or move it in its list."""
+        steps = re.findall(r"\w+", at)[1:] if self.patched else []
+        lists = (path[:-1] if path and path[-1].isdigit() else path for path in self.patched)
+        return any(path == steps[: len(path)] for path in lists)
 
     @property
     def capi_cluster(self) -> Cluster:
@@ -84,7 +95,17 @@ def _from_azure_cluster(source: Manifest, cluster: Manifest | None) -> WrittenCl
         *_reference_errors(source, "spec"),
         *(cluster.errors if cluster else ()),
     ]
-    return WrittenCluster(owner, WrittenAzureCluster(source.body), source, cluster, errors)
+    written = WrittenCluster(owner, WrittenAzureCluster(source.body), source, cluster, errors)
+    written.warnings += _name_warnings(source, source.name)
+    return written
+
+
+def _name_warnings(source: Manifest, name: str | None) -> Iterator[Located]:
+    """`name` is the AzureCluster's, which comes from the name of `source`."""
+    if name and not _CAPZ_NAME.fullmatch(name):
+        cause = f"CAPZ would refuse an AzureCluster named {name}"
+        fix = f"rename the {source.kind}, so that this is 2 to 44 characters from a-z, 0-9 and -"
+        yield source.locate(Finding(Reason.NAME_REFUSED, cause, fix, "metadata.name"))
 
 
 def _reference_errors(source: Manifest, *path: str) -> Iterator[Located]:
@@ -129,7 +150,10 @@ def _from_class(
     written = WrittenCluster(owner, azure_cluster, template, cluster, list(template.errors))
     written.errors += _reference_errors(template, "spec", "template", "spec")
     written.control_plane_kind = cluster_class.control_plane_ref.kind.removesuffix("Template")
-    for at, path in cluster_class.patched_paths(kind):
+    made = view.infrastructure_ref.name or cluster_class.azure_cluster_name(cluster.name)
+    written.warnings += _name_warnings(cluster, made)
+    for at, path in cluster_class.patched_paths(kind, cluster_class.unset_variables(cluster.body)):
+        written.patched.append(path[3:])
         written.hides_identity |= path[3:4] in ([], ["identityRef"])
         if schemas.reaches(schemas.BY_KIND[kind], path):
             target = ".".join(path[3:]) or "any field"

@@ -21,6 +21,7 @@ from capz_bastion.planner.inputs import PlanInput
 from capz_bastion.preview.access import PeopleAccess, missing_secrets
 from capz_bastion.preview.advisories import PAUSED, advisories
 from capz_bastion.preview.assumptions import Assumptions, as_built
+from capz_bastion.preview.clashes import name_clashes
 from capz_bastion.preview.clusters import WrittenCluster, find_clusters, plan_live_fix
 from capz_bastion.preview.desired import DesiredBastion, find_bastions
 from capz_bastion.preview.effect import effect_of
@@ -44,7 +45,7 @@ def plan_manifests(manifests: Manifests) -> PlanReport:
 
         desired, sets = apply_sets(manifests, clusters, desired, errors)
     bastions = [_plan_as_written(one, manifests, node_keys) for one in desired]
-    bastions = _with_missing_secrets(bastions, clusters, manifests, node_keys)
+    bastions = _with_cluster_warnings(bastions, clusters, manifests, node_keys)
     errors += [error for cluster in clusters for error in cluster.errors]
     reported = (error for bastion in bastions for error in bastion.errors)
     return PlanReport(bastions, _in_order([*manifests.errors, *errors], reported), sets=sets)
@@ -73,23 +74,25 @@ def _groups(cluster: WrittenCluster, node_keys: NodeKeys) -> list[NodeGroup]:
     return node_groups(cluster.owner, cluster.capi_cluster, nodes, control_plane=written)
 
 
-def _with_missing_secrets(
+def _with_cluster_warnings(
     bastions: list[BastionPlan],
     clusters: list[WrittenCluster],
     manifests: Manifests,
     node_keys: NodeKeys,
 ) -> list[BastionPlan]:
-    """A cluster without any bastion can have a trust patch too. It then gets an empty plan."""
+    """A cluster without any bastion can have these too. It then gets an empty plan."""
     plans: dict[ClusterKey, list[BastionPlan]] = {}
     for bastion in bastions:
         plans.setdefault(ClusterKey(bastion.namespace, bastion.cluster), []).append(bastion)
+    clashes = name_clashes(clusters)
     for cluster in clusters:
         owner, own = cluster.owner, plans.get(cluster.owner, [])
-        if cluster.errors or any(bastion.errors for bastion in own):
-            continue
-        uses_ca = any(bastion.access and bastion.access.spec.uses_ca for bastion in own)
-        groups = own[0].access.groups if own and own[0].access else _groups(cluster, node_keys)
-        if found := list(missing_secrets(owner, groups, manifests, uses_ca=uses_ca)):
+        found: list[Finding] = [*clashes.pop(owner, ())]
+        if not (cluster.errors or any(bastion.errors for bastion in own)):
+            uses_ca = any(bastion.access and bastion.access.spec.uses_ca for bastion in own)
+            groups = own[0].access.groups if own and own[0].access else _groups(cluster, node_keys)
+            found += missing_secrets(owner, groups, manifests, uses_ca=uses_ca)
+        if found:
             first = own[0] if own else BastionPlan(owner.namespace, owner.cluster, None)
             plans[owner] = [replace(first, warnings=[*first.warnings, *found]), *own[1:]]
     return [bastion for own in plans.values() for bastion in own]

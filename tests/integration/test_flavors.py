@@ -2,7 +2,7 @@
 
 import json
 import re
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 
 import pytest
@@ -13,6 +13,8 @@ from capz_bastion.sandbox.examples import IDENTITY_REF, KUBERNETES_VERSION, TENA
 from tests import flavor_source
 from tests.support.flavors import render
 from tests.support.keys import KEY, OTHER_KEY
+from tests.support.lab import eventually
+from tests.support.objects import condition_of
 from tests.support.plan import encoded, plan
 from tests.support.site import IN_OFFICE, OFFICE, STRANGER
 
@@ -197,10 +199,80 @@ def test_a_gateway_is_named_after_its_cluster_unless_it_keeps_a_name(name, varia
         assert gateway(only("AzureCluster", objects)["spec"]) == expected
 
 
-def test_a_cluster_of_the_class_needs_no_variable_to_get_its_own_gateway():
-    cluster = only("Cluster", flavor("topology"))
+def network_of(name, cluster, **variables):
+    """A flavor's Cluster and AzureCluster, which are all that CAPZ needs to build a network."""
+    objects = flavor(name, CLUSTER_NAME=cluster, **variables)
+    if name != "topology":
+        return [only("Cluster", objects), only("AzureCluster", objects)]
+    made = network_of("machine", cluster)
+    made[1]["spec"] = patched("AzureClusterTemplate", only("Cluster", objects))
+    return made
+
+
+def twice_each(**variables):
+    names = [(name, f"{name}-{n}") for name in (*STRATEGIES, "topology") for n in (1, 2)]
+    return {cluster: network_of(name, cluster, **variables) for name, cluster in names}
+
+
+def clashing(*objects):
+    plans = plan(*objects).json["bastions"]
+    return [p["cluster"] for p in plans for w in p["warnings"] if w["reason"] == "NameClash"]
+
+
+@pytest.mark.parametrize("variables", [{}, {"AZURE_RESOURCE_GROUP": "shared"}], ids=str)
+def test_two_clusters_of_each_flavor_plan_without_a_clash(variables):
+    objects = [obj for pair in twice_each(**variables).values() for obj in pair]
+    assert len(plan(*objects).json["bastions"]) == 12
+    assert clashing(*objects) == []
+
+
+def test_plan_warns_of_all_but_one_cluster_with_the_old_gateway():
+    clusters = twice_each(AZURE_NAT_GATEWAY_NAME="node-nat-gateway")
+    assert clashing(*(obj for pair in clusters.values() for obj in pair)) == sorted(clusters)[1:]
+
+
+def test_two_clusters_of_each_flavor_get_their_networks_in_one_namespace(site):
+    clusters = twice_each(AZURE_SUBSCRIPTION_ID=site.subscription)
+    for objects in clusters.values():
+        for obj in objects:
+            obj["metadata"]["namespace"] = site.namespace
+        # Without a control plane no VM is built, and the jump VMs are tested above.
+        objects[1]["spec"]["bastionSpec"].get("azureMachine", {}).update(replicas=0)
+        site.start(objects, spec={"identityRef": IDENTITY_REF}, wait=False)
+
+    def is_built(name):
+        azure_cluster = site.get("AzureCluster", name)
+        assert azure_cluster.get("status", {}).get("ready"), condition_of(azure_cluster, "Ready")
+        return True
+
+    for name in clusters:
+        eventually(partial(is_built, name))
+        subnet = site.azure(site.network(f"virtualNetworks/{name}-vnet/subnets/node-subnet", name))
+        own = site.network(f"natGateways/{name}-node-natgw", name)
+        assert subnet["properties"]["natGateway"]["id"] == own
+    assert len(site.resources("bastionHosts")) == 4
+    for name in clusters:
+        site.delete("Cluster", name)
+    for name in clusters:
+        site.gone("Cluster", name)
+
+
+def without_a_gateway_name(name):
+    cluster = only("Cluster", flavor("topology", CLUSTER_NAME=name))
     assert cluster["spec"]["topology"]["variables"].pop()["name"] == "natGatewayName"
-    assert gateway(patched("AzureClusterTemplate", cluster)) == "demo-node-natgw"
+    return cluster
+
+
+def test_a_cluster_of_the_released_class_keeps_its_gateway():
+    """CAPZ would refuse a new name, and Cluster API would then apply no change at all."""
+    cluster = without_a_gateway_name("demo")
+    assert gateway(patched("AzureClusterTemplate", cluster)) == "node-nat-gateway"
+
+
+def test_plan_warns_of_clusters_of_the_class_that_name_no_gateway():
+    named = only("Cluster", flavor("topology", CLUSTER_NAME="named"))
+    clusters = [named, *map(without_a_gateway_name, ("cart", "shop"))]
+    assert clashing(*load("clusterclass-bastion.yaml", {}), *clusters) == ["shop"]
 
 
 def test_the_class_can_be_applied_over_the_released_one():
