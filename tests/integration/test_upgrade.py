@@ -31,6 +31,7 @@ WAY_IN = {
     "controlPlaneNode": {},
 }
 ALICE, ALICES_ADDRESS = "alice@example.com", "198.51.100.8"
+HOTEL = "198.51.100.9"
 
 
 class Upgrade:
@@ -124,6 +125,16 @@ def record_of(site, grant):
     return specs[0]
 
 
+def closed(site, grant):
+    record = record_of(site, grant)
+    assert record.get("closedAt"), record
+    return record
+
+
+def vms_of(site):
+    return {vm["id"] for vm in site.resources("virtualMachines")}
+
+
 def in_force(site, grant):
     ready = condition_of(site.get("BastionGrant", grant), "Ready")
     assert (ready.get("status"), ready.get("reason")) == ("True", "InForce"), ready
@@ -161,7 +172,10 @@ def test_an_upgrade_changes_nothing_that_was_built_and_the_earlier_cli_still_wor
         sites[strategy].write(spec_for(strategy))
     upgrade.on_each(Site.ready)
     old = upgrade.on_each(lambda site: upgrade.grant(site, HOME))
+    expiring = upgrade.on_each(lambda site: upgrade.grant(site, HOTEL))
+    assert upgrade.admits(HOME) == upgrade.admits(HOTEL) == [True] * 3
     upgrade.on_each(Site.quiet)
+    vms = upgrade.on_each(vms_of)
     before = upgrade.on_each(built)
     assert all(writes for writes, *_ in before.values())
 
@@ -182,6 +196,14 @@ def test_an_upgrade_changes_nothing_that_was_built_and_the_earlier_cli_still_wor
     assert all("0 to create, 0 to update, 0 to delete" in printed for printed in plans.values()), (
         plans
     )
+
+    # Brought forward only now: a short life could have ended while nothing may be written.
+    for strategy, site in sites.items():
+        soon = timestamp(datetime.now(UTC) + timedelta(seconds=3))
+        site.patch("BastionGrant", expiring[strategy], {"spec": {"expiresAt": soon}})
+    for strategy, site in sites.items():
+        assert eventually(partial(closed, site, expiring[strategy]))["state"] == "Expired"
+    assert (upgrade.admits(HOTEL), upgrade.admits(HOME)) == ([False] * 3, [True] * 3)
 
     time.sleep(max(settled - time.time(), 0))
     spec = {
@@ -217,5 +239,5 @@ def test_an_upgrade_changes_nothing_that_was_built_and_the_earlier_cli_still_wor
     assert upgrade.admits(IN_OFFICE) == [True] * 3
     ended = [(jump, "named"), (jump, fresh), *((sites[s], grant) for s, grant in old.items())]
     for site, grant in ended:
-        eventually(lambda site=site, grant=grant: record_of(site, grant).get("closedAt"))
-        assert record_of(site, grant)["state"] == "Revoked"
+        assert eventually(partial(closed, site, grant))["state"] == "Revoked"
+    assert upgrade.on_each(vms_of) == vms
