@@ -90,7 +90,7 @@ def test_any_text_arrives_as_it_was_written(text):
     assert files["/a"] == files[f"{additions.FOLDER}/command-00"] == text.encode()
 
 
-def run_on_a_vm(tmp_path, added, *, calls_without_route=0, broken="no-such-package"):
+def run_on_a_vm(tmp_path, added, *, calls_without_route=0, broken="no-such-package", boots=1):
     """Run the service's script with a stand-in for apt-get. Returns its status and what it did."""
     for path, content in files_of(planned(added)).items():
         (tmp_path / Path(path).name).write_bytes(content)
@@ -109,7 +109,9 @@ def run_on_a_vm(tmp_path, added, *, calls_without_route=0, broken="no-such-packa
     for name in ("sh", "dirname", "touch", "wc"):
         (programs / name).symlink_to(shutil.which(name))
     env = {"PATH": str(programs), "LOG": str(tmp_path / "log")}
-    done = subprocess.run(["/bin/sh", tmp_path / "run"], env=env, timeout=60, capture_output=True)
+    for _ in range(boots):
+        command = ["/bin/sh", "-c", 'SERVICE=$$ exec sh "$0"', tmp_path / "run"]
+        done = subprocess.run(command, env=env, timeout=60, capture_output=True)
     assert (tmp_path / "finished").exists()
     return done.returncode, (tmp_path / "log").read_text().split()
 
@@ -136,6 +138,17 @@ def test_a_broken_repository_holds_up_nothing_and_owners_are_set_after_the_packa
     added = {"packages": ["nginx"], **file_at("/srv/page", owner="www-data")}
     result = run_on_a_vm(tmp_path, added, broken="update")
     assert result == (0, ["update", "nginx", "www-data", "/srv/page"])
+
+
+def test_a_command_that_reboots_is_not_run_again_and_the_later_ones_are(tmp_path):
+    commands = [
+        'echo first >>"$LOG"',
+        'echo reboot >>"$LOG"; kill $SERVICE',
+        'echo last >>"$LOG"',
+    ]
+    added = {"packages": ["jq"], "commands": commands, **file_at("/srv/page", owner="me")}
+    result = run_on_a_vm(tmp_path, added, boots=2)
+    assert result == (0, ["update", "jq", "me", "/srv/page", "first", "reboot", "last"])
 
 
 def test_commands_alone_wait_for_no_route(tmp_path):

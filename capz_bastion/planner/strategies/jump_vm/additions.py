@@ -62,8 +62,12 @@ fi
 while read -r owner path; do
   chown "$owner" "$path" || failed=1
 done <owners
+# Emptied, so that the boot after a command that reboots repeats neither.
+: >packages >owners
 for file in "$PWD"/command-*; do
-  [ -f "$file" ] || continue
+  # Marked first, or a command that reboots would run again after each boot.
+  [ -f "$file" ] && [ ! -e "started-${file##*/}" ] || continue
+  touch "started-${file##*/}"
   (cd / && sh "$file" </dev/null) || { echo "$file failed"; failed=1; }
 done
 touch finished
