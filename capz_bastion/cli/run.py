@@ -1,5 +1,6 @@
 """`run`: the controller."""
 
+import signal
 import sys
 from datetime import timedelta
 from enum import StrEnum
@@ -99,6 +100,8 @@ def run(
 
     Example: capz-bastion run --namespace team-a
     """
+    # A container's first process ignores a signal that has no handler, and the imports are slow.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     import asyncio
 
     from capz_bastion.clients.azure.budget import Allowance

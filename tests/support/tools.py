@@ -20,6 +20,13 @@ HELMS = ("3.19.0", "4.2.0")
 PYTHONS = {"3.11": "3.11.17", "3.15": "3.15.1"}
 
 
+def run(*command, **options):
+    """A failure quotes what the command printed."""
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+    assert done.returncode == 0, f"{command}\n{done.stdout[-4000:]}\n{done.stderr[-4000:]}"
+    return done
+
+
 @cache
 def _from_conda_forge(name, *packages):
     return asyncio.run(ensure_packages(FOLDER / name, packages))
@@ -59,15 +66,9 @@ def _unpack_promtool(scratch):
     """With package lists of its own, so that it needs no root and installs no service."""
     (scratch / "lists/partial").mkdir(parents=True)
     own = ["-o", f"Dir::State::Lists={scratch}/lists", "-o", f"Dir::Cache={scratch}"]
-
-    def run(*command):
-        done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, timeout=300)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
     run("apt-get", *own, "update")
     # Debian 12 has it inside `prometheus`, and later releases on its own.
-    package = "promtool" if run("apt-cache", *own, "search", "-n", "^promtool$") else "prometheus"
-    run("apt-get", *own, "download", package)
-    run("dpkg-deb", "--extract", *scratch.glob("*.deb"), "files")
+    is_apart = run("apt-cache", *own, "search", "-n", "^promtool$").stdout
+    run("apt-get", *own, "download", "promtool" if is_apart else "prometheus", cwd=scratch)
+    run("dpkg-deb", "--extract", *scratch.glob("*.deb"), scratch / "files")
     return scratch / "files/usr/bin/promtool"
