@@ -79,6 +79,8 @@ Description=The packages and commands of the bastion's cloudInit
 ConditionPathExists=!{FOLDER}/finished
 
 [Service]
+# Without it, commands get no HOME.
+User=root
 ExecStart=/bin/sh {FOLDER}/run
 RemainAfterExit=yes
 
