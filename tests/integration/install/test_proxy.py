@@ -1,7 +1,7 @@
 """The chart's proxy and CA reach the controller's clients.
 
 The controller runs with the environment and the files that a kubelet would give its Pod. Azure and
-the API server are at 127.0.0.2, because nothing for 127.0.0.1 ever goes to a proxy.
+the API server have other loopback addresses, because nothing for 127.0.0.1 ever goes to a proxy.
 """
 
 import os
@@ -21,7 +21,7 @@ from tests.support.objects import condition_of
 from tests.support.proxy import Proxy, address_of, certificate_for, serve_in_front
 from tests.support.site import STRANGER, spec_for
 
-ELSEWHERE = "127.0.0.2"
+AZURE_HOST, API_HOST = "127.0.0.2", "127.0.0.3"
 CA = {"ca": {"configMap": "corporate", "key": "bundle"}}
 
 
@@ -30,14 +30,14 @@ class Network:
         self.site, self.lab, self.folder, self.stack = site, site.lab, folder, stack
         self.config = yaml.safe_load(Path(self.lab.controller_env["KUBECONFIG"]).read_text())
         cluster, azure = self.config["clusters"][0]["cluster"], self.lab.sandbox.azure
-        corporate = certificate_for(ELSEWHERE, folder / "corporate.crt")
-        own = certificate_for(ELSEWHERE, folder / "ca.crt")
+        corporate = certificate_for(AZURE_HOST, folder / "corporate.crt")
+        own = certificate_for(API_HOST, folder / "ca.crt")
         servers = [
-            self.lab.run(serve_in_front(url, ca_file, ELSEWHERE, context))
-            for url, ca_file, context in (
-                (cluster["server"], cluster["certificate-authority"], own),
-                (azure.endpoint, azure.ca_file, corporate),
-                (azure.endpoint, azure.ca_file, corporate),
+            self.lab.run(serve_in_front(*server))
+            for server in (
+                (cluster["server"], cluster["certificate-authority"], API_HOST, own),
+                (azure.endpoint, azure.ca_file, AZURE_HOST, corporate),
+                (azure.endpoint, azure.ca_file, AZURE_HOST, corporate),
             )
         ]
         self.api, self.arm, self.login = map(address_of, servers)
