@@ -339,6 +339,49 @@ spec:
             - op: add
               path: /spec/template/spec/bastionSpec/access
               valueFrom: {variable: bastion.access}
+    - name: natGatewayName
+      enabledIf: '{{ if .natGatewayName }}true{{ end }}'
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: AzureClusterTemplate
+            matchResources:
+              infrastructureCluster: true
+          jsonPatches:
+            # All of the template's subnets again, because a patch can't reach the second.
+            - op: replace
+              path: /spec/template/spec/networkSpec/subnets
+              valueFrom:
+                template: |
+                  - name: control-plane-subnet
+                    role: control-plane
+                    securityGroup:
+                      securityRules:
+                        # Without a rule for port 22, CAPZ adds one that admits the whole internet.
+                        - name: allow_ssh_from_vnet
+                          description: SSH from inside the virtual network
+                          priority: 2200
+                          direction: Inbound
+                          action: Allow
+                          protocol: Tcp
+                          source: VirtualNetwork
+                          sourcePorts: "*"
+                          destination: "*"
+                          destinationPorts: "22"
+                        - name: allow_apiserver
+                          description: The Kubernetes API
+                          priority: 2201
+                          direction: Inbound
+                          action: Allow
+                          protocol: Tcp
+                          source: "*"
+                          sourcePorts: "*"
+                          destination: "*"
+                          destinationPorts: "6443"
+                  - name: node-subnet
+                    role: node
+                    natGateway:
+                      name: "{{ .natGatewayName }}"
     - name: placement
       definitions:
         - selector:
@@ -361,18 +404,6 @@ spec:
               valueFrom:
                 template: |
                   {{ .builtin.cluster.name }}-controlplane-nsg
-    - name: natGatewayName
-      enabledIf: '{{ if .natGatewayName }}true{{ end }}'
-      definitions:
-        - selector:
-            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
-            kind: AzureClusterTemplate
-            matchResources:
-              infrastructureCluster: true
-          jsonPatches:
-            - op: replace
-              path: /spec/template/spec/networkSpec/subnets/1/natGateway/name
-              valueFrom: {variable: natGatewayName}
     - name: controlPlaneVMs
       definitions:
         - selector:

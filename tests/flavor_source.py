@@ -563,7 +563,8 @@ def patches():
     key = put("sshPublicKey", variable("nodeSSHPublicKey"))
     # Without a key, the one that CAPZ made up for the template stays, and so never changes.
     has_key = enabled_if("{{ if .nodeSSHPublicKey }}true{{ end }}")
-    gateway = "networkSpec/subnets/1/natGateway/name"
+    named = block(SUBNETS, nsg_name="", gateway='name: "{{ .natGatewayName }}"\n')
+    subnets = dedent(named.removeprefix("subnets:\n"))
     identity = '- providerID: "{{ .controlPlaneIdentity }}"\n'
     arguments = "kubeadmConfigSpec/clusterConfiguration/controllerManager/extraArgs"
     return [
@@ -583,6 +584,13 @@ def patches():
             condition=enabled_if("{{ if .bastion.access }}true{{ end }}"),
         ),
         patch(
+            "natGatewayName",
+            INFRASTRUCTURE,
+            "# All of the template's subnets again, because a patch can't reach the second.\n"
+            + put("networkSpec/subnets", templated(subnets), "replace"),
+            condition=enabled_if("{{ if .natGatewayName }}true{{ end }}"),
+        ),
+        patch(
             "placement",
             INFRASTRUCTURE,
             setting("location", "location"),
@@ -592,12 +600,6 @@ def patches():
                 "networkSpec/subnets/0/securityGroup/name",
                 templated(f"{cluster}-controlplane-nsg\n"),
             ),
-        ),
-        patch(
-            "natGatewayName",
-            INFRASTRUCTURE,
-            setting(gateway, "natGatewayName"),
-            condition=enabled_if("{{ if .natGatewayName }}true{{ end }}"),
         ),
         patch(
             "controlPlaneVMs",

@@ -144,7 +144,9 @@ def patched(kind, cluster):
         if "variable" in source:
             return reduce(dict.__getitem__, source["variable"].split("."), values)
         if "template" in source:
-            return yaml.safe_load(re.sub(r"\{\{ \.builtin\S+ \}\}", name, source["template"]))
+            text = re.sub(r"\{\{ \.builtin\S+ \}\}", name, source["template"])
+            gateway = values.get("natGatewayName", "")
+            return yaml.safe_load(text.replace("{{ .natGatewayName }}", gateway))
         return operation["value"]
 
     enabled = {
@@ -273,6 +275,13 @@ def test_plan_warns_of_clusters_of_the_class_that_name_no_gateway():
     named = only("Cluster", flavor("topology", CLUSTER_NAME="named"))
     clusters = [named, *map(without_a_gateway_name, ("cart", "shop"))]
     assert clashing(*load("clusterclass-bastion.yaml", {}), *clusters) == ["shop"]
+
+
+def test_no_patch_uses_an_index_that_cluster_api_refuses():
+    patches = only("ClusterClass", load("clusterclass-bastion.yaml", {}))["spec"]["patches"]
+    changes = [c for patch in patches for d in patch["definitions"] for c in d["jsonPatches"]]
+    used = {(c["op"], step) for c in changes for step in c["path"].split("/") if step.isdigit()}
+    assert used == {("add", "0")}
 
 
 def test_the_class_can_be_applied_over_the_released_one():
