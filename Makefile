@@ -21,13 +21,15 @@ quick: .venv/installed  ## Run the tests that need no API server
 e2e: setup  ## Run against the real Cluster API controller and clusterctl
 	$(BIN)/pytest -q -m e2e tests/e2e
 
+# These tests mostly wait, because CAPZ pauses for 20 s after each step that ASO takes.
 e2e-capz: setup  ## Run beside the real CAPZ and ASO. Needs CAPI_BINARIES and CAPZ_BINARIES
-	$(if $(CAPZ_BINARIES),$(LOOPBACK_ONLY)) $(BIN)/pytest -q -m e2e tests/capz
+	TEST_PATIENCE=$${TEST_PATIENCE:-300} $(if $(CAPZ_BINARIES),$(LOOPBACK_ONLY)) \
+	  $(BIN)/pytest -q -n 6 --dist worksteal -m e2e tests/capz
 
-image-test: setup  ## Build the image and run it as the Pod would. Needs root, buildah and crun
+image-test: setup  ## Build the image and run it as the Pod would. Needs root, debootstrap, buildah and crun
 	$(BIN)/pytest -q -m e2e tests/image
 
-boot-test: setup  ## Boot a jump VM from its Secret. Needs root, debootstrap and qemu
+boot-test: setup  ## Boot a jump VM from its Secret. Needs root, debootstrap and systemd-nspawn
 	$(BIN)/pytest -q -m e2e tests/boot
 
 bench: setup  ## Measure exec and a fleet, and write bench.json. CLUSTERS=... is its size

@@ -1,14 +1,4 @@
-"""The product beside the real Cluster API controller and clusterctl. Only CAPZ is a stand-in.
-
-`CAPI_BINARIES` names a folder that holds, all from one Cluster API release (v1.14):
-
-    manager      the core controller
-    clusterctl
-    config/      a copy of the source's `core/config`, for its CRDs and webhooks
-
-The controller has no flag for its webhook server's address, so that one port is open on every
-interface while the tests run. All else listens on loopback, and nothing dials beyond it.
-"""
+"""The product beside the real Cluster API controller and clusterctl. See docs/testing.md."""
 
 import os
 from pathlib import Path
@@ -23,9 +13,9 @@ NEEDED = ("manager", "clusterctl", "config/crd/bases", "config/webhook/manifests
 @pytest.fixture(scope="session")
 def binaries():
     if not (folder := os.environ.get("CAPI_BINARIES")):
-        pytest.skip("set CAPI_BINARIES to a folder with Cluster API, see tests/e2e/conftest.py")
+        pytest.skip("set CAPI_BINARIES to a folder with Cluster API, see docs/testing.md")
     if missing := [name for name in NEEDED if not Path(folder, name).exists()]:
-        pytest.skip(f"{folder} lacks {', '.join(missing)}, see tests/e2e/conftest.py")
+        pytest.skip(f"{folder} lacks {', '.join(missing)}, see docs/testing.md")
     return Path(folder).absolute()
 
 

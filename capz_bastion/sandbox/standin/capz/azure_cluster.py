@@ -83,13 +83,18 @@ async def _build(world: World, cluster: Json, azure_cluster: Json) -> None:
         await step("NATGatewaysReady", network.ensure_nat_gateways(arm, site))
     await step("SubnetsReady", network.ensure_subnets(arm, site, azure_cluster))
     await step("LoadBalancersReady", load_balancers.ensure(arm, site, api_port))
+    if site.is_private:
+        await step("PrivateDNSZoneReady", network.ensure_private_dns(arm, site))
+        for condition in ("PrivateDNSLinkReady", "PrivateDNSRecordReady"):
+            set_condition(azure_cluster, condition)
     if site.bastion:
         await step("BastionHostReady", network.ensure_bastion(arm, site, site.bastion))
 
     if has_control_plane:
         site.spec.setdefault("controlPlaneEndpoint", {"host": host, "port": api_port})
-    set_condition(azure_cluster, "NetworkInfrastructureReady")
-    set_condition(azure_cluster, "Ready")
+    # CAPZ reports the first two also for a cluster that has neither.
+    for kind in ("BastionHost", "PrivateEndpoints", "NetworkInfrastructure", ""):
+        set_condition(azure_cluster, f"{kind}Ready")
     status["ready"] = True
 
 

@@ -20,6 +20,8 @@ def default_cluster(name: str, spec: Json) -> None:
     control_plane = spec.get("controlPlaneEnabled", True)
     _default_subnets(name, network.setdefault("subnets", []), control_plane)
     _default_load_balancers(name, network, control_plane)
+    for subnet in network["subnets"]:
+        _add_empty_parts(subnet)
     if (bastion := dig(spec, "bastionSpec", "azureBastion")) is not None:
         _fill(bastion, name=f"{name}-azure-bastion")
         _fill(bastion.setdefault("publicIP", {}), name=f"{name}-azure-bastion-pip")
@@ -29,6 +31,7 @@ def default_cluster(name: str, spec: Json) -> None:
             role="bastion",
             cidrBlocks=["10.255.255.224/27"],
         )
+        _add_empty_parts(bastion["subnet"])
 
 
 def default_machine(spec: Json) -> None:
@@ -72,11 +75,17 @@ def _default_subnets(name: str, subnets: list[Json], control_plane: bool) -> Non
         _name_parts(subnet, securityGroup=f"{name}-controlplane-nsg", routeTable=routes)
 
 
+def _add_empty_parts(subnet: Json) -> None:
+    """Go writes out a struct that isn't set, with an empty name."""
+    _name_parts(subnet, securityGroup="", routeTable="", natGateway="")
+    _name_parts(subnet["natGateway"], ip="")
+
+
 def _default_nat_gateway(subnet: Json, name: str) -> None:
     if not has_ipv6(subnet) and not subnet.get("id"):
         _name_parts(subnet, natGateway=name)
-    if gateway := subnet.get("natGateway"):
-        _name_parts(gateway, ip=f"pip-{gateway['name']}")
+    if gateway := dig(subnet, "natGateway", "name"):
+        _name_parts(subnet["natGateway"], ip=f"pip-{gateway}")
 
 
 def _default_load_balancers(name: str, network: Json, control_plane: bool) -> None:

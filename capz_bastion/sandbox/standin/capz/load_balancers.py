@@ -6,11 +6,15 @@ from capz_bastion.sandbox.standin.objects import Json
 from capz_bastion.sandbox.standin.world import NotYet
 
 _SSH_PORTS = (22, *range(2201, 2220))
+_ROLES = {
+    "apiServerLB": "apiserver",
+    "nodeOutboundLB": "nodeOutbound",
+    "controlPlaneOutboundLB": "controlPlaneOutbound",
+}
 
 
 def wanted(site: Site) -> list[Json]:
-    fields = ("apiServerLB", "nodeOutboundLB", "controlPlaneOutboundLB")
-    return [site.network[field] for field in fields if site.network.get(field)]
+    return [site.network[field] for field in _ROLES if site.network.get(field)]
 
 
 def pool_id(site: Site, balancer: Json) -> str:
@@ -23,9 +27,13 @@ def nat_rule_id(site: Site, vm: str) -> str:
 
 
 async def ensure(arm: Arm, site: Site, api_port: int) -> None:
-    for balancer in wanted(site):
+    for field, role in _ROLES.items():
+        if not (balancer := site.network.get(field)):
+            continue
+        balancer_id = site.id("loadBalancers", balancer["name"])
         frontends = _frontend_refs(site, balancer)
         pool = {"id": pool_id(site, balancer)}
+        idle = {"idleTimeoutInMinutes": balancer["idleTimeoutInMinutes"]}
         properties: Json = {
             "frontendIPConfigurations": [_frontend(site, ip) for ip in balancer["frontendIPs"]],
             "backendAddressPools": [{"name": balancer["backendPool"]["name"]}],
@@ -37,20 +45,26 @@ async def ensure(arm: Arm, site: Site, api_port: int) -> None:
                 "backendAddressPool": pool,
             }
             properties["outboundRules"] = [
-                {"name": "OutboundNATAllProtocols", "properties": outbound}
+                {"name": "OutboundNATAllProtocols", "properties": outbound | idle}
             ]
-        if balancer is site.network.get("apiServerLB"):
+        if field == "apiServerLB":
             https = {
                 "protocol": "Tcp",
                 "frontendPort": api_port,
                 "backendPort": api_port,
                 "disableOutboundSnat": True,
+                "enableFloatingIP": False,
+                "loadDistribution": "Default",
+                "probe": {"id": f"{balancer_id}/probes/HTTPSProbe"},
                 "frontendIPConfiguration": frontends[0],
                 "backendAddressPool": pool,
             }
-            properties["loadBalancingRules"] = [{"name": "LBRuleHTTPS", "properties": https}]
-        body = site.body_at_the_edge(properties, sku={"name": "Standard"})
-        await arm.ensure(site.id("loadBalancers", balancer["name"]), body)
+            properties["loadBalancingRules"] = [{"name": "LBRuleHTTPS", "properties": https | idle}]
+            probe = {"protocol": "Https", "port": api_port, "requestPath": "/readyz"}
+            pace = {"intervalInSeconds": 15, "probeThreshold": 1}
+            properties["probes"] = [{"name": "HTTPSProbe", "properties": probe | pace}]
+        body = site.body_at_the_edge(properties, role=role, sku={"name": "Standard"})
+        await arm.ensure(balancer_id, body)
 
 
 async def ensure_nat_rule(arm: Arm, site: Site, vm: str) -> None:
@@ -69,6 +83,8 @@ async def ensure_nat_rule(arm: Arm, site: Site, vm: str) -> None:
             "protocol": "Tcp",
             "frontendPort": free[0],
             "backendPort": 22,
+            "idleTimeoutInMinutes": 4,
+            "enableFloatingIP": False,
             "frontendIPConfiguration": _frontend_refs(site, balancer)[0],
         }
         await arm.put(nat_rule_id(site, vm), {"properties": properties})

@@ -19,7 +19,7 @@ _SUBNET_LINKS = {
 
 async def ensure_groups(arm: Arm, site: Site) -> None:
     for group in filter(site.gets, site.groups):
-        await arm.ensure(group, site.body({}))
+        await arm.ensure(group, site.body({}, name=group.rpartition("/")[2], role="common"))
 
 
 async def ensure_vnet(arm: Arm, site: Site) -> None:
@@ -29,7 +29,8 @@ async def ensure_vnet(arm: Arm, site: Site) -> None:
         if not site.gets(site.vnet):
             raise NotYet("the cluster that owns the vnet's ASO object has not built it")
         space = {"addressSpace": {"addressPrefixes": vnet["cidrBlocks"]}}
-        live = await arm.put(site.vnet, site.body_at_the_edge(space))
+        body = site.body_at_the_edge(space, name=vnet["name"], role="common")
+        live = await arm.put(site.vnet, body)
     vnet["id"] = live["id"]
     vnet["cidrBlocks"] = live["properties"]["addressSpace"]["addressPrefixes"]
     vnet.pop("tags", None)
@@ -39,7 +40,7 @@ async def ensure_vnet(arm: Arm, site: Site) -> None:
 
 async def ensure_route_tables(arm: Arm, site: Site) -> None:
     for name in _route_tables(site):
-        await arm.ensure(site.id("routeTables", name), site.body({}))
+        await arm.ensure(site.id("routeTables", name), site.body({}, name=name))
 
 
 async def ensure_public_ips(arm: Arm, site: Site, zones: Sequence[str]) -> None:
@@ -53,16 +54,18 @@ async def ensure_public_ip(arm: Arm, site: Site, address: Json, zones: Sequence[
         properties["dnsSettings"] = {"domainNameLabel": dns_name.partition(".")[0]}
     is_regional = site.bastion and address is site.bastion["publicIP"]
     build = site.body if is_regional else site.body_at_the_edge
-    body = build(properties, sku={"name": "Standard"}, zones=zones)
+    body = build(properties, name=address["name"], sku={"name": "Standard"}, zones=zones)
     await arm.ensure(site.id("publicIPAddresses", address["name"]), body)
 
 
 async def ensure_nat_gateways(arm: Arm, site: Site) -> None:
     for gateway in _nat_gateways(site):
         address = {"id": site.id("publicIPAddresses", gateway["ip"]["name"])}
-        body = site.body({"publicIpAddresses": [address]}, sku={"name": "Standard"})
+        body = site.body(
+            {"publicIpAddresses": [address]}, name=gateway["name"], sku={"name": "Standard"}
+        )
         if site.gets(gateway_id := site.id("natGateways", gateway["name"])):
-            await arm.ensure(gateway_id, body)
+            gateway["id"] = (await arm.ensure(gateway_id, body))["id"]
 
 
 async def ensure_subnets(arm: Arm, site: Site, azure_cluster: Json) -> None:
@@ -80,7 +83,10 @@ async def ensure_subnets(arm: Arm, site: Site, azure_cluster: Json) -> None:
             azure_cluster["metadata"].setdefault("annotations", {})[_CREATED_SUBNETS] = created
         if live is None or (site.vnet_is_managed and _lacks(live, links)):
             cidrs = subnet["cidrBlocks"]
-            ranges = {"addressPrefixes": cidrs} if len(cidrs) > 1 else {"addressPrefix": cidrs[0]}
+            ranges = {
+                "addressPrefixes": cidrs,
+                **({} if cidrs[1:] else {"addressPrefix": cidrs[0]}),
+            }
             live = await arm.put(subnet_id, {"properties": ranges | links})
         if subnet["role"] != "bastion":
             has = live["properties"]
@@ -98,9 +104,19 @@ async def ensure_bastion(arm: Arm, site: Site, bastion: Json) -> None:
         "enableTunneling": bastion.get("enableTunneling", False),
         "ipConfigurations": [{"name": f"{bastion['name']}-bastionIP", "properties": configuration}],
     }
-    body = site.body(properties, sku={"name": bastion.get("sku", "Basic")})
+    sku = {"name": bastion.get("sku", "Basic")}
+    body = site.body(properties, name=bastion["name"], role="Bastion", sku=sku)
     if site.gets(host_id := site.id("bastionHosts", bastion["name"])):
         await arm.ensure(host_id, body)
+
+
+async def ensure_private_dns(arm: Arm, site: Site) -> None:
+    """Only the zone: nothing here resolves a name, so it needs no link and no record."""
+    await arm.ensure(_private_zone(site), site.body({}) | {"location": "global"})
+
+
+def _private_zone(site: Site) -> str:
+    return site.id("privateDnsZones", f"{site.cluster_name}.capz.io")
 
 
 async def delete_piecemeal(arm: Arm, site: Site, azure_cluster: Json) -> None:
@@ -110,6 +126,7 @@ async def delete_piecemeal(arm: Arm, site: Site, azure_cluster: Json) -> None:
         await delete_owned(arm, site, (site.id(collection, spec["name"]) for spec in specs))
 
     await delete("bastionHosts", [site.bastion] if site.bastion else [])
+    await delete_owned(arm, site, [_private_zone(site)] if site.is_private else [])
     await delete("loadBalancers", load_balancers.wanted(site))
     for subnet in _subnets(site):
         if site.vnet_is_managed or subnet["name"] in _created_subnets(azure_cluster):
@@ -140,11 +157,11 @@ def _lacks(subnet: Json, links: Json) -> bool:
 
 
 def _route_tables(site: Site) -> set[str]:
-    return {dig(subnet, "routeTable", "name") for subnet in site.network["subnets"]} - {None}
+    return {name for s in site.network["subnets"] if (name := dig(s, "routeTable", "name"))}
 
 
 def _nat_gateways(site: Site) -> list[Json]:
-    return [s["natGateway"] for s in site.network["subnets"] if dig(s, "natGateway", "ip")]
+    return [s["natGateway"] for s in site.network["subnets"] if dig(s, "natGateway", "name")]
 
 
 def _public_ips(site: Site) -> list[Json]:

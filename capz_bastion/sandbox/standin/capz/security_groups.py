@@ -60,7 +60,7 @@ async def ensure(arm: Arm, site: Site, azure_cluster: Json) -> None:
         dropped = withdrawn | {rule["name"] for rule in missing}
         kept = [rule for rule in present if rule["name"] not in dropped]
         if live is None or missing or kept != present:
-            body = site.body({"securityRules": missing + kept})
+            body = site.body({"securityRules": missing + kept}, name=name)
             await arm.put(group_id, body, etag=dig(live, "etag"))
     recorded = json.dumps(applied, sort_keys=True)
     azure_cluster["metadata"].setdefault("annotations", {})[_LAST_APPLIED] = recorded

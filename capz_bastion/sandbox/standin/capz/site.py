@@ -53,6 +53,10 @@ class Site:
     def vnet_is_managed(self) -> bool:
         return self.owns(self.network["vnet"])
 
+    @property
+    def is_private(self) -> bool:
+        return bool(dig(self.network, "apiServerLB", "type") == "Internal")
+
     def id(self, collection: str, name: str) -> str:
         with_vnet = collection in ("virtualNetworks", "networkSecurityGroups", "routeTables")
         group = self.vnet_group if with_vnet else self.group
@@ -75,9 +79,11 @@ class Site:
         exact = [subnet for subnet in subnets if subnet["role"] == role]
         return exact or [subnet for subnet in subnets if subnet["role"] == "cluster"]
 
-    def body(self, properties: Json, **fields: Any) -> Json:
-        """The request that creates a resource of this cluster."""
-        tags = {**self.spec.get("additionalTags", {}), **fields.pop("tags", {}), self._tag: "owned"}
+    def body(self, properties: Json, *, name: str = "", role: str = "", **fields: Any) -> Json:
+        """The request that creates a resource of this cluster. `name` and `role` become tags."""
+        own = {"Name": name, f"{_TAG}_role": role, self._tag: "owned"}
+        tags = {**self.spec.get("additionalTags", {}), **fields.pop("tags", {})}
+        tags |= {key: value for key, value in own.items() if value}
         given = {key: value for key, value in fields.items() if value}
         return {"location": self.spec["location"], "tags": tags, "properties": properties, **given}
 

@@ -84,6 +84,11 @@ class VirtualMachine:
         return self.site.id("virtualMachines", self._name)
 
     @property
+    def _tags(self) -> Json:
+        for_cloud_provider = {f"kubernetes.io_cluster_{self.site.cluster_name}": "owned"}
+        return {**self._spec.get("additionalTags", {}), **for_cloud_provider}
+
+    @property
     def _has_public_ip(self) -> bool:
         return not self.control_plane and bool(self._spec.get("allocatePublicIP"))
 
@@ -131,7 +136,8 @@ class VirtualMachine:
             "enableIPForwarding": self._spec.get("enableIPForwarding", False),
             "ipConfigurations": configurations,
         }
-        return self.site.body_at_the_edge(properties, tags=self._spec.get("additionalTags", {}))
+        name = self._nic_ids[index].rpartition("/")[2]
+        return self.site.body_at_the_edge(properties, name=name, tags=self._tags)
 
     def _ways_out(self, subnet_name: str) -> Json:
         """The public IP, or the load balancer pools and NAT rule, of the first NIC."""
@@ -168,6 +174,7 @@ class VirtualMachine:
                 "osDisk": {
                     "name": f"{self._name}_OSDisk",
                     "createOption": "FromImage",
+                    "caching": dig(spec, "osDisk", "cachingType") or "None",
                     "osType": dig(spec, "osDisk", "osType") or "Linux",
                     "diskSizeGB": dig(spec, "osDisk", "diskSizeGB") or 30,
                 },
@@ -176,6 +183,7 @@ class VirtualMachine:
                 "computerName": self._name,
                 "adminUsername": "capi",
                 "customData": custom_data,
+                "allowExtensionOperations": not spec.get("disableExtensionOperations"),
                 "linuxConfiguration": {
                     "disablePasswordAuthentication": True,
                     "ssh": {"publicKeys": [key]},
@@ -191,7 +199,11 @@ class VirtualMachine:
         }
         zone = machine_spec.get("failureDomain") or spec.get("failureDomain")
         return self.site.body_at_the_edge(
-            properties, tags=spec.get("additionalTags", {}), zones=[zone] if zone else None
+            properties,
+            name=self._name,
+            role="control-plane" if self.control_plane else "node",
+            tags=self._tags,
+            zones=[zone] if zone else None,
         )
 
 
