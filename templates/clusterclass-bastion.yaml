@@ -55,7 +55,6 @@ spec:
   template:
     spec:
       vmSize: set-by-patch
-      sshPublicKey: ""
       osDisk: {osType: Linux, diskSizeGB: 128}
       dataDisks:
         - {nameSuffix: etcddisk, lun: 0, diskSizeGB: 256}
@@ -109,7 +108,6 @@ spec:
   template:
     spec:
       vmSize: set-by-patch
-      sshPublicKey: ""
       osDisk: {osType: Linux, diskSizeGB: 128}
 ---
 apiVersion: bootstrap.cluster.x-k8s.io/v1beta2

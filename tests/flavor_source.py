@@ -257,7 +257,8 @@ def trust_patch():
 
 
 def vm(size, key):
-    return f"vmSize: {size}\nsshPublicKey: {key}\nosDisk: {{osType: Linux, diskSizeGB: 128}}\n"
+    key = f"sshPublicKey: {key}\n" if key else ""
+    return f"vmSize: {size}\n{key}osDisk: {{osType: Linux, diskSizeGB: 128}}\n"
 
 
 def control_plane_vm(size, key, identity):
@@ -682,7 +683,8 @@ def cluster_class():
     )
     subnets = block(SUBNETS, nsg_name="", gateway=gateway)
     network = placement(PATCHED, PATCHED, PATCHED) + "networkSpec:\n" + indent(subnets, "  ")
-    machine = vm(PATCHED, '""')
+    # For an empty key CAPZ makes one up each time, and then refuses the changed template.
+    machine = vm(PATCHED, None)
     return document(
         "The ClusterClass of the bastion-topology flavor. It holds no clusterctl variable.",
         manifest("AzureClusterTemplate", CLASS, network),

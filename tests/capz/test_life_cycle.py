@@ -156,6 +156,13 @@ def test_a_private_cluster_gets_a_jump_vm_and_no_public_ssh(site):
     assert site.resources() == []
 
 
+def test_a_host_that_capz_fails_to_build_is_reported_with_the_cause(site):
+    """CAPZ's default range is a /27, and the fake holds ASO to the documented /26."""
+    site.start(spec={"bastionSpec": {"azureBastion": {"sku": "Standard"}}}, wait=False)
+    cause = "must be /26 or larger"
+    eventually(lambda: cause in site.condition("HostsReady", "HostFailed")["message"])
+
+
 def test_an_on_demand_bastion_has_a_vm_only_while_a_grant_needs_it(site):
     start(site)
     site.write(spec_for("azureMachine", onDemand={"idleAfter": "1m"}))

@@ -80,14 +80,3 @@ def test_both_leave_the_same_resources_spec_and_conditions(site, stand_in, case)
         return True
 
     eventually(are_equal, 30)
-
-
-def test_a_host_that_capz_fails_to_build_is_reported_with_the_cause(site, stand_in):
-    """CAPZ's default range for the subnet is too small for Azure."""
-    spec = {"bastionSpec": {"azureBastion": {"sku": "Standard"}}}
-    sites = [each.start(spec=spec, wait=False) for each in (site, Site(stand_in))]
-
-    def says_why(one):
-        return "must be /26 or larger" in one.condition("HostsReady", "HostFailed")["message"]
-
-    eventually(lambda: all(map(says_why, sites)))

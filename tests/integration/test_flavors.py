@@ -284,6 +284,12 @@ def test_no_patch_uses_an_index_that_cluster_api_refuses():
     assert used == {("add", "0")}
 
 
+def test_the_class_writes_no_empty_key_which_would_fail_a_second_apply():
+    objects = load("clusterclass-bastion.yaml", {})
+    specs = [o["spec"]["template"]["spec"] for o in objects if o["kind"] == "AzureMachineTemplate"]
+    assert ["sshPublicKey" in spec for spec in specs] == [False, False]
+
+
 def test_the_class_can_be_applied_over_the_released_one():
     """CAPZ refuses any change to the spec of an AzureClusterTemplate."""
     template = only("AzureClusterTemplate", load("clusterclass-bastion.yaml", {}))
