@@ -36,10 +36,16 @@ def _ask(found: Sequence["Target"], query: str) -> "Target":
             raise typer.Abort
         if (answer := line.strip()) in numbered:
             return numbered[answer]
-        # A mistyped number must not select the name that happens to hold it.
-        named = [t for t in found if answer and not answer.isdigit() and answer in t.name]
+        # A mistyped number must not select the name that happens to hold it. A longer run of
+        # digits is no slip of one key, and a name's random suffix can be all digits.
+        is_row = answer.isdigit() and len(answer) <= len(str(len(found))) + 1
+        named = [t for t in found if not is_row and answer in t.name]
         if len(named) == 1:
             return named[0]
+        if is_row:
+            print_notice(f"There is no row {answer}.")
+        elif answer:
+            print_notice(f"{len(named) or 'None'} of these names have {answer!r} in them.")
 
 
 def pick_targets(targets: Sequence["Target"], queries: Sequence[str]) -> list["Target"]:
