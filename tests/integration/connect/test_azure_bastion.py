@@ -129,4 +129,6 @@ def test_a_tunnel_that_az_keeps_open_follows_a_new_address(site, on_call):
         on_call.move_to(STRANGER)
         eventually(lambda: sources() == [[f"{STRANGER}/32"]])
         assert banner(address) == b"SSH-2.0"
-    assert sources() == []
+    # If it was still waiting for the new grant, it deletes that and exits before the rule is gone.
+    assert all("deletionTimestamp" in grant["metadata"] for grant in site.all("BastionGrant"))
+    eventually(lambda: sources() == [])
